@@ -1,0 +1,24 @@
+PYTHON ?= python3
+BIN := .venv/bin
+
+.PHONY: install demo test lint
+
+install: .venv/installed
+
+.venv/installed: pyproject.toml
+	$(PYTHON) -m venv .venv
+	$(BIN)/pip install --quiet --editable ".[graphs,neural,encoder,dask,dev]"
+	touch $@
+
+demo: install
+	$(BIN)/calibrant demo
+
+# Two workers with one thread each beat one worker with two.
+test: install
+	OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses 2
+
+lint: install
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports

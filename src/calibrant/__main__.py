@@ -1,0 +1,3 @@
+from calibrant.cli.app import main
+
+main()

@@ -1,0 +1,1 @@
+"""Measure and repair confidences, and turn them into decisions. Arrays only."""

@@ -1,0 +1,35 @@
+"""The `calibrant` command, and how it reports mistakes."""
+
+import warnings
+from typing import Any
+
+import typer
+
+from calibrant.cli import graphs, labels
+from calibrant.cli.output import say
+from calibrant.errors import CalibrantError
+
+app = typer.Typer(
+    help="Label sets and scene graphs with confidences that you can act on.",
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+)
+app.add_typer(labels.app, name="labels")
+app.add_typer(graphs.app, name="graphs")
+
+
+def main(arguments: list[str] | None = None) -> None:
+    """Run a command. A user's mistake exits with status 2 and no traceback."""
+    with warnings.catch_warnings():
+        warnings.showwarning = _show_warning
+        try:
+            app(arguments, prog_name="calibrant")
+        except CalibrantError as error:
+            say(f"Error: {error}")
+            raise SystemExit(2) from None
+
+
+def _show_warning(message: Warning | str, *_: Any, **__: Any) -> None:
+    say(f"Warning: {message}")

@@ -1,0 +1,5 @@
+"""`calibrant labels`."""
+
+import typer
+
+app = typer.Typer(help="Predict labels.", no_args_is_help=True)

@@ -1,0 +1,1 @@
+"""Seeded generators of synthetic data, and checksummed downloads of public data."""

@@ -1,0 +1,1 @@
+"""Scene graphs. Containers, files and evaluation need no torch."""

@@ -1,0 +1,1 @@
+"""Label sets: scikit-learn estimators that predict whole sets, each with a confidence."""
