@@ -1,0 +1,116 @@
+"""Reliability bins: the sums from which every binned metric follows."""
+
+from dataclasses import dataclass
+from typing import Literal, TypeAlias
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from calibrant.arrays import Bools, Floats, Ints
+from calibrant.calibration.checks import check_beside, check_predictions
+from calibrant.errors import SettingError, choose
+
+Binning: TypeAlias = Literal["width", "mass"]
+MAX_BINS = 10_000
+
+
+@dataclass(frozen=True)
+class Bins:
+    """Sums over the rows of each bin. A bin holds its lower edge, and the last also holds 1.
+
+    The sums may have a leading axis, one entry for each resample; the metrics then have it too.
+    """
+
+    edges: Floats
+    count: Floats
+    right: Floats
+    confidence_sum: Floats
+    confidence_squares: Floats
+
+    @property
+    def accuracy(self) -> Floats:
+        """The share of each bin that is right; 0 for an empty bin."""
+        return self.right / np.maximum(self.count, 1)
+
+    @property
+    def confidence(self) -> Floats:
+        """Each bin's mean confidence; 0 for an empty bin."""
+        return self.confidence_sum / np.maximum(self.count, 1)
+
+    def metrics(self) -> dict[str, Floats]:
+        """Return ECE and the three parts of the MSE, with the poster's denominators."""
+        rows, accuracy = self.count.sum(-1), self.accuracy
+        overall = self.right.sum(-1) / rows
+        freedom = np.maximum(rows - 1, 1)
+        misses = self.confidence_squares + accuracy * (self.right - 2 * self.confidence_sum)
+        return {
+            "ece": np.abs(self.right - self.confidence_sum).sum(-1) / rows,
+            "alignment": np.maximum(misses.sum(-1), 0) / rows,
+            "sharpness": (self.count * (accuracy - overall[..., None]) ** 2).sum(-1) / freedom,
+            "uncertainty": overall * (1 - overall) * rows / freedom,
+        }
+
+
+def reliability(
+    confidence: ArrayLike, correct: ArrayLike, bins: int = 10, binning: Binning = "width"
+) -> Bins:
+    """Sort predictions into bins of equal `"width"` or of equal `"mass"`."""
+    confidence, correct = check_predictions(confidence, correct)
+    edges, index = assign_bins(confidence, bins, binning)
+    return tally(edges, index, confidence, correct)
+
+
+def class_averaged_accuracy(
+    confidence: ArrayLike,
+    correct: ArrayLike,
+    classes: ArrayLike,
+    bins: int = 10,
+    binning: Binning = "width",
+) -> Floats:
+    """Return, for each bin, the mean accuracy of the true classes that occur in it."""
+    confidence, correct = check_predictions(confidence, correct)
+    names, class_ids = np.unique(
+        check_beside(classes, len(correct), "classes"), return_inverse=True
+    )
+    _, index = assign_bins(confidence, bins, binning)
+    cells, cell = np.unique(index * len(names) + class_ids, return_inverse=True)
+    accuracy = np.bincount(cell, correct) / np.bincount(cell)
+    present = np.bincount(cells // len(names), minlength=bins)
+    return np.bincount(cells // len(names), accuracy, bins) / np.maximum(present, 1)
+
+
+def tally(edges: Floats, index: Ints, confidence: Floats, correct: Bools) -> Bins:
+    weights = (None, correct, confidence, np.square(confidence, dtype=float))
+    return Bins(edges, *(np.bincount(index, w, len(edges) - 1).astype(float) for w in weights))
+
+
+def assign_bins(confidence: Floats, bins: int, binning: Binning) -> tuple[Floats, Ints]:
+    """Return the edges, and each row's bin."""
+    return choose({"width": _equal_width, "mass": _equal_mass}, binning, "binning")(
+        confidence, check_bins(bins)
+    )
+
+
+def check_bins(bins: int) -> int:
+    if not (isinstance(bins, int | np.integer) and 1 <= bins <= MAX_BINS):
+        raise SettingError(f"The number of bins is {bins}. Give one from 1 to {MAX_BINS:,}.")
+    return int(bins)
+
+
+def width_scale(confidence: Floats, bins: int) -> np.float64:
+    """Return what to multiply by before rounding down, so that 0.7 is in bin 7 of ten.
+
+    Stored in binary, a confidence on an edge may lie one rounding error below it.
+    """
+    return np.float64(bins * (1 + max(float(np.finfo(confidence.dtype).eps), 1e-15)))
+
+
+def _equal_width(confidence: Floats, bins: int) -> tuple[Floats, Ints]:
+    index = (confidence * width_scale(confidence, bins)).astype(np.intp)
+    return np.arange(bins + 1) / bins, np.minimum(index, bins - 1, out=index)
+
+
+def _equal_mass(confidence: Floats, bins: int) -> tuple[Floats, Ints]:
+    # Tied rows share a bin, which may leave others empty.
+    inner = np.sort(confidence)[np.arange(1, bins) * len(confidence) // bins]
+    return np.r_[0.0, inner, 1.0], np.searchsorted(inner, confidence, side="right")

@@ -1,0 +1,93 @@
+"""Turn what callers pass into clean arrays, or name the row that is wrong."""
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from calibrant.arrays import Array, Bools, Floats
+from calibrant.errors import DataError, SettingError
+
+
+def check_predictions(confidence: ArrayLike, correct: ArrayLike) -> tuple[Floats, Bools]:
+    """Return confidences in [0, 1] and outcomes as booleans, for at least one row."""
+    checked = check_confidence(confidence)
+    return checked, check_correct(correct, len(checked))
+
+
+def check_confidence(confidence: ArrayLike) -> Floats:
+    """Return probabilities in the precision that they came in, which binning needs to know."""
+    values = _column(as_numbers(confidence, "confidence"), "confidence")
+    if values.size and not (values.min() >= 0 and values.max() <= 1):
+        row = int(np.argmin((values >= 0) & (values <= 1)))
+        raise DataError(f"confidence[{row}] {describe_bad_confidence(values[row])}")
+    return values if values.dtype.kind == "f" else values.astype(float)
+
+
+def describe_bad_confidence(value: float) -> str:
+    if np.isnan(value):
+        return "is missing (NaN). Give every row a confidence, or leave the row out."
+    return (
+        f"is {value!s}, outside [0, 1]. Give probabilities: "
+        "pass logits through a sigmoid or softmax, and divide percentages by 100."
+    )
+
+
+def check_scores(scores: ArrayLike) -> Floats:
+    """Return finite scores on any scale."""
+    return check_finite(_column(as_numbers(scores, "scores"), "scores"), "scores")
+
+
+def check_finite(values: Array, name: str) -> Floats:
+    finite = np.isfinite(values)
+    if not finite.all():
+        place = np.unravel_index(finite.argmin(), finite.shape)
+        raise DataError(f"{name}[{place[0]}] holds {values[place]}. Give finite numbers.")
+    return values.astype(float, copy=False)
+
+
+def check_correct(correct: ArrayLike, rows: int) -> Bools:
+    values = check_beside(as_numbers(correct, "correct"), rows, "correct")
+    if not rows:
+        raise DataError("There are no predictions. Give at least one.")
+    if values.dtype.kind == "b":
+        return values
+    right: Bools = values == 1
+    if np.count_nonzero(values) != np.count_nonzero(right):
+        row = int(np.argmax((values != 0) & ~right))
+        raise DataError(f"correct[{row}] is {values[row]}. Give 1 for right and 0 for wrong.")
+    return right
+
+
+def check_beside(values: ArrayLike, rows: int, name: str) -> Array:
+    """Return a column that has one entry for each of `rows` predictions."""
+    column = _column(np.asarray(values), name)
+    if len(column) != rows:
+        raise DataError(
+            f"There are {rows:,} predictions, but {name} has {len(column):,} rows. "
+            "Give one of each for every prediction, in the same order."
+        )
+    return column
+
+
+def check_fraction(value: float, name: str) -> float:
+    if not 0 < value < 1:
+        raise SettingError(f"The {name} is {value:g}. Give a fraction between 0 and 1, like 0.8.")
+    return float(value)
+
+
+def as_numbers(values: Any, name: str) -> Array:
+    if hasattr(values, "detach"):  # A torch tensor; NumPy has no bfloat16.
+        tensor = values.detach().cpu()
+        values = tensor.float() if "bfloat" in str(tensor.dtype) else tensor
+    try:
+        array = np.asarray(values)
+        return array if array.dtype.kind in "biuf" else array.astype(float)
+    except (TypeError, ValueError) as error:
+        raise DataError(f"{name} must hold numbers: {error}.") from error
+
+
+def _column(values: Array, name: str) -> Array:
+    if values.ndim != 1:
+        raise DataError(f"{name} has shape {values.shape}. Give one value for each prediction.")
+    return values
