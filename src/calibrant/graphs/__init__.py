@@ -1,1 +1,20 @@
-"""Scene graphs. Containers, files and evaluation need no torch."""
+"""Scene graphs. Containers, files and evaluation need no torch; training and photos do."""
+
+from calibrant.graphs.containers import TASKS, GraphPrediction, SceneGraph, all_pairs
+from calibrant.graphs.dataset import GraphDataset
+from calibrant.graphs.evaluation import Evaluator, evaluate
+from calibrant.graphs.formats.reading import read_graphs, write_graphs
+from calibrant.graphs.priors import TrainingCounts
+
+__all__ = [
+    "TASKS",
+    "Evaluator",
+    "GraphDataset",
+    "GraphPrediction",
+    "SceneGraph",
+    "TrainingCounts",
+    "all_pairs",
+    "evaluate",
+    "read_graphs",
+    "write_graphs",
+]

@@ -1,0 +1,42 @@
+"""Geometry of pixel `x1, y1, x2, y2` boxes. Both corners are inside, as in the standard toolkit."""
+
+import numpy as np
+
+from calibrant.arrays import Bools, Floats, Ints
+
+
+def intersections(first: Floats, second: Floats) -> Floats:
+    """Return the area that boxes share. Their leading dimensions broadcast."""
+    low = np.maximum(first[..., :2], second[..., :2])
+    high = np.minimum(first[..., 2:], second[..., 2:])
+    extent = np.maximum(high - low + 1, 0)
+    return extent[..., 0] * extent[..., 1]
+
+
+def areas(boxes: Floats) -> Floats:
+    return intersections(boxes, boxes)
+
+
+def box_iou(first: Floats, second: Floats) -> Floats:
+    """Return the intersection over union of each box of `first` with each of `second`."""
+    shared = intersections(first[:, None], second[None])
+    return shared / np.maximum(areas(first)[:, None] + areas(second) - shared, 1e-9)
+
+
+def union_boxes(boxes: Floats, pairs: Ints) -> Floats:
+    """Return the smallest box around both objects of each pair."""
+    first, second = boxes[pairs[:, 0]], boxes[pairs[:, 1]]
+    return np.hstack([np.minimum(first, second)[:, :2], np.maximum(first, second)[:, 2:]])
+
+
+def safe_boxes(boxes: Floats, size: tuple[int, int]) -> Floats:
+    """Return boxes that are upright, in frame, and at least a pixel wide and high."""
+    frame = np.array(size, np.float32)
+    low = np.clip(np.minimum(boxes[:, :2], boxes[:, 2:]), 0, frame - 1)
+    high = np.clip(np.maximum(boxes[:, :2], boxes[:, 2:]), low + 1, frame)
+    return np.hstack([low, high])
+
+
+def overlapping(boxes: Floats) -> Bools:
+    """Return which ordered pairs of distinct boxes touch, as a square matrix."""
+    return (intersections(boxes[:, None], boxes[None]) > 0) & ~np.eye(len(boxes), dtype=bool)

@@ -1,0 +1,201 @@
+"""One image's annotations, and one image's predictions, checked once when they are made.
+
+Boxes are pixel `x1, y1, x2, y2`. Ids start at 0, and background is never a class.
+"""
+
+from dataclasses import dataclass, replace
+from typing import Any, Self
+
+import numpy as np
+
+from calibrant.arrays import Array, Floats, Ints
+from calibrant.errors import DataError
+
+TASKS = {"predcls": "PredCls", "sgcls": "SGCls", "sgdet": "SGDet"}
+
+MAX_OBJECTS = 1000
+MAX_RELATIONS = 100_000
+MAX_ID = 1_000_000
+MAX_COORDINATE = 1e7
+
+
+@dataclass(eq=False)
+class SceneGraph:
+    """The objects of one image and the relations among them. Lists are taken as arrays.
+
+    Boxes out of frame or of no size, and repeated or self relations, are kept as given.
+    """
+
+    boxes: Floats  # (objects, 4)
+    labels: Ints  # (objects,)
+    relations: Ints  # (relations, 3): subject, object, predicate
+    size: tuple[int, int]  # width, height
+    image: str | None = None
+    label_scores: Floats | None = None  # (objects,), where the objects are a detector's
+
+    def __post_init__(self) -> None:
+        self.boxes = _boxes(self.boxes)
+        objects = len(self.boxes)
+        self.labels = _ids("labels", self.labels, (objects,))
+        self.relations = _ids("relations", self.relations, (-1, 3))
+        if len(self.relations) > MAX_RELATIONS:
+            raise DataError(f"an image may have {MAX_RELATIONS:,} relations at most. Keep fewer.")
+        _check_ends("relation", self.relations[:, :2], objects)
+        self.size = _size(self.size)
+        if self.label_scores is not None:
+            self.label_scores = _probabilities("label_scores", self.label_scores, (objects,))
+
+
+@dataclass(eq=False)
+class GraphPrediction:
+    """A model's objects for one image, and its belief about each ordered pair of them.
+
+    A row of `predicate_probs` sums to the chance that the pair is related at all. A short list
+    may leave it `None` and give `predicates` and `scores` instead.
+    """
+
+    boxes: Floats  # (objects, 4)
+    labels: Ints  # (objects,)
+    label_scores: Floats  # (objects,)
+    pairs: Ints  # (pairs, 2): subject, object; no pair twice
+    predicate_probs: Floats | None  # (pairs, predicates)
+    predicates: Ints | None = None  # (pairs,); by default the likeliest
+    scores: Floats | None = None  # (pairs,), for ranking; by default the standard product
+    confidence: Floats | None = None  # (pairs,); by default the predicate's share of its row
+    match_probability: Floats | None = None  # (pairs,)
+    image: str | None = None
+    size: tuple[int, int] | None = None
+
+    def __post_init__(self) -> None:
+        self.boxes = _boxes(self.boxes)
+        objects = len(self.boxes)
+        self.labels = _ids("labels", self.labels, (objects,))
+        self.label_scores = _probabilities("label_scores", self.label_scores, (objects,))
+        self.pairs = _ids("pairs", self.pairs, (-1, 2))
+        _check_ends("pair", self.pairs, objects)
+        pairs = len(self.pairs)
+        if pairs and np.bincount(self.pairs[:, 0] * objects + self.pairs[:, 1]).max() > 1:
+            raise DataError("pairs has the same pair twice. Give each pair one row.")
+        if self.size is not None:
+            self.size = _size(self.size)
+        if self.predicates is not None:
+            self.predicates = _ids("predicates", self.predicates, (pairs,))
+        if self.scores is not None:
+            self.scores = _numbers("scores", self.scores, (pairs,), np.float64)
+            if np.isnan(self.scores).any():
+                raise DataError("scores holds NaN. Give every pair a number.")
+        for name in ("confidence", "match_probability"):
+            if (values := getattr(self, name)) is not None:
+                setattr(self, name, _probabilities(name, values, (pairs,), np.float64))
+        if self.predicate_probs is not None:
+            probs = _probabilities("predicate_probs", self.predicate_probs, (pairs, -1))
+            highest = 0 if self.predicates is None else self.predicates.max(initial=0)
+            if pairs and highest >= probs.shape[1]:
+                raise DataError(f"predicate_probs has no column for predicate {highest}.")
+            self.predicate_probs = probs
+        elif self.predicates is None or self.scores is None:
+            raise DataError("a prediction needs predicate_probs, or else predicates and scores.")
+
+    def pair_weights(self) -> Floats:
+        """Return each pair's subject score times its object score."""
+        scores = self.label_scores.astype(np.float64)
+        return scores[self.pairs[:, 0]] * scores[self.pairs[:, 1]]
+
+    def decided(self) -> Self:
+        """Return a copy with the defaults of `predicates`, `scores` and `confidence` filled in."""
+        if (probs := self.predicate_probs) is None:
+            return self
+        predicates = self.predicates
+        if predicates is None:
+            predicates = probs.argmax(axis=1) if len(probs) else np.empty(0, np.int64)
+        chosen = probs[np.arange(len(probs)), predicates].astype(np.float64)
+        share = chosen / np.maximum(probs.sum(axis=1, dtype=np.float64), np.finfo(float).tiny)
+        return replace(
+            self,
+            predicates=predicates,
+            scores=chosen * self.pair_weights() if self.scores is None else self.scores,
+            confidence=share if self.confidence is None else self.confidence,
+        )
+
+    def take(self, rows: Array) -> Self:
+        """Return a copy with only the given pairs, in the given order."""
+        names = "pairs predicate_probs predicates scores confidence match_probability".split()  # noqa: SIM905
+        fields = {name: getattr(self, name) for name in names}
+        return replace(self, **{name: v[rows] for name, v in fields.items() if v is not None})
+
+
+def all_pairs(objects: int) -> Ints:
+    """Return every ordered pair of distinct objects, in row-major order."""
+    return np.argwhere(~np.eye(objects, dtype=bool))
+
+
+def _numbers(name: str, values: Any, shape: tuple[int, ...], dtype: type | None) -> Array:
+    """Return a contiguous array of the given shape, in which -1 stands for any length."""
+    try:
+        array: Array = np.asarray(values)
+    except (TypeError, ValueError) as error:
+        raise DataError(f"{name} must be a regular array of numbers: {error}") from error
+    if array.dtype.kind not in "fiu":
+        raise DataError(f"{name} must hold numbers only.")
+    if array.shape == (0,) and shape[0] <= 0:
+        array = array.reshape([max(length, 0) for length in shape])
+    if array.ndim != len(shape) or any(
+        wanted not in (-1, found) for wanted, found in zip(shape, array.shape, strict=True)
+    ):
+        wanted = ", ".join("n" if length < 0 else str(length) for length in shape)
+        raise DataError(f"{name} must have shape ({wanted}), not {array.shape}.")
+    if array.dtype == dtype or dtype is None:
+        return np.ascontiguousarray(array)
+    with np.errstate(over="ignore"):  # What overflows is refused by its range.
+        return np.ascontiguousarray(array, dtype)
+
+
+def _boxes(values: Any) -> Floats:
+    boxes = _numbers("boxes", values, (-1, 4), np.float32)
+    if len(boxes) > MAX_OBJECTS:
+        raise DataError(
+            f"an image may have {MAX_OBJECTS:,} objects at most, not {len(boxes):,}. Keep fewer."
+        )
+    if not np.abs(boxes).max(initial=0) <= MAX_COORDINATE:
+        raise DataError("boxes holds NaN or a huge number. Give x1, y1, x2, y2 in pixels.")
+    return boxes
+
+
+def _ids(name: str, values: Any, shape: tuple[int, ...]) -> Ints:
+    ids = _numbers(name, values, shape, None)
+    in_range = not ids.size or 0 <= ids.min() <= ids.max() < MAX_ID
+    if not in_range or (ids.dtype.kind == "f" and (ids % 1).any()):
+        raise DataError(f"{name} must hold whole numbers from 0 to {MAX_ID - 1:,}.")
+    return ids.astype(np.int64, copy=False)
+
+
+def _probabilities(
+    name: str, values: Any, shape: tuple[int, ...], dtype: type = np.float32
+) -> Floats:
+    array = _numbers(name, values, shape, dtype)
+    if array.size and not 0 <= array.min() <= array.max() <= 1:
+        if np.isnan(array).any():
+            raise DataError(f"{name} holds NaN. Give probabilities from 0 to 1.")
+        if array.min() < 0 or array.max() > 1 + 1e-5:
+            raise DataError(
+                f"{name} runs from {array.min():.3g} to {array.max():.3g}. "
+                "Give probabilities from 0 to 1, not logits or percentages."
+            )
+        return np.minimum(array, 1)  # Rounding, as in a sum of probabilities.
+    return array
+
+
+def _check_ends(what: str, ends: Ints, objects: int) -> None:
+    if ends.size and ends.max() >= objects:
+        row = int(ends.max(axis=1).argmax())
+        raise DataError(
+            f"{what} {row} points at object {ends.max()}, but the image has {objects} objects. "
+            "Count objects from 0."
+        )
+
+
+def _size(size: Any) -> tuple[int, int]:
+    width, height = _numbers("size", size, (2,), np.float64).tolist()
+    if not (1 <= width <= MAX_COORDINATE and 1 <= height <= MAX_COORDINATE):
+        raise DataError(f"the size must be a width and a height in pixels, not {size}.")
+    return round(width), round(height)

@@ -1,0 +1,130 @@
+"""Our own format: JSON Lines, one image a line, with names rather than ids."""
+
+import json
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Annotated, Any
+
+import numpy as np
+from pydantic import Field
+
+from calibrant.arrays import Floats
+from calibrant.errors import DataError
+from calibrant.files import open_text, write_text
+from calibrant.graphs.containers import GraphPrediction, SceneGraph
+from calibrant.graphs.dataset import GraphDataset
+from calibrant.graphs.formats.records import Box, DatasetBuilder, checked, located, parse_json
+
+MAX_LINE_CHARACTERS = 64 << 20
+
+Name = Annotated[str, Field(pattern=r"\S")]
+Index = Annotated[int, Field(ge=0, lt=1 << 31)]
+
+
+@dataclass
+class ObjectRecord:
+    label: Name
+    box: Box
+    score: float | None = None
+
+
+@dataclass
+class RelationRecord:
+    subject: Index
+    predicate: Name
+    object: Index
+    score: float | None = None
+    confidence: float | None = None
+    match_probability: float | None = None
+
+
+@dataclass
+class ImageRecord:
+    width: float
+    height: float
+    objects: list[ObjectRecord]
+    relations: list[RelationRecord] = field(default_factory=list)
+    image: str | None = None
+
+    def label_scores(self) -> list[float] | None:
+        return given("score", [item.score for item in self.objects], "objects")
+
+
+def given(name: str, values: list[float | None], owners: str) -> list[float] | None:
+    """Return an optional field that all records have, or `None` if none has it."""
+    present = [value for value in values if value is not None]
+    if 0 < len(present) < len(values):
+        raise DataError(f"only some {owners} have a {name}. Give it for all, or for none.")
+    return present or None
+
+
+def read_records(path: Path) -> Iterator[tuple[str, ImageRecord]]:
+    """Yield each line's place and content."""
+    with open_text(path) as file:
+        for number, line in enumerate(iter(lambda: file.readline(MAX_LINE_CHARACTERS), ""), 1):
+            if line.isspace():
+                continue
+            place = f"{path}, line {number}"
+            with located(place):
+                if len(line) == MAX_LINE_CHARACTERS:
+                    raise DataError("the line is over 64 MB long. Put one image on each line.")
+                document = parse_json(line)
+            if isinstance(document, dict) and isinstance(document.get("image"), str):
+                place += f", image {document['image']}"
+            with located(place):
+                record = checked(ImageRecord, document)
+            yield place, record
+
+
+def read(path: Path) -> GraphDataset:
+    builder = DatasetBuilder()
+    for place, record in read_records(path):
+        with located(place):
+            builder.add(
+                record.image,
+                (record.width, record.height),
+                [(item.label, item.box) for item in record.objects],
+                [(item.subject, item.object, item.predicate) for item in record.relations],
+                record.label_scores(),
+            )
+    return builder.build(path)
+
+
+def write(path: Path, data: GraphDataset) -> None:
+    def record(graph: SceneGraph) -> dict[str, Any]:
+        relations = [
+            {"subject": subject, "predicate": data.predicates[predicate], "object": target}
+            for subject, target, predicate in graph.relations.tolist()
+        ]
+        return image_record(graph, data.classes) | {"relations": relations}
+
+    write_records(path, map(record, data))
+
+
+def image_record(graph: SceneGraph | GraphPrediction, classes: Sequence[str]) -> dict[str, Any]:
+    """Return a line's fields, but for the relations."""
+    objects: list[dict[str, Any]] = [
+        {"label": classes[label], "box": box}
+        for label, box in zip(graph.labels.tolist(), short_numbers(graph.boxes), strict=True)
+    ]
+    if graph.label_scores is not None:
+        for item, score in zip(objects, short_numbers(graph.label_scores), strict=True):
+            item["score"] = score
+    if graph.size is None:
+        raise DataError("JSON Lines needs each image's size. Give the predictions a `size`.")
+    named = {} if graph.image is None else {"image": graph.image}
+    return named | {"width": graph.size[0], "height": graph.size[1], "objects": objects}
+
+
+def short_numbers(values: Floats) -> Any:
+    """Return float32 values as lists of the shortest decimals that read back the same."""
+    if not (values % 1).any():
+        return values.astype(np.int64).tolist()
+    return values.astype(str).astype(np.float64).tolist()
+
+
+def write_records(path: Path, records: Iterable[dict[str, Any]]) -> None:
+    with write_text(path) as file:
+        for record in records:
+            file.write(json.dumps(record, ensure_ascii=False) + "\n")

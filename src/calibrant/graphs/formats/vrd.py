@@ -1,0 +1,85 @@
+"""Visual Relationship Detection: `annotations_train.json`, with name lists beside it."""
+
+import warnings
+from dataclasses import dataclass
+from pathlib import Path, PurePath
+from typing import Any
+
+from calibrant.errors import CalibrantWarning
+from calibrant.graphs.dataset import GraphDataset
+from calibrant.graphs.formats.records import (
+    Box,
+    DatasetBuilder,
+    checked,
+    located,
+    pick,
+    read_companion,
+    read_json,
+)
+
+
+@dataclass
+class _End:
+    category: int
+    bbox: Box  # ymin, ymax, xmin, xmax
+
+
+@dataclass
+class _Relation:
+    predicate: int
+    subject: _End
+    object: _End
+
+
+@dataclass
+class _Size:
+    width: float
+    height: float
+
+
+def recognises(document: Any) -> bool:
+    if not isinstance(document, dict) or not all(isinstance(v, list) for v in document.values()):
+        return False
+    first = next((rows[0] for rows in document.values() if rows), None)
+    return isinstance(first, dict) and "predicate" in first
+
+
+def read(path: Path, document: dict[str, Any], split: str | None) -> GraphDataset:
+    classes = read_companion(path, ["objects.json"], list[str])
+    predicates = read_companion(path, ["predicates.json"], list[str])
+    sizes = _read_sizes(path)
+    builder, unsized = DatasetBuilder(classes, predicates), 0
+    for image, rows in document.items():
+        with located(f"{path}, image {image}"):
+            # The file has no instance ids: ends with the same class and box are one object.
+            objects: dict[tuple[str, Box], int] = {}
+            relations = []
+            for row in checked(list[_Relation], rows):
+                ends = []
+                for end in (row.subject, row.object):
+                    top, bottom, left, right = end.bbox
+                    key = pick(classes, end.category, "class"), (left, top, right, bottom)
+                    ends.append(objects.setdefault(key, len(objects)))
+                relations.append((ends[0], ends[1], pick(predicates, row.predicate, "predicate")))
+            size = sizes.get(PurePath(image).stem)
+            unsized += size is None
+            builder.add(image, size, list(objects), relations)
+    if unsized:
+        warnings.warn(
+            f"{path}: {unsized:,} images have no size in a *_image_metadata.json beside it, "
+            "so each gets the smallest frame around its boxes.",
+            CalibrantWarning,
+            stacklevel=2,
+        )
+    return builder.build(path)
+
+
+def _read_sizes(path: Path) -> dict[str, tuple[float, float]]:
+    """Key by stem, since one image has different extensions in the published files."""
+    sizes = {}
+    for companion in sorted(path.parent.glob("*image_metadata.json*")):
+        document = read_json(companion)
+        with located(companion):
+            for image, size in checked(dict[str, _Size], document).items():
+                sizes[PurePath(image).stem] = size.width, size.height
+    return sizes
