@@ -37,4 +37,4 @@ class IsotonicCalibrator(Calibrator):
         return self
 
     def predict(self, scores: ArrayLike) -> Floats:
-        return np.interp(check_scores(scores), self.scores_, self.confidence_)
+        return np.asarray(np.interp(check_scores(scores), self.scores_, self.confidence_))

@@ -69,5 +69,5 @@ def summarize(
 ) -> dict[str, float]:
     """Return `ece`, `mse`, `alignment`, `sharpness` and `uncertainty`."""
     binned = reliability(confidence, correct, bins, binning).metrics()
-    metrics = {"ece": binned.pop("ece"), "mse": mse(confidence, correct), **binned}
-    return {name: float(value) for name, value in metrics.items()}
+    metrics = {name: float(value) for name, value in binned.items()}
+    return {"ece": metrics.pop("ece"), "mse": mse(confidence, correct), **metrics}

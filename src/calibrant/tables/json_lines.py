@@ -1,0 +1,54 @@
+"""JSON Lines, one object a line, and JSON files that are one list of objects."""
+
+from collections.abc import Iterator
+from itertools import chain, islice
+from typing import Any
+
+from pydantic_core import from_json
+
+from calibrant.errors import DataError
+from calibrant.files import open_text
+from calibrant.tables.request import Request
+from calibrant.tables.table import Table
+
+
+def read(request: Request) -> Iterator[Table]:
+    with open_text(request.path, request.encoding) as file:
+        lines = (line for line in enumerate(request.lines(file), 1) if not line[1].isspace())
+        head = list(islice(lines, 1))
+        if head and head[0][1].lstrip().startswith("["):
+            whole = _parse("".join(line for _, line in chain(head, lines)), head[0][0], request)
+            yield from _batches(enumerate(whole, 1), request, "record")
+        else:
+            records = ((at, _parse(line, at, request)) for at, line in chain(head, lines))
+            yield from _batches(records, request, "line")
+
+
+def _parse(text: str, line: int, request: Request) -> Any:
+    try:
+        return from_json(text)
+    except ValueError as error:
+        raise DataError(
+            f"{request.path}, line {line}: this is not valid JSON ({error}, counted from there). "
+            "Write one whole object a line, and check that the file was saved in full."
+        ) from error
+
+
+def _batches(records: Iterator[tuple[int, Any]], request: Request, unit: str) -> Iterator[Table]:
+    # Keys stay known from batch to batch, since a record may leave out what it has no value for.
+    keys: dict[str, Any] = {}
+    while True:
+        positions, rows = [], []
+        for position, record in islice(records, request.batch_rows):
+            if not isinstance(record, dict):
+                raise DataError(
+                    f"{request.path}, {unit} {position}: this is not an object. "
+                    'Write each row like {"id": 1, "text": "..."}.'
+                )
+            keys.update(record)
+            positions.append(position)
+            rows.append(record)
+        if not rows:
+            return
+        data = {key: [row.get(key) for row in rows] for key in request.choose_columns(list(keys))}
+        yield Table(request.path, data, positions, unit)

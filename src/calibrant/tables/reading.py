@@ -1,0 +1,69 @@
+"""Read a table of any format, whole or in batches."""
+
+import sys
+from collections.abc import Iterator, Sequence
+from importlib import import_module
+
+from calibrant.errors import DataError
+from calibrant.files import StrPath, plain_name
+from calibrant.tables.request import Request
+from calibrant.tables.table import Table
+
+# Each format's module is imported when needed, so that a CSV does not wait for DuckDB.
+FORMATS = {
+    ".csv": "delimited",
+    ".tsv": "delimited",
+    ".tab": "delimited",
+    ".jsonl": "json_lines",
+    ".ndjson": "json_lines",
+    ".json": "json_lines",
+    ".parquet": "parquet",
+    ".pq": "parquet",
+    ".xlsx": "spreadsheet",
+    ".xlsm": "spreadsheet",
+}
+
+
+def is_table(path: StrPath) -> bool:
+    """Say whether the file's name is that of a table."""
+    return plain_name(path).suffix.lower() in FORMATS
+
+
+def read_table(
+    path: StrPath,
+    expect: Sequence[str] = (),
+    *,
+    only: bool = False,
+    header: bool | Sequence[str] = True,
+    encoding: str | None = None,
+) -> Table:
+    """Read a whole table. The arguments are those of `read_batches`."""
+    (table,) = read_batches(
+        path, expect, only=only, header=header, encoding=encoding, rows=sys.maxsize
+    )
+    return table
+
+
+def read_batches(
+    path: StrPath,
+    expect: Sequence[str] = (),
+    *,
+    only: bool = False,
+    header: bool | Sequence[str] = True,
+    encoding: str | None = None,
+    rows: int = 10_000,
+) -> Iterator[Table]:
+    """Yield a table `rows` at a time, plain or compressed. Any unknown suffix is read as CSV.
+
+    `expect` names the columns that should be there; they tell the header from a title above it,
+    and `only` drops the others. For a file without a header, give `header` the columns' names, or
+    False to number them from "1". Empty rows are skipped, and a table with no rows is refused.
+    """
+    module = FORMATS.get(plain_name(path).suffix.lower(), "delimited")
+    request = Request(str(path), expect, only, header, encoding, rows)
+    empty = True
+    for batch in import_module(f"calibrant.tables.{module}").read(request):
+        empty = False
+        yield batch
+    if empty:
+        raise DataError(f"{path}: the table has no rows of data. Check that it was saved in full.")
