@@ -1,0 +1,155 @@
+"""Thresholds with a promise: of the rows accepted, at least this share is right."""
+
+import math
+from bisect import bisect_left
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from calibrant.archive import storable
+from calibrant.arrays import Bools, Floats
+from calibrant.calibration.checks import (
+    check_beside,
+    check_confidence,
+    check_fraction,
+    check_predictions,
+)
+from calibrant.calibration.sequence import Ranking, lowest_threshold, p_values
+
+_QUANTILES = 100
+
+
+@storable("certificate")
+@dataclass(frozen=True, eq=False)
+class Certificate:
+    """Accept a row if its confidence is at least `threshold`, which is infinite if none holds.
+
+    Of the `rows` that it was certified on, `accepted` reach the threshold and `right` of those
+    are right. If nothing is certified, `reachable_accuracy` is a lower one that these rows do
+    support, and `more_rows` estimates how many more the wanted one needs; either may be None.
+    `shares_from` has the share of rows at or above each of `quantiles`, for drift checks.
+    """
+
+    threshold: float
+    accuracy: float
+    level: float
+    rows: int
+    accepted: int
+    right: int
+    reachable_accuracy: float | None
+    more_rows: int | None
+    quantiles: Floats
+    shares_from: Floats
+
+    @property
+    def certified(self) -> bool:
+        return math.isfinite(self.threshold)
+
+    @property
+    def accepted_share(self) -> float:
+        return self.accepted / self.rows
+
+    def accepts(self, confidence: ArrayLike) -> Bools:
+        return check_confidence(confidence) >= np.float64(self.threshold)
+
+    def verdict(self, unit: str = "rows") -> str:
+        """Say in one sentence what is promised."""
+        if not self.certified:
+            return f"No {unit} can be accepted with a promise of {percent(self.accuracy)} right."
+        return (
+            f"Accepts {rough_percent(self.accepted_share)} of {unit}; "
+            f"at least {percent(self.accuracy)} of them right."
+        )
+
+    def explanation(self, unit: str = "rows") -> str:
+        """Say how to use the threshold, or what to do if there is none."""
+        if self.certified:
+            return (
+                f"Accept {unit} with a confidence of {self.threshold} or more, and review the "
+                f"rest. The promise is made at a level of {percent(self.level)} from "
+                f"{self.rows:,} labelled {unit}, and holds for new {unit} from the same source."
+            )
+        lower = (
+            f"These {self.rows:,} labelled {unit} support {percent(self.reachable_accuracy)}."
+            if self.reachable_accuracy
+            else f"These {self.rows:,} labelled {unit} support no promise."
+        )
+        if self.more_rows is None:
+            return (
+                f"{lower} Not even the surest of them are clearly over {percent(self.accuracy)} "
+                "right, so more labels are unlikely to help: that takes a better model."
+            )
+        return f"{lower} For {percent(self.accuracy)}, label about {self.more_rows:,} more."
+
+    def describe(self, unit: str = "rows") -> str:
+        return f"{self.verdict(unit)} {self.explanation(unit)}"
+
+
+def certify_threshold(
+    confidence: ArrayLike,
+    correct: ArrayLike,
+    accuracy: float = 0.8,
+    level: float = 0.9,
+    groups: ArrayLike | None = None,
+) -> Certificate:
+    """Find the lowest threshold above which rows are, provably, at least `accuracy` right.
+
+    The rows must be independent draws that the model has never seen. With probability `level`
+    over that draw, the promise then holds for all future rows together, however tied or badly
+    calibrated the confidences are.
+
+    If rows come in `groups` that stand or fall together, such as the triplets of an image, the
+    groups are the independent draws. The rows are then counted as fewer, by a cautious estimate of
+    their correlation, so the level is approximate rather than exact.
+    """
+    accuracy, level = check_fraction(accuracy, "accuracy"), check_fraction(level, "level")
+    confidence, correct = check_predictions(confidence, correct)
+    rows = len(correct)
+    groups = None if groups is None else check_beside(groups, rows, "groups")
+    ranking = Ranking.of(confidence, correct, groups)
+    threshold = lowest_threshold(ranking, accuracy, level)
+    accepted = ranking.count_from(threshold)
+    quantiles = np.unique(ranking.confidence[np.arange(_QUANTILES) * rows // _QUANTILES])
+    return Certificate(
+        threshold,
+        accuracy,
+        level,
+        rows,
+        accepted,
+        right=int(ranking.right[accepted - 1]) if accepted else 0,
+        reachable_accuracy=None if accepted else _reachable_accuracy(ranking, accuracy, level),
+        more_rows=None if accepted else _more_rows(ranking, accuracy, level),
+        quantiles=quantiles,
+        shares_from=np.array([ranking.count_from(value) for value in quantiles]) / rows,
+    )
+
+
+def percent(fraction: float) -> str:
+    return f"{100 * fraction:g}%"
+
+
+def rough_percent(fraction: float) -> str:
+    """Round, but never to 0% or 100% unless that is so."""
+    digits = 0
+    while 0 < fraction < 1 and not 2 <= round(fraction * 100 * 10**digits) < 100 * 10**digits:
+        digits += 1
+    return f"{fraction:.{digits}%}"
+
+
+def _reachable_accuracy(ranking: Ranking, wanted: float, level: float) -> float | None:
+    lower = [step / 100 for step in range(99, 0, -1) if step / 100 < wanted]
+    at = bisect_left(lower, True, key=lambda a: lowest_threshold(ranking, a, level) < math.inf)
+    return lower[at] if at < len(lower) else None
+
+
+def _more_rows(ranking: Ranking, accuracy: float, level: float) -> int | None:
+    """Scale these rows up until their best threshold would pass."""
+    usable = ranking.ends_tie & (ranking.accuracy > accuracy)
+    rows = ranking.independent[usable]
+    # The best of many thresholds looks better than it is, so each is given half a mistake more.
+    hoped = ranking.accuracy[usable] * rows / (rows + 0.5)
+    for scale in np.geomspace(1.25, 1000, 60):
+        if (p_values(hoped, rows * scale, accuracy) <= (1 - level) / 10).any():
+            return math.ceil(float(f"{(scale - 1) * len(ranking.right):.2g}"))
+    return None
