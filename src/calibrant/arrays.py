@@ -15,7 +15,7 @@ Function = TypeVar("Function", bound=Callable[..., Any])
 
 
 def kernel(function: Function) -> Function:
-    """Compile at the first call, cache on disk, and release the GIL so that threads can share it."""
+    """Compile at the first call, cache on disk, and release the GIL for other threads."""
     return _compile(function, fastmath=False)
 
 

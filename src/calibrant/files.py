@@ -19,6 +19,7 @@ from calibrant.errors import DataError, OutputError, SettingError
 StrPath: TypeAlias = str | os.PathLike[str]
 
 _OPENERS: dict[str, Callable[..., Any]] = {".gz": gzip.open, ".bz2": bz2.open, ".xz": lzma.open}
+_CODECS = {"utf_16": "utf_16", "utf_8": "utf_8_sig", "cp1252": "cp1252"}
 _SAMPLE_BYTES = 1 << 22
 
 
@@ -66,12 +67,12 @@ def _encoding_of(path: StrPath) -> str:
         sample = file.read(_SAMPLE_BYTES)
     if len(sample) == _SAMPLE_BYTES:
         sample = sample[: sample.rfind(b"\n")]  # Never end inside a character.
-    match = charset_normalizer.from_bytes(
-        sample, cp_isolation=["utf_8", "utf_16", "cp1252"], threshold=1.0
-    ).best()
-    if match is None:
-        raise _not_text(path)
-    return "utf_8_sig" if match.encoding == "utf_8" else match.encoding
+    matches = charset_normalizer.from_bytes(sample, cp_isolation=list(_CODECS), threshold=100)
+    # Nearly any bytes are valid cp1252, so it comes last however well it seems to read.
+    for name, codec in _CODECS.items():
+        if any(name in match.could_be_from_charset for match in matches):
+            return codec
+    raise _not_text(path)
 
 
 def _not_text(path: StrPath) -> DataError:

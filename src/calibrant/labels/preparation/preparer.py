@@ -1,0 +1,141 @@
+"""Decide what each column is, and join the features of all columns."""
+
+import re
+from dataclasses import dataclass, field
+from typing import Any, Self
+
+import numpy as np
+from scipy import sparse
+
+from calibrant.archive import storable
+from calibrant.arrays import Array, Floats
+from calibrant.errors import DataError, SettingError
+from calibrant.labels.preparation.columns import Columns
+from calibrant.labels.preparation.encoder import embed
+from calibrant.labels.preparation.scaling import Scaler
+from calibrant.labels.preparation.text import TextFeatures
+from calibrant.labels.targets import clean_name
+
+_ID_NAME = re.compile(r"(.*[\W_])?(id|index|key|uuid)|id[\W_].*|unnamed.*|(column)?\d*", re.I)
+_CATEGORY_WEIGHT = 0.4
+_MAX_CATEGORY_LENGTH = 40
+
+
+@storable("preparer")
+@dataclass
+class Preparer:
+    """Gives float32 CSR rows of about unit length. Columns are found by name, in any order."""
+
+    numbers: list[str] = field(default_factory=list)
+    categories: dict[str, list[str]] = field(default_factory=dict)
+    texts: dict[str, TextFeatures] = field(default_factory=dict)
+    encoder: str | None = None
+    scaler: Scaler | None = None
+
+    @classmethod
+    def fit(cls, X: Any, scale: bool = True, encoder: str | None = None) -> Self:
+        """Learn from a matrix or `Columns`. Without `scale`, numbers stay as they are."""
+        self = cls(encoder=encoder)
+        if isinstance(X, Columns):
+            for name, column in X.values.items():
+                self._add(name, column)
+            if not self.columns:
+                raise DataError(f"There is nothing to learn from: {list(X.values)} are only ids.")
+            X = self._numbers(X) if self.numbers else None
+        if encoder and not self.texts:
+            raise SettingError("An encoder needs a text column, and there is none. Leave it out.")
+        if scale and X is not None:
+            self.scaler = Scaler.fit(X)
+        return self
+
+    @property
+    def columns(self) -> list[str]:
+        return [*self.numbers, *self.categories, *self.texts]
+
+    def __call__(self, X: Any) -> Any:
+        if not isinstance(X, Columns):
+            if self.categories or self.texts:
+                raise DataError(f"X is a matrix, but the model needs the columns {self.columns}.")
+            return self._scaled(X)
+        if not self.columns:
+            return self._scaled(np.column_stack(list(X.values.values())).astype(float))
+        if len(self.columns) == len(X.values) == 1 and "text" in X.values:
+            X = Columns({self.columns[0]: X.values["text"]})  # A plain list of texts has no name.
+        if absent := [name for name in self.columns if name not in X.values]:
+            raise DataError(f"X lacks the columns {absent}, which the model was trained with.")
+        blocks = [self._scaled(self._numbers(X))] if self.numbers else []
+        blocks += [_one_hot(X.values[name], known) for name, known in self.categories.items()]
+        for name, features in self.texts.items():
+            texts = _as_text(X.values[name])
+            blocks.append(features(texts))
+            if self.encoder:
+                blocks.append(embed(self.encoder, texts))
+        if len(blocks) == 1:
+            return blocks[0]
+        return sparse.hstack([sparse.csr_array(b) for b in blocks], format="csr", dtype=np.float32)
+
+    def _add(self, name: str, column: Array) -> None:
+        if _is_id(name, column):
+            return
+        if column.dtype != object:
+            self.numbers.append(name)
+            return
+        values, counts = np.unique(_as_categories(column), return_counts=True)
+        repeats = counts[counts > 1].sum() > 0.8 * len(column)
+        if repeats and name != "text" and max(map(len, values)) <= _MAX_CATEGORY_LENGTH:
+            self.categories[name] = values[counts > 1].tolist()
+        else:
+            self.texts[name] = TextFeatures.fit(_as_text(column))
+
+    def _numbers(self, X: Columns) -> Floats:
+        matrix = np.empty((len(X), len(self.numbers)))
+        for position, name in enumerate(self.numbers):
+            try:
+                matrix[:, position] = (
+                    [v or np.nan for v in c] if _is_text(c := X.values[name]) else c
+                )
+            except ValueError as error:
+                raise DataError(f"Column {name!r} held numbers in training: {error}.") from error
+            if np.isinf(matrix[:, position]).any():
+                raise DataError(f"Column {name!r} holds infinity. Leave such cells empty.")
+        return matrix
+
+    def _scaled(self, X: Any) -> Any:
+        if self.scaler is not None:
+            return self.scaler(X)
+        if np.isnan(X.data if sparse.issparse(X) else X).any():
+            raise DataError("X contains NaN. Fill in what is missing, or pass scale=True.")
+        return X
+
+
+def _is_text(column: Array) -> bool:
+    return bool(column.dtype == object)
+
+
+def _is_id(name: str, column: Array) -> bool:
+    """Whether a column only tells rows apart, by its name or by how its values look."""
+    if name.strip().casefold() == "id":
+        return True
+    if name == "text" or len(set(column.tolist())) < len(column):
+        return False
+    if _is_text(column):
+        return all(value.isascii() and " " not in value for value in column)
+    return bool(_ID_NAME.fullmatch(name.strip()) and np.all(column == np.round(column)))
+
+
+def _as_text(column: Array) -> list[str]:
+    """A batch of a text column may happen to hold only numbers, or nothing."""
+    values: list[Any] = column.tolist()
+    return values if _is_text(column) else ["" if v != v else f"{v:.15g}" for v in values]
+
+
+def _as_categories(column: Array) -> Array:
+    return np.array([clean_name(value).casefold() for value in _as_text(column)], object)
+
+
+def _one_hot(column: Array, known: list[str]) -> sparse.csr_array:
+    position = {value: index for index, value in enumerate(known)}
+    found = np.array([position.get(value, -1) for value in _as_categories(column)], int)
+    rows = np.flatnonzero(found >= 0)
+    weights = np.full(len(rows), _CATEGORY_WEIGHT, np.float32)
+    return sparse.csr_array((weights, (rows, found[rows])), shape=(len(column), len(known)))

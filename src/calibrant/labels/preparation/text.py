@@ -1,0 +1,154 @@
+"""Tf-idf features of text in any script. Terms are 64-bit hashes, so a model holds no text."""
+
+import unicodedata
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+from scipy import sparse
+
+from calibrant.archive import storable
+from calibrant.arrays import Array, Floats, Ints, kernel
+from calibrant.labels.sets import scramble
+
+MAX_TERMS = 1 << 18
+
+# The kinds of term, kept in a hash's top three bits, and the length of each kind's vector.
+_WORD, _STEM, _PAIR, _LEAD, _LETTERS = range(5)
+_KIND_WEIGHTS = np.array([1.0, 0.7, 0.5, 0.5, 0.7])
+_STEM_LETTERS = 5
+_LEAD_WORDS = 16  # A title or a first sentence says more than the same words later on.
+_SPELLED_WORDS = 32  # Runs of four letters rescue short texts from typos; long ones need none.
+
+_UNKNOWN, _SPACE, _IN_WORD, _ALONE = range(4)
+_UNSPACED_SCRIPTS = ("CJK", "HIRAGANA", "KATAKANA", "HANGUL", "THAI", "LAO", "KHMER", "MYANMAR")
+_roles = np.zeros(0x110000, np.uint8)
+_CHUNK = 2000
+
+
+@storable("text-features")
+@dataclass
+class TextFeatures:
+    """Words, stems, word pairs, leading words and runs of letters that occur in two texts."""
+
+    terms: Array
+    idf: Floats
+
+    @classmethod
+    def fit(cls, texts: Sequence[str]) -> Self:
+        found = [_terms(texts[at : at + _CHUNK])[1] for at in range(0, len(texts), _CHUNK)]
+        terms, counts = np.unique(np.concatenate(found), return_counts=True)
+        kept = np.sort(np.argsort(-counts, kind="stable")[: min(MAX_TERMS, np.sum(counts > 1))])
+        return cls(terms[kept], inverse_frequency(counts[kept], len(texts)))
+
+    def __call__(self, texts: Sequence[str]) -> sparse.csr_array:
+        """Return rows of length at most 1."""
+        chunks = []
+        for at in range(0, max(len(texts), 1), _CHUNK):
+            data, indices, offsets = _weigh(*_terms(texts[at : at + _CHUNK]), self.terms, self.idf)
+            shape = (len(offsets) - 1, len(self.terms))
+            chunks.append(sparse.csr_array((data, indices, offsets), shape=shape))
+        return chunks[0] if len(chunks) == 1 else sparse.vstack(chunks, format="csr")
+
+
+def inverse_frequency(counts: Ints, rows: int) -> Floats:
+    return np.asarray(1 + np.log((1 + rows) / (1 + counts)), np.float32)
+
+
+def _terms(texts: Sequence[str]) -> tuple[Ints, Array, Ints]:
+    folded = [unicodedata.normalize("NFKC", text).casefold() for text in texts]
+    codes = np.frombuffer("".join(folded).encode("utf-32-le", "surrogatepass"), np.uint32)
+    for code in np.unique(codes[_roles[codes] == _UNKNOWN]):
+        _roles[code] = _role(chr(code))
+    return _count_terms(codes, _roles, np.cumsum([0, *map(len, folded)]))
+
+
+def _role(character: str) -> int:
+    category = unicodedata.category(character)
+    if category[0] == "Z" or category in ("Cc", "Cf"):
+        return _SPACE
+    if category[0] in "LMN" and not unicodedata.name(character, "").startswith(_UNSPACED_SCRIPTS):
+        return _IN_WORD
+    return _ALONE  # Punctuation, emoji, and scripts that do not mark where words end.
+
+
+@kernel
+def _count_terms(codes: Array, roles: Array, bounds: Ints) -> tuple[Ints, Array, Ints]:
+    """Return, for each text, its distinct terms in order and how often each occurs."""
+    offsets = np.zeros(len(bounds), np.int32)
+    terms, counts = [np.uint64(0) for _ in range(0)], [np.int32(0) for _ in range(0)]
+    for text in range(len(bounds) - 1):
+        found = np.sort(_text_terms(codes[bounds[text] : bounds[text + 1]], roles))
+        for position, term in enumerate(found):
+            if position and term == found[position - 1]:
+                counts[-1] += 1
+            else:
+                terms.append(term)
+                counts.append(np.int32(1))
+        offsets[text + 1] = len(terms)
+    return offsets, np.array(terms), np.array(counts)
+
+
+@kernel
+def _text_terms(codes: Array, roles: Array) -> Array:
+    terms = [np.uint64(0) for _ in range(0)]
+    previous, words, stop = np.uint64(0), 0, 0
+    while stop < len(codes):
+        start, role = stop, roles[codes[stop]]
+        stop += 1
+        if role == _SPACE:
+            continue
+        while role == _IN_WORD and stop < len(codes) and roles[codes[stop]] == _IN_WORD:
+            stop += 1
+        letters = codes[start:stop]
+        word, stem = _hash(letters), _hash(letters[:_STEM_LETTERS])
+        terms.append(_term(_WORD, word))
+        if len(letters) >= _STEM_LETTERS - 1:
+            terms.append(_term(_STEM, stem))
+        if words:
+            terms.append(_term(_PAIR, scramble(previous) + word))
+        if words < _LEAD_WORDS:
+            terms.append(_term(_LEAD, stem))
+        if words < _SPELLED_WORDS and len(letters) > 2:
+            # The runs at both ends hang over by one, so they are marked by being shorter.
+            for at in range(-1, len(letters) - 2):
+                run = _hash(letters[max(at, 0) : at + 4]) + np.uint64(at < 0)
+                terms.append(_term(_LETTERS, run))
+        previous, words = word, words + 1
+    return np.array(terms)
+
+
+@kernel
+def _hash(letters: Array) -> np.uint64:
+    value = np.uint64(0)
+    for code in letters:
+        value = scramble(value + code)
+    return value
+
+
+@kernel
+def _term(kind: int, value: np.uint64) -> np.uint64:
+    return np.uint64(kind) << np.uint64(61) | scramble(value) >> np.uint64(3)
+
+
+@kernel
+def _weigh(
+    bounds: Ints, found: Array, counts: Ints, terms: Array, idf: Floats
+) -> tuple[Floats, Ints, Ints]:
+    data, indices = np.empty(len(found), np.float32), np.empty(len(found), np.int32)
+    offsets, columns = np.zeros(len(bounds), np.int32), np.searchsorted(terms, found)
+    weights, stop = _KIND_WEIGHTS / np.sqrt(np.sum(_KIND_WEIGHTS**2)), 0
+    for text in range(len(bounds) - 1):
+        squares = np.zeros(len(weights))
+        for entry in range(bounds[text], bounds[text + 1]):
+            column = columns[entry]
+            if column < len(terms) and terms[column] == found[entry]:
+                indices[stop], data[stop] = column, (1 + np.log(counts[entry])) * idf[column]
+                squares[found[entry] >> np.uint64(61)] += data[stop] ** 2
+                stop += 1
+        scales = weights / np.sqrt(squares)
+        for entry in range(offsets[text], stop):
+            data[entry] *= scales[terms[indices[entry]] >> np.uint64(61)]
+        offsets[text + 1] = stop
+    return data[:stop].copy(), indices[:stop].copy(), offsets

@@ -1,0 +1,166 @@
+"""The most probable label sets, exactly, when labels are independent."""
+
+import heapq
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+from scipy.special import logit
+
+from calibrant.arrays import Floats, Ints, kernel
+from calibrant.errors import DataError, SettingError
+from calibrant.labels.sets import Sets, sets_from
+
+
+@dataclass
+class Candidates:
+    """Several sets for each row, with a score each. Row i has `offsets[i]:offsets[i + 1]`."""
+
+    sets: Sets
+    scores: Floats
+    offsets: Ints
+
+    @property
+    def rows(self) -> Ints:
+        """The row that each candidate belongs to."""
+        return np.repeat(np.arange(len(self.offsets) - 1), np.diff(self.offsets))
+
+    def ranked(self) -> Ints:
+        """Order each row's candidates by falling score. Ties keep their order."""
+        return np.lexsort((-self.scores, self.rows))
+
+    def best(self) -> Ints:
+        """The position of each row's best candidate."""
+        return _best(self.scores, self.offsets)
+
+    def listed(self, k: int) -> list[list[tuple[tuple[int, ...], float]]]:
+        """Each row's `k` best candidates, as (labels, score)."""
+        order, labels, ends = self.ranked(), self.sets.indices, self.sets.indptr
+        return [
+            [
+                (tuple(labels[ends[i] : ends[i + 1]].tolist()), float(self.scores[i]))
+                for i in order[start:stop][:k]
+            ]
+            for start, stop in zip(self.offsets[:-1], self.offsets[1:], strict=True)
+        ]
+
+
+def top_sets(probabilities: ArrayLike, k: int = 10) -> list[Any]:
+    """Return the `k` most probable sets as (labels, probability), best first.
+
+    Give one row of per-label probabilities, or (rows, labels) to get a list for each row.
+    Sets of probability 0 are left out, so there may be fewer than `k`.
+
+    >>> [(labels, round(chance, 2)) for labels, chance in top_sets([0.9, 0.4], k=3)]
+    [((0,), 0.54), ((0, 1), 0.36), ((), 0.06)]
+    """
+    if k < 1:
+        raise SettingError(f"k is {k}, but must be at least 1.")
+    found = search(logit(check_probabilities(np.atleast_2d(probabilities))), k).listed(k)
+    return found[0] if np.ndim(probabilities) == 1 else found
+
+
+def check_probabilities(values: ArrayLike) -> Floats:
+    """Return (rows, labels) probabilities in float64, or name the first that is none."""
+    probabilities = np.asarray(values, np.float64)
+    if probabilities.ndim != 2:
+        raise DataError(f"Probabilities must have shape (rows, labels), not {probabilities.shape}.")
+    wrong = np.argwhere(~((probabilities >= 0) & (probabilities <= 1)))
+    if len(wrong):
+        row, column = wrong[0]
+        raise DataError(
+            f"Row {row}, label {column}: {probabilities[row, column]} is not a probability. "
+            "Give numbers from 0 to 1, with no NaN. If these are logits, apply a sigmoid first."
+        )
+    return probabilities
+
+
+def search(logits: Floats, k: int) -> Candidates:
+    """Return each row's `k` most probable sets, best first, with their probabilities as scores."""
+    offsets, ends, labels, log_probabilities = search_rows(np.ascontiguousarray(logits), k)
+    return Candidates(sets_from(ends, labels, logits.shape[1]), np.exp(log_probabilities), offsets)
+
+
+@kernel
+def search_rows(logits: Floats, k: int) -> tuple[Ints, Ints, Ints, Floats]:
+    """The arrays behind `search`: offsets of rows, offsets of sets, labels and log probabilities.
+
+    Any set is the best one with some labels flipped, and a flip costs |logit|. So this lists the
+    k smallest subset sums of the costs. With the costs sorted, each subset has two successors:
+    add the next flip, or trade the last flip for it. That reaches every subset once, in order.
+    """
+    offsets, ends = np.zeros(len(logits) + 1, np.int64), [0]
+    labels, log_probabilities = [np.int32(0) for _ in range(0)], [0.0 for _ in range(0)]
+    # A subset is a chain: its last flip, and the subset before that one.
+    last, before, cost = np.zeros(k, np.int64), np.zeros(k, np.int64), np.zeros(k)
+    for row, scores in enumerate(logits):
+        nearness = -np.abs(scores)
+        flips = largest(nearness, k - 1)
+        flips = flips[np.isfinite(nearness[flips])]
+        best = np.flatnonzero(scores >= 0)
+        involved = np.unique(np.concatenate((best, flips)))
+        chosen = scores >= 0
+        top = -log_partition(nearness)
+        heap, found = [(0.0, -1, -1)], 0
+        while heap and found < k:
+            cost[found], last[found], before[found] = heapq.heappop(heap)
+            _flip(chosen, flips, last, before, found)
+            for label in involved:
+                if chosen[label]:
+                    labels.append(np.int32(label))
+            _flip(chosen, flips, last, before, found)
+            ends.append(len(labels))
+            log_probabilities.append(top - cost[found])
+            following = last[found] + 1
+            if following < len(flips):
+                price = -nearness[flips[following]]
+                heapq.heappush(heap, (cost[found] + price, following, found))
+                if found:
+                    heapq.heappush(heap, (cost[before[found]] + price, following, before[found]))
+            found += 1
+        offsets[row + 1] = offsets[row] + found
+    return offsets, np.array(ends), np.array(labels), np.array(log_probabilities)
+
+
+@kernel
+def _flip(chosen: Any, flips: Ints, last: Ints, before: Ints, subset: int) -> None:
+    while subset > 0:
+        chosen[flips[last[subset]]] ^= True
+        subset = before[subset]
+
+
+@kernel
+def log_partition(logits: Floats) -> float:
+    """Σ log(1 + e^logit): subtract it from the sum of a set's logits to get its log probability."""
+    total, product = 0.0, 1.0
+    for value in logits:
+        total += max(value, 0.0)
+        product *= 1.0 + np.exp(-abs(value))
+        if product > 1e200:
+            total, product = total + np.log(product), 1.0
+    return float(total + np.log(product))
+
+
+@kernel
+def largest(values: Floats, k: int) -> Ints:
+    """Return the positions of the `k` largest values, largest first. Ties keep their order."""
+    k = min(k, len(values))
+    positions, kept = np.empty(k, np.int64), np.empty(k, values.dtype)
+    for position in range(len(values) if k else 0):
+        value = values[position]
+        if position < k or value > kept[k - 1]:
+            slot = min(position, k - 1)
+            while slot and kept[slot - 1] < value:
+                positions[slot], kept[slot] = positions[slot - 1], kept[slot - 1]
+                slot -= 1
+            positions[slot], kept[slot] = position, value
+    return positions
+
+
+@kernel
+def _best(scores: Floats, offsets: Ints) -> Ints:
+    best = offsets[:-1].copy()
+    for row in range(len(best)):
+        best[row] += np.argmax(scores[offsets[row] : offsets[row + 1]])
+    return best

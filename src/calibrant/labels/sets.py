@@ -1,0 +1,80 @@
+"""Label sets as rows of a sparse 0/1 matrix, and the 64-bit keys that make them cheap to compare."""
+
+from dataclasses import dataclass
+from typing import Any, Self, TypeAlias
+
+import numpy as np
+from scipy import sparse
+
+from calibrant.archive import storable
+from calibrant.arrays import Array, Ints, kernel
+
+Sets: TypeAlias = sparse.csr_array
+
+
+def as_sets(indicators: Any) -> Sets:
+    """Return a 0/1 matrix, dense or sparse, as int8 CSR with sorted labels and no stored zeros."""
+    sets = sparse.csr_array(indicators != 0, dtype=np.int8)
+    sets.sort_indices()
+    return sets
+
+
+def sets_from(offsets: Ints, labels: Ints, width: int) -> Sets:
+    """Return the sets `labels[offsets[i]:offsets[i + 1]]`."""
+    return sparse.csr_array(
+        (np.ones(len(labels), np.int8), labels, offsets), shape=(len(offsets) - 1, width)
+    )
+
+
+def sizes(sets: Sets) -> Ints:
+    return np.diff(sets.indptr)
+
+
+def keys(sets: Sets) -> Array:
+    """Return one number per set: equal for equal sets, and for others once in 2^64 times."""
+    return row_keys(sets.indptr, sets.indices)
+
+
+@kernel
+def scramble(value: Any) -> np.uint64:
+    """SplitMix64's output function: a well-spread 64-bit number for each input."""
+    mixed = np.uint64(value) + np.uint64(0x9E3779B97F4A7C15)
+    mixed = (mixed ^ (mixed >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)
+    mixed = (mixed ^ (mixed >> np.uint64(27))) * np.uint64(0x94D049BB133111EB)
+    return mixed ^ (mixed >> np.uint64(31))
+
+
+@kernel
+def row_keys(offsets: Ints, members: Array) -> Array:
+    """Sum the scrambled members of each row, so that their order does not matter."""
+    totals = np.zeros(len(offsets) - 1, np.uint64)
+    for row in range(len(totals)):
+        for member in members[offsets[row] : offsets[row + 1]]:
+            totals[row] += scramble(member)
+    return totals
+
+
+@storable("set-counts")
+@dataclass
+class SetCounts:
+    """The distinct sets of some rows, commonest first, and how often each occurs."""
+
+    sets: Sets
+    counts: Ints
+    sorted_keys: Array
+    positions: Ints
+
+    @classmethod
+    def of(cls, Y: Sets) -> Self:
+        sorted_keys, first, counts = np.unique(keys(Y), return_index=True, return_counts=True)
+        order = np.argsort(-counts, kind="stable")
+        return cls(Y[first[order]], counts[order], sorted_keys, np.argsort(order))
+
+    def find(self, set_keys: Array) -> Ints:
+        """Return the position in `sets` of each key, or -1."""
+        nearest = np.searchsorted(self.sorted_keys, set_keys).clip(max=len(self.counts) - 1)
+        return np.where(self.sorted_keys[nearest] == set_keys, self.positions[nearest], -1)
+
+    def count(self, set_keys: Array) -> Ints:
+        found = self.find(set_keys)
+        return np.where(found >= 0, self.counts[found], 0)

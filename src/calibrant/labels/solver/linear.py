@@ -1,0 +1,125 @@
+"""Split the labels into blocks, solve each on a thread, and score rows with the result."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any, Literal, TypeAlias
+
+import numpy as np
+from joblib import Parallel, delayed
+from scipy import sparse
+from scipy.special import logit
+
+from calibrant.archive import storable
+from calibrant.arrays import Bools, Floats, Ints, kernel
+from calibrant.labels.solver import dual, newton
+from calibrant.labels.solver.lanes import LANES
+from calibrant.labels.threads import single_threaded_blas
+
+Loss: TypeAlias = Literal["logistic", "squared_hinge"]
+# Given rows and their (rows, labels) truth, the prior variance of each (feature, label) weight.
+Variances: TypeAlias = Callable[[sparse.csr_array, Bools], Floats]
+
+
+@storable("linear-scorer")
+@dataclass
+class LinearScorer:
+    """Weights of shape (features, labels), and one intercept per label."""
+
+    weights: Floats
+    intercepts: Floats
+
+    def __call__(self, X: Any) -> Floats:
+        """Return (rows, labels) scores, which do not depend on how the rows are batched."""
+        rows = as_rows(X)
+        if rows.shape[1] != len(self.weights):
+            raise ValueError(f"X has {rows.shape[1]} features, not {len(self.weights)}.")
+        return _scores(rows.indptr, rows.indices, rows.data, self.weights, self.intercepts)
+
+
+def as_rows(X: Any) -> sparse.csr_array:
+    """Return the float32 CSR form that kernels read, without copying what already has it."""
+    if not (isinstance(X, sparse.csr_array) and X.dtype == np.float32):
+        X = sparse.csr_array(X, dtype=np.float32)
+    return X
+
+
+def fit_linear(
+    X: Any,
+    Y: Any,
+    C: float | Floats = 1.0,
+    *,
+    loss: Loss = "logistic",
+    variances: Variances | None = None,
+    tol: float = 1e-3,
+    n_jobs: int | None = None,
+) -> LinearScorer:
+    """Minimise Σ C·loss(margin) + ‖w‖²/2 for each 0/1 column of `Y`, the intercept unpenalised.
+
+    `C` is a number, or anything that broadcasts to (rows, labels), so it also weighs rows.
+    `tol` bounds how far the objective stays above its minimum, as a share of it.
+    A label that is always off or always on gets a constant score.
+    """
+    # Centring changes only the intercept, and makes dense features far better conditioned.
+    centre = None if sparse.issparse(X) else np.mean(X, axis=0, dtype=np.float64)
+    rows = as_rows(X if centre is None else X - centre)
+    Y = sparse.csc_array(Y, dtype=bool)
+    costs = np.broadcast_to(np.asarray(C, np.float32), Y.shape)
+    blocks = [slice(start, start + LANES) for start in range(0, Y.shape[1], LANES)]
+    weights = np.empty((X.shape[1], Y.shape[1]), np.float32)
+    intercepts = np.empty(Y.shape[1], np.float32)
+    with single_threaded_blas():
+        solved = Parallel(n_jobs, prefer="threads", return_as="generator")(
+            delayed(_fit_block)(rows, Y[:, block], costs[:, block], variances, loss, tol)
+            for block in blocks
+        )
+        for block, solution in zip(blocks, solved, strict=True):
+            weights[:, block], intercepts[block] = solution
+        if centre is not None:
+            intercepts -= centre @ weights
+    return LinearScorer(weights, intercepts)
+
+
+def _fit_block(
+    X: sparse.csr_array,
+    Y: sparse.csc_array,
+    costs: Floats,
+    variances: Variances | None,
+    loss: Loss,
+    tol: float,
+) -> tuple[Floats, Floats]:
+    truth, hinge = Y.toarray(order="C"), loss == "squared_hinge"
+    signs = truth * np.float32(2) - np.float32(1)
+    total = costs.sum(axis=0, dtype=np.float64)
+    positive = np.einsum("ij,ij->j", costs, truth, dtype=np.float64)
+    share = positive / np.maximum(total, 1e-300)
+    constant = (share < 1e-9) | (share > 1 - 1e-9)
+    # Half a row's benefit of the doubt keeps a constant label's score finite.
+    share = np.clip(share, 0.5 / (len(truth) + 1), 1 - 0.5 / (len(truth) + 1))
+    start = 2 * share - 1 if hinge else logit(share)
+    if constant.any():
+        costs = costs * ~constant
+    scales = None if variances is None else variances(X, truth)
+
+    weights, intercepts, converged = dual.ascend(X, signs, costs, scales, start, hinge, tol)
+    if not converged.all():
+        left = ~converged
+        scales = None if scales is None else scales[:, left]
+        weights[:, left], intercepts[left] = newton.descend(
+            X, signs[:, left], costs[:, left], scales, start[left], hinge, tol
+        )
+    return weights, intercepts
+
+
+@kernel
+def _scores(
+    indptr: Ints, indices: Ints, data: Floats, weights: Floats, intercepts: Floats
+) -> Floats:
+    scores = np.empty((len(indptr) - 1, len(intercepts)), np.float32)
+    for row in range(len(scores)):
+        total = scores[row]
+        total[:] = intercepts
+        for entry in range(indptr[row], indptr[row + 1]):
+            feature, value = weights[indices[entry]], data[entry]
+            for label in range(len(total)):
+                total[label] += value * feature[label]
+    return scores

@@ -1,0 +1,153 @@
+"""Take labels in any of the forms that users have, and give predictions back in the same form."""
+
+import unicodedata
+import warnings
+from collections.abc import Collection, Iterable, Sequence
+from dataclasses import dataclass
+from typing import Any, Literal, Self
+
+import numpy as np
+from scipy import sparse
+from sklearn.utils.multiclass import check_classification_targets
+from sklearn.utils.validation import assert_all_finite, column_or_1d
+
+from calibrant.archive import storable
+from calibrant.arrays import Array
+from calibrant.errors import CalibrantWarning, DataError
+from calibrant.labels.sets import Sets, as_sets, sets_from, sizes
+
+_FORMS = (
+    "Give a 0/1 matrix of shape (rows, labels), dense, sparse or a DataFrame; or a list of names "
+    'for each row, as in [["cat"], ["cat", "dog"], []]; or a NumPy array with one class a row.'
+)
+
+
+def clean_name(name: str) -> str:
+    """Names that differ only in surrounding space or Unicode form are one name."""
+    return unicodedata.normalize("NFC", name).strip()
+
+
+def encode_names(
+    rows: Iterable[Collection[Any]], known: Sequence[Any] | None = None
+) -> tuple[Sets, list[Any]]:
+    """Return the sets and their vocabulary: `known`, followed by the other names in order."""
+    cleaned = [{clean_name(n) if isinstance(n, str) else n for n in row} for row in rows]
+    names = list(known if known is not None else [])
+    names += sorted(set().union(*cleaned).difference(names), key=_natural)
+    column = {name: position for position, name in enumerate(names)}
+    labels = [position for row in cleaned for position in sorted(column[name] for name in row)]
+    offsets = np.cumsum([0, *map(len, cleaned)], dtype=np.int32)
+    return sets_from(offsets, np.array(labels, np.int32), len(names)), names
+
+
+def decode_names(sets: Sets, names: Sequence[Any]) -> list[list[Any]]:
+    chosen = [names[label] for label in sets.indices.tolist()]
+    return [chosen[start:stop] for start, stop in zip(sets.indptr, sets.indptr[1:], strict=False)]
+
+
+def _natural(name: Any) -> tuple[int, int, Any]:
+    """Sort numbers written as text by their value, and before other text."""
+    if not isinstance(name, str):
+        return 0, 0, name
+    return (1, len(name), name) if name.isdecimal() else (2, 0, name)
+
+
+@storable("target-form")
+@dataclass
+class TargetForm:
+    """The form that Y had, and the name of each label."""
+
+    kind: Literal["dense", "sparse", "sparse-matrix", "frame", "names", "classes"]
+    names: list[Any]
+    dtype: str = "int8"
+
+    @classmethod
+    def read(cls, Y: Any, known: Sequence[Any] | None = None) -> tuple[Self, Sets]:
+        """Return Y's form and its sets. Where Y names its labels, the `known` ones come first."""
+        if Y is None:
+            raise DataError(f"Fitting requires y to be passed, but the target y is None. {_FORMS}")
+        if sparse.issparse(Y):
+            _check_indicators(sparse.csr_array(Y).data)
+            names = list(range(Y.shape[1]))
+            kind: Any = "sparse-matrix" if sparse.isspmatrix(Y) else "sparse"
+            return cls(kind, names, Y.dtype.name), as_sets(Y)
+        if hasattr(Y, "columns"):
+            values = np.asarray(Y)
+            _check_indicators(values)
+            dtype = values.dtype.name if values.dtype.kind in "biuf" else "int8"
+            return cls("frame", list(Y.columns), dtype), as_sets(values)
+        if not isinstance(Y, np.ndarray) and hasattr(Y, "__iter__"):
+            Y = list(Y)
+            if any(isinstance(row, str | bytes) for row in Y):
+                raise DataError(f"Y has a bare string where a row's labels should be. {_FORMS}")
+        if _lists_names(Y):
+            sets, names = encode_names(Y, known)
+            return cls("names", names), sets
+        values = np.asarray(Y)
+        if values.ndim == 1 or (values.shape[1:] == (1,) and not _are_indicators(values)):
+            values = column_or_1d(values, warn=True)
+            assert_all_finite(values, input_name="y")
+            check_classification_targets(values)
+            sets, names = encode_names([[value] for value in values.tolist()], known)
+            return cls("classes", names, values.dtype.str), sets
+        _check_indicators(values)
+        return cls("dense", list(range(values.shape[1])), values.dtype.name), as_sets(values)
+
+    def write(self, sets: Sets) -> Any:
+        """Return `sets` in this form."""
+        match self.kind:
+            case "sparse":
+                return sets.astype(self.dtype, copy=False)
+            case "sparse-matrix":
+                return sparse.csr_matrix(sets, dtype=self.dtype)
+            case "names":
+                return decode_names(sets, self.names)
+            case "classes":
+                return np.array(self.names, self.dtype)[sets.indices]
+            case "frame":
+                import pandas
+
+                return pandas.DataFrame(sets.toarray().astype(self.dtype), columns=self.names)
+        return sets.toarray().astype(self.dtype)
+
+    def align(self, Y: Any) -> Sets:
+        """Return true labels in our columns. Labels that we lack follow, with one warning."""
+        form, sets = self.read(Y, self.names)
+        if form.kind == "frame":
+            sets, form.names = encode_names(decode_names(sets, form.names), self.names)
+        elif sets.shape[1] < len(self.names):
+            raise DataError(f"Y has {sets.shape[1]} labels, but the model has {len(self.names)}.")
+        warn_of_unseen(sets, form.names, len(self.names))
+        return sets
+
+
+def warn_of_unseen(sets: Sets, names: Sequence[Any], known: int) -> None:
+    unseen = sets[:, known:]
+    if unseen.nnz:
+        used = [str(names[known + label]) for label in np.unique(unseen.indices)]
+        warnings.warn(
+            f"{np.count_nonzero(sizes(unseen))} rows count as wrong, because they have labels that "
+            f"the model never saw ({len(used)} in all): {', '.join(used[:5])}.",
+            CalibrantWarning,
+            stacklevel=3,
+        )
+
+
+def _lists_names(Y: Any) -> bool:
+    """Whether each row lists its labels. Equally long rows of 0 and 1 are a matrix instead."""
+    if not (isinstance(Y, list) or (isinstance(Y, np.ndarray) and Y.dtype.kind in "OU")):
+        return False
+    if not len(Y) or not all(isinstance(row, Collection) and not isinstance(row, str) for row in Y):
+        return False
+    if len({len(row) for row in Y}) > 1 or any(isinstance(row, set | frozenset) for row in Y):
+        return True
+    return not _are_indicators(np.array(list(Y), object))
+
+
+def _are_indicators(values: Array) -> bool:
+    return bool(np.all((values == 0) | (values == 1)))
+
+
+def _check_indicators(values: Array) -> None:
+    if values.ndim > 2 or not _are_indicators(values):
+        raise DataError(f"Y holds values other than 0 and 1. {_FORMS}")
