@@ -3,12 +3,13 @@
 Boxes are pixel `x1, y1, x2, y2`. Ids start at 0, and background is never a class.
 """
 
-from dataclasses import dataclass, replace
+from copy import copy
+from dataclasses import dataclass
 from typing import Any, Self
 
 import numpy as np
 
-from calibrant.arrays import Array, Floats, Ints
+from calibrant.arrays import Array, Bools, Floats, Ints
 from calibrant.errors import DataError
 
 TASKS = {"predcls": "PredCls", "sgcls": "SGCls", "sgdet": "SGDet"}
@@ -17,6 +18,9 @@ MAX_OBJECTS = 1000
 MAX_RELATIONS = 100_000
 MAX_ID = 1_000_000
 MAX_COORDINATE = 1e7
+
+_PER_PAIR = ["pairs", "predicate_probs", "predicates", "scores"]
+_PER_PAIR += ["confidence", "match_probability", "accepted"]
 
 
 @dataclass(eq=False)
@@ -32,6 +36,7 @@ class SceneGraph:
     size: tuple[int, int]  # width, height
     image: str | None = None
     label_scores: Floats | None = None  # (objects,), where the objects are a detector's
+    image_id: int | str | None = None  # where the file numbers its images apart from their names
 
     def __post_init__(self) -> None:
         self.boxes = _boxes(self.boxes)
@@ -65,6 +70,7 @@ class GraphPrediction:
     match_probability: Floats | None = None  # (pairs,)
     image: str | None = None
     size: tuple[int, int] | None = None
+    accepted: Bools | None = None  # (pairs,), from a certified model
 
     def __post_init__(self) -> None:
         self.boxes = _boxes(self.boxes)
@@ -110,18 +116,24 @@ class GraphPrediction:
             predicates = probs.argmax(axis=1) if len(probs) else np.empty(0, np.int64)
         chosen = probs[np.arange(len(probs)), predicates].astype(np.float64)
         share = chosen / np.maximum(probs.sum(axis=1, dtype=np.float64), np.finfo(float).tiny)
-        return replace(
-            self,
-            predicates=predicates,
-            scores=chosen * self.pair_weights() if self.scores is None else self.scores,
-            confidence=share if self.confidence is None else self.confidence,
-        )
+        result = copy(self)
+        result.predicates = predicates
+        result.scores = chosen * self.pair_weights() if self.scores is None else self.scores
+        result.confidence = share if self.confidence is None else self.confidence
+        return result
 
     def take(self, rows: Array) -> Self:
         """Return a copy with only the given pairs, in the given order."""
-        names = "pairs predicate_probs predicates scores confidence match_probability".split()  # noqa: SIM905
-        fields = {name: getattr(self, name) for name in names}
-        return replace(self, **{name: v[rows] for name, v in fields.items() if v is not None})
+        result = copy(self)
+        for name in _PER_PAIR:
+            if (values := getattr(self, name)) is not None:
+                setattr(result, name, values[rows])
+        return result
+
+    def ranked(self, limit: int | None = None) -> Self:
+        """Return the best pairs, best first, with the defaults filled in."""
+        decided = self.decided()
+        return decided.take(np.argsort(-np.asarray(decided.scores), kind="stable")[:limit])
 
 
 def all_pairs(objects: int) -> Ints:

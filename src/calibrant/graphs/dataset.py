@@ -1,9 +1,11 @@
 """Scene graphs with the names behind their ids."""
 
+import os
 import unicodedata
 from collections.abc import Iterable, Iterator, Sequence
 from copy import copy
 from dataclasses import dataclass, field, replace
+from itertools import compress
 from pathlib import Path
 from typing import Self
 
@@ -16,6 +18,11 @@ from calibrant.graphs.containers import SceneGraph
 def clean_name(name: str) -> str:
     """Names that differ only in surrounding space or Unicode form are one name."""
     return unicodedata.normalize("NFC", name).strip()
+
+
+def is_file(path: Path | None) -> bool:
+    """Unlike `Path.is_file`, this takes any name that a data file may hold, however long."""
+    return path is not None and os.path.isfile(path)  # noqa: PTH113
 
 
 class Vocabulary:
@@ -47,6 +54,7 @@ class GraphDataset:
     predicates: list[str] = field(repr=False)
     path: Path | None = None  # the file that it was read from
     image_folder: Path | None = None  # what image names are relative to
+    splits: dict[str, list[int]] = field(default_factory=dict, repr=False)  # the file's own
 
     def __len__(self) -> int:
         return len(self.graphs)
@@ -59,7 +67,11 @@ class GraphDataset:
 
     def take(self, indices: Iterable[int]) -> Self:
         """Return the given images, with the whole vocabulary."""
-        return replace(self, graphs=[self.graphs[index] for index in indices])
+        return replace(self, graphs=[self.graphs[index] for index in indices], splits={})
+
+    def part(self, name: str) -> Self:
+        """Return the file's own "train", "val" or "test" images, or all if it has no such split."""
+        return self.take(self.splits[name]) if name in self.splits else self
 
     def split(self, share: float, seed: int = 0) -> tuple[Self, Self]:
         """Return the rest, and a random `share` of the images."""
@@ -79,6 +91,33 @@ class GraphDataset:
             graph.relations[:, 2] = predicate_ids[graph.relations[:, 2]]
         return replace(self, graphs=graphs, classes=new_classes, predicates=new_predicates)
 
+    def commonest(self, classes: int | None = None, predicates: int | None = None) -> Self:
+        """Keep so many classes and predicates, and only the objects and relations that have them."""
+        class_ids = _commonest(self.classes, [graph.labels for graph in self], classes)
+        used = [
+            g.relations[(class_ids[g.labels][g.relations[:, :2]] >= 0).all(axis=1)] for g in self
+        ]
+        predicate_ids = _commonest(self.predicates, [rows[:, 2] for rows in used], predicates)
+        graphs = []
+        for graph, rows in zip(self, used, strict=True):
+            kept = class_ids[graph.labels] >= 0
+            rows = np.column_stack([(kept.cumsum() - 1)[rows[:, :2]], predicate_ids[rows[:, 2]]])
+            graphs.append(
+                replace(
+                    graph,
+                    boxes=graph.boxes[kept],
+                    labels=class_ids[graph.labels[kept]],
+                    relations=rows[rows[:, 2] >= 0],
+                    label_scores=None if graph.label_scores is None else graph.label_scores[kept],
+                )
+            )
+        return replace(
+            self,
+            graphs=graphs,
+            classes=list(compress(self.classes, class_ids >= 0)),
+            predicates=list(compress(self.predicates, predicate_ids >= 0)),
+        )
+
     def image_path(self, graph: SceneGraph) -> Path | None:
         """Return where the graph's photo should be. It need not exist."""
         return None if graph.image is None else (self.image_folder or Path()) / graph.image
@@ -87,6 +126,13 @@ class GraphDataset:
         """Name the file and the image, for a message."""
         name = self.graphs[index].image or f"number {index + 1}"
         return f"{self.path}: image {name}" if self.path else f"image {name}"
+
+
+def _commonest(names: list[str], uses: list[Ints], limit: int | None) -> Ints:
+    """Return each name's new id, or -1 if it is dropped."""
+    counts = np.bincount(np.concatenate([np.empty(0, np.int64), *uses]), minlength=len(names))
+    kept = np.isin(np.arange(len(names)), np.argsort(-counts, kind="stable")[:limit])
+    return np.where(kept, kept.cumsum() - 1, -1)
 
 
 def _renumber(old: list[str], wanted: Sequence[str], uses: list[Ints]) -> tuple[list[str], Ints]:

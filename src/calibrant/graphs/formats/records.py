@@ -1,8 +1,10 @@
 """What the readers share: checked JSON, places for errors, and graphs built from names."""
 
 import math
-from collections.abc import Iterable, Iterator, Sequence
+import warnings
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
 from typing import Any, TypeAlias, TypeVar
@@ -12,7 +14,7 @@ from pydantic import TypeAdapter, ValidationError
 from pydantic_core import from_json
 
 from calibrant.arrays import Ints
-from calibrant.errors import DataError
+from calibrant.errors import CalibrantWarning, DataError
 from calibrant.files import open_text
 from calibrant.graphs.containers import SceneGraph
 from calibrant.graphs.dataset import GraphDataset, Vocabulary, clean_name
@@ -23,6 +25,12 @@ Box: TypeAlias = tuple[float, float, float, float]
 T = TypeVar("T")
 
 
+@dataclass
+class Size:
+    width: float
+    height: float
+
+
 @contextmanager
 def located(place: object) -> Iterator[None]:
     """Put the place in front of any `DataError` raised inside."""
@@ -30,6 +38,15 @@ def located(place: object) -> Iterator[None]:
         yield
     except DataError as error:
         raise DataError(f"{place}: {error}") from error
+
+
+def warn(message: str) -> None:
+    warnings.warn(message, CalibrantWarning, stacklevel=3)
+
+
+def warn_of_dangling(path: Path, relations: int) -> None:
+    if relations:
+        warn(f"{path}: {relations:,} relations lack a predicate or an object, and are left out.")
 
 
 def read_json(path: Path) -> Any:
@@ -104,6 +121,12 @@ def pick(names: Sequence[T], index: int, what: str, first: int = 0) -> T:
     return names[index]
 
 
+def look_up(table: Mapping[Any, T], key: object, what: str) -> T:
+    if key not in table:
+        raise DataError(f"{what} {key!r} is used, but is not listed. Add it, or remove its uses.")
+    return table[key]
+
+
 class DatasetBuilder:
     """Gathers images whose classes and predicates are names.
 
@@ -115,6 +138,7 @@ class DatasetBuilder:
         self._classes, self._predicates = Vocabulary(classes), Vocabulary(predicates)
         self._listed = len(self._classes.names), len(self._predicates.names)
         self._graphs: list[SceneGraph] = []
+        self._unsized = 0
 
     def add(
         self,
@@ -123,18 +147,28 @@ class DatasetBuilder:
         objects: Sequence[tuple[str, Box]],
         relations: Iterable[tuple[int, int, str]],
         label_scores: Sequence[float] | None = None,
+        image_id: int | str | None = None,
     ) -> None:
         """Add an image. With no `size`, the frame is the smallest that holds the boxes."""
         boxes = [box for _, box in objects]
-        graph: Any = (
-            boxes,
-            self._classes.ids(label for label, _ in objects),
-            [(subject, target, self._predicates.id(name)) for subject, target, name in relations],
-            size or frame_around(boxes),
-        )
-        self._graphs.append(SceneGraph(*graph, image, label_scores))  # type: ignore[call-arg,arg-type]
+        fields: dict[str, Any] = {
+            "boxes": boxes,
+            "labels": self._classes.ids(label for label, _ in objects),
+            "relations": [
+                (first, second, self._predicates.id(p)) for first, second, p in relations
+            ],
+            "size": size or frame_around(boxes),
+            "label_scores": label_scores,
+        }
+        self._graphs.append(SceneGraph(**fields, image=image, image_id=image_id))
+        self._unsized += size is None and bool(boxes)
 
-    def build(self, path: Path) -> GraphDataset:
+    def build(self, path: Path, sizes_from: str = "") -> GraphDataset:
+        if self._unsized:
+            warn(
+                f"{path}: {self._unsized:,} images have no size, so each gets the smallest frame "
+                f"around its boxes. Sizes are read from {sizes_from}, if it lies beside the file."
+            )
         classes, class_ids = _sorted(self._classes.names, self._listed[0])
         predicates, predicate_ids = _sorted(self._predicates.names, self._listed[1])
         for graph in self._graphs:

@@ -1,15 +1,14 @@
 """Visual Relationship Detection: `annotations_train.json`, with name lists beside it."""
 
-import warnings
 from dataclasses import dataclass
 from pathlib import Path, PurePath
 from typing import Any
 
-from calibrant.errors import CalibrantWarning
 from calibrant.graphs.dataset import GraphDataset
 from calibrant.graphs.formats.records import (
     Box,
     DatasetBuilder,
+    Size,
     checked,
     located,
     pick,
@@ -31,12 +30,6 @@ class _Relation:
     object: _End
 
 
-@dataclass
-class _Size:
-    width: float
-    height: float
-
-
 def recognises(document: Any) -> bool:
     if not isinstance(document, dict) or not all(isinstance(v, list) for v in document.values()):
         return False
@@ -44,11 +37,11 @@ def recognises(document: Any) -> bool:
     return isinstance(first, dict) and "predicate" in first
 
 
-def read(path: Path, document: dict[str, Any], split: str | None) -> GraphDataset:
+def read(path: Path, document: dict[str, Any]) -> GraphDataset:
     classes = read_companion(path, ["objects.json"], list[str])
     predicates = read_companion(path, ["predicates.json"], list[str])
     sizes = _read_sizes(path)
-    builder, unsized = DatasetBuilder(classes, predicates), 0
+    builder = DatasetBuilder(classes, predicates)
     for image, rows in document.items():
         with located(f"{path}, image {image}"):
             # The file has no instance ids: ends with the same class and box are one object.
@@ -61,17 +54,8 @@ def read(path: Path, document: dict[str, Any], split: str | None) -> GraphDatase
                     key = pick(classes, end.category, "class"), (left, top, right, bottom)
                     ends.append(objects.setdefault(key, len(objects)))
                 relations.append((ends[0], ends[1], pick(predicates, row.predicate, "predicate")))
-            size = sizes.get(PurePath(image).stem)
-            unsized += size is None
-            builder.add(image, size, list(objects), relations)
-    if unsized:
-        warnings.warn(
-            f"{path}: {unsized:,} images have no size in a *_image_metadata.json beside it, "
-            "so each gets the smallest frame around its boxes.",
-            CalibrantWarning,
-            stacklevel=2,
-        )
-    return builder.build(path)
+            builder.add(image, sizes.get(PurePath(image).stem), list(objects), relations)
+    return builder.build(path, sizes_from="*_image_metadata.json")
 
 
 def _read_sizes(path: Path) -> dict[str, tuple[float, float]]:
@@ -80,6 +64,6 @@ def _read_sizes(path: Path) -> dict[str, tuple[float, float]]:
     for companion in sorted(path.parent.glob("*image_metadata.json*")):
         document = read_json(companion)
         with located(companion):
-            for image, size in checked(dict[str, _Size], document).items():
+            for image, size in checked(dict[str, Size], document).items():
                 sizes[PurePath(image).stem] = size.width, size.height
     return sizes

@@ -1,0 +1,81 @@
+"""Find what is wrong or odd in a data set, before any work is spent on it."""
+
+import warnings
+from collections import Counter
+from collections.abc import Sequence
+
+import numpy as np
+
+from calibrant.errors import CalibrantWarning, DataError
+from calibrant.graphs.dataset import GraphDataset
+
+MAX_CLASSES = 20_000
+MAX_PREDICATES = 2_000
+
+
+def count_oddities(data: GraphDataset) -> dict[str, int]:
+    """Count what evaluation keeps as it is, and training must make safe."""
+    counts: Counter[str] = Counter()
+    for graph in data:
+        low, high, relations = graph.boxes[:, :2], graph.boxes[:, 2:], graph.relations
+        counts["boxes out of frame"] += int(((low < 0) | (high > graph.size)).any(axis=1).sum())
+        counts["boxes of no size"] += int((high <= low).any(axis=1).sum())
+        counts["self relations"] += int((relations[:, 0] == relations[:, 1]).sum())
+        counts["repeated relations"] += len(relations) - len(set(map(tuple, relations.tolist())))
+    return dict(+counts)
+
+
+def warn_of_oddities(data: GraphDataset, outcome: str) -> None:
+    if oddities := count_oddities(data):
+        listed = ", ".join(f"{count:,} {what}" for what, count in oddities.items())
+        warnings.warn(f"{_name(data)} has {listed}. {outcome}", CalibrantWarning, stacklevel=3)
+
+
+def check_training_data(data: GraphDataset) -> None:
+    """Refuse data that nothing can be learned from, and sum up its oddities in one warning."""
+    if not any((graph.relations[:, 0] != graph.relations[:, 1]).any() for graph in data):
+        raise DataError(
+            f'{_name(data)} has no relation between two objects. Give each image its "relations".'
+        )
+    for what, names, most in (
+        ("classes", data.classes, MAX_CLASSES),
+        ("predicates", data.predicates, MAX_PREDICATES),
+    ):
+        if len(names) > most:
+            raise DataError(
+                f"{_name(data)} has {len(names):,} {what}, and training takes {most:,} at most. "
+                f"Keep the commonest with `calibrant graphs convert --{what} N`."
+            )
+    for index, graph in enumerate(data):
+        for what, ids, names in (
+            ("class", graph.labels, data.classes),
+            ("predicate", graph.relations[:, 2], data.predicates),
+        ):
+            if ids.max(initial=-1) >= len(names):
+                raise DataError(
+                    f"{data.place(index)}: {what} {ids.max()} has no name. The list has {len(names)}."
+                )
+    boxes = np.vstack([graph.boxes for graph in data])
+    if boxes.max() <= 1.5 < min(min(graph.size) for graph in data):
+        raise DataError(f"{_name(data)} has boxes from 0 to 1. Give x1, y1, x2, y2 in pixels.")
+    if (boxes[:, 2:] < boxes[:, :2]).any(axis=1).mean() > 0.25:
+        raise DataError(
+            f"{_name(data)} has many boxes that end before they start, as x, y, width, height "
+            "would. Give x1, y1, x2, y2."
+        )
+    warn_of_oddities(data, "Training makes them safe.")
+
+
+def check_known_classes(data: GraphDataset, classes: Sequence[str]) -> None:
+    """Refuse objects of a class that a model cannot be given, since it has never seen it."""
+    known = np.isin(data.classes, classes)
+    for index, graph in enumerate(data):
+        if len(unknown := graph.labels[~known[graph.labels]]):
+            raise DataError(
+                f"{data.place(index)}: the class {data.classes[unknown[0]]!r} is not among the "
+                f"model's {len(classes):,}. Rename or remove those objects, or train with them."
+            )
+
+
+def _name(data: GraphDataset) -> str:
+    return str(data.path or "The data")

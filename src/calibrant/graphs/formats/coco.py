@@ -1,0 +1,158 @@
+"""COCO detection files, with the `rel_categories` and `rel_annotations` of SGG-Benchmark."""
+
+import json
+from collections import defaultdict
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from calibrant.errors import DataError
+from calibrant.files import write_text
+from calibrant.graphs.dataset import GraphDataset
+from calibrant.graphs.formats.image_index import image_ids
+from calibrant.graphs.formats.jsonl import given, short_numbers
+from calibrant.graphs.formats.records import (
+    Box,
+    DatasetBuilder,
+    checked,
+    corners,
+    located,
+    look_up,
+)
+
+_BACKGROUND = "__background__"
+
+
+@dataclass
+class _Image:
+    id: int | str
+    width: float
+    height: float
+    file_name: str | None = None
+
+
+@dataclass
+class _Category:
+    id: int
+    name: str
+
+
+@dataclass
+class _Annotation:
+    id: int | str
+    image_id: int | str
+    category_id: int
+    bbox: Box
+    score: float | None = None
+
+
+@dataclass
+class _Relation:
+    image_id: int | str
+    subject_id: int | str
+    object_id: int | str
+    predicate_id: int
+
+
+@dataclass
+class _File:
+    images: list[_Image]
+    categories: list[_Category]
+    annotations: list[_Annotation]
+    rel_categories: list[_Category] = field(default_factory=list)
+    rel_annotations: list[_Relation] = field(default_factory=list)
+
+
+def recognises(document: Any) -> bool:
+    return isinstance(document, dict) and {"images", "annotations"} <= document.keys()
+
+
+def read(path: Path, document: Any) -> GraphDataset:
+    with located(path):
+        file = checked(_File, document)
+        classes, predicates = (
+            {item.id: item.name for item in sorted(items, key=lambda item: item.id)}
+            for items in (file.categories, file.rel_categories)
+        )
+        images = {image.id: image for image in file.images}
+        if len(images) < len(file.images):
+            raise DataError("two images have the same id. Give each its own.")
+        objects_of, relations_of = defaultdict(list), defaultdict(list)
+        for item in file.annotations:
+            objects_of[look_up(images, item.image_id, "image").id].append(item)
+        for relation in file.rel_annotations:
+            relations_of[look_up(images, relation.image_id, "image").id].append(relation)
+
+    builder = DatasetBuilder(
+        *([n for n in names.values() if n != _BACKGROUND] for names in (classes, predicates))
+    )
+    for image in file.images:
+        with located(f"{path}, image {image.file_name or image.id}"):
+            objects = objects_of[image.id]
+            position = {item.id: index for index, item in enumerate(objects)}
+            if relations_of[image.id] and len(position) < len(objects):
+                raise DataError("two annotations have the same id. Give each its own.")
+            builder.add(
+                image.file_name,
+                (image.width, image.height),
+                [(look_up(classes, o.category_id, "category"), corners(*o.bbox)) for o in objects],
+                [
+                    (
+                        look_up(position, relation.subject_id, "annotation"),
+                        look_up(position, relation.object_id, "annotation"),
+                        look_up(predicates, relation.predicate_id, "predicate"),
+                    )
+                    for relation in relations_of[image.id]
+                ],
+                given("score", [item.score for item in objects], "annotations"),
+            )
+    return builder.build(path)
+
+
+def write(path: Path, data: GraphDataset) -> None:
+    """Ids start at 1, since SGG-Benchmark's loader takes 0 for background."""
+    images: list[dict[str, Any]] = []
+    objects: list[dict[str, Any]] = []
+    relations: list[dict[str, Any]] = []
+    for image, graph in zip(image_ids(data), data, strict=True):
+        width, height = graph.size
+        images.append({"id": image, "file_name": graph.image, "width": width, "height": height})
+        first = len(objects) + 1
+        scores = None if graph.label_scores is None else short_numbers(graph.label_scores)
+        for index, (x1, y1, x2, y2) in enumerate(short_numbers(graph.boxes)):
+            extent = [round(x2 - x1, 9), round(y2 - y1, 9)]
+            objects.append(
+                {
+                    "id": first + index,
+                    "image_id": image,
+                    "category_id": int(graph.labels[index]) + 1,
+                    "bbox": [x1, y1, *extent],
+                    "area": round(extent[0] * extent[1], 4),
+                    "iscrowd": 0,
+                }
+                | ({"score": scores[index]} if scores else {})
+            )
+        for subject, target, predicate in graph.relations.tolist():
+            relations.append(
+                {
+                    "id": len(relations) + 1,
+                    "image_id": image,
+                    "subject_id": first + subject,
+                    "object_id": first + target,
+                    "predicate_id": predicate + 1,
+                }
+            )
+    document = {
+        "info": {},
+        "images": images,
+        "categories": _categories(data.classes),
+        "annotations": objects,
+        "rel_categories": _categories(data.predicates),
+        "rel_annotations": relations,
+    }
+    with write_text(path) as file:
+        file.write(json.dumps(document))
+
+
+def _categories(names: list[str]) -> list[dict[str, Any]]:
+    return [{"id": index, "name": name} for index, name in enumerate(names, 1)]

@@ -1,0 +1,70 @@
+"""Detections from any detector: our JSON Lines, a COCO file, or a COCO list of results."""
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Annotated, Any
+
+import numpy as np
+from pydantic import Field
+
+from calibrant.arrays import Floats
+from calibrant.errors import DataError
+from calibrant.files import plain_name
+from calibrant.graphs.dataset import GraphDataset
+from calibrant.graphs.formats import coco
+from calibrant.graphs.formats.image_index import ImageIndex, image_ids
+from calibrant.graphs.formats.reading import read_graphs
+from calibrant.graphs.formats.records import Box, checked, corners, located, pick, read_json
+
+
+@dataclass
+class _Result:
+    image_id: int | str
+    category_id: int
+    bbox: Box
+    score: Annotated[float, Field(ge=0, le=1)]
+
+
+def read_detections(path: Path, data: GraphDataset) -> tuple[list[str], list[Floats]]:
+    """Return the class names, and a table for each image of `data`.
+
+    Its columns are x1, y1, x2, y2 as shares of the image, the score, and the class.
+    """
+    if plain_name(path).suffix.lower() != ".json":
+        found = read_graphs(path)
+    elif coco.recognises(document := read_json(path)):
+        found = coco.read(path, document)
+    else:
+        with located(path):
+            return data.classes, _result_tables(document, data)
+    index, tables = ImageIndex(found), []
+    for position, graph in enumerate(data):
+        if (at := index.find(graph.image, data.image_folder, position)) is None:
+            raise DataError(
+                f"{data.place(position)}: {path} does not have it. List every image there, "
+                "even one with no objects."
+            )
+        own = found[at]
+        scores = np.ones(len(own.labels)) if own.label_scores is None else own.label_scores
+        tables.append(np.column_stack([own.boxes / (own.size * 2), scores, own.labels]))
+    return found.classes, tables
+
+
+def _result_tables(document: Any, data: GraphDataset) -> list[Floats]:
+    """Results name no files or classes, so they must use the ids that `coco.write` gave."""
+    ids = image_ids(data)
+    rows: dict[int | str, list[tuple[float, ...]]] = {image: [] for image in ids}
+    for result in checked(list[_Result], document):
+        pick(["", *data.classes], result.category_id, "category", first=1)
+        if result.image_id in rows:
+            row = (*corners(*result.bbox), result.score, result.category_id - 1)
+            rows[result.image_id].append(row)
+    if not any(rows.values()):
+        raise DataError(
+            f"none of its image ids is among those of {data.path}. Run the detector on the COCO "
+            "file that `calibrant graphs convert` writes from it."
+        )
+    return [
+        np.reshape(rows[image], (-1, 6)) / (*graph.size, *graph.size, 1, 1)
+        for image, graph in zip(ids, data, strict=True)
+    ]

@@ -1,0 +1,95 @@
+"""Short lists of triplets, for people and programs: our JSON Lines, with scores."""
+
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from calibrant.errors import DataError
+from calibrant.graphs.containers import GraphPrediction
+from calibrant.graphs.dataset import Vocabulary
+from calibrant.graphs.formats import jsonl
+from calibrant.graphs.formats.prediction_file import Predictions
+from calibrant.graphs.formats.records import located
+
+_CHANCES = ("confidence", "match_probability")
+
+
+def holds_predictions(path: Path) -> bool:
+    """Whether the first relation has a score."""
+    for _, record in jsonl.read_records(path):
+        if record.relations:
+            return record.relations[0].score is not None
+    return False
+
+
+def read(path: Path) -> Predictions:
+    classes, predicates = Vocabulary(), Vocabulary()
+    for _, record in jsonl.read_records(path):
+        classes.ids(item.label for item in record.objects)
+        predicates.ids(item.predicate for item in record.relations)
+
+    def predictions() -> Iterator[GraphPrediction]:
+        for place, record in jsonl.read_records(path):
+            with located(place):
+                prediction = _prediction(record, classes, predicates)
+            yield prediction
+
+    return Predictions(
+        predictions, classes.names, predicates.names, path, path.parent, whole_vocabulary=False
+    )
+
+
+def write(path: Path, predictions: Predictions) -> None:
+    jsonl.write_records(path, (_record(prediction, predictions) for prediction in predictions))
+
+
+def _prediction(
+    record: jsonl.ImageRecord, classes: Vocabulary, predicates: Vocabulary
+) -> GraphPrediction:
+    rows = record.relations
+    if jsonl.given("score", [row.score for row in rows], "relations"):
+        if np.isnan([row.score or 0 for row in rows]).any():
+            raise DataError("a relation's score is NaN. Give each a number.")
+        rows = sorted(rows, key=lambda row: -(row.score or 0))
+    # The graph constraint: of several predicates for one pair, only the best counts.
+    best: dict[tuple[int, int], jsonl.RelationRecord] = {}
+    for row in rows:
+        best.setdefault((row.subject, row.object), row)
+    rows = list(best.values())
+    fields: dict[str, Any] = {
+        name: jsonl.given(name, [getattr(row, name) for row in rows], "relations")
+        for name in _CHANCES
+    }
+    fields |= {
+        "boxes": [item.box for item in record.objects],
+        "labels": classes.ids(item.label for item in record.objects),
+        "label_scores": record.label_scores() or np.ones(len(record.objects)),
+        "pairs": list(best),
+        "predicates": predicates.ids(row.predicate for row in rows),
+        # Relations with no score rank in the order written.
+        "scores": [
+            1 / rank if row.score is None else row.score for rank, row in enumerate(rows, 1)
+        ],
+        "size": (record.width, record.height),
+    }
+    return GraphPrediction(**fields, predicate_probs=None, image=record.image)
+
+
+def _record(prediction: GraphPrediction, names: Predictions) -> dict[str, Any]:
+    prediction = prediction.ranked()
+    columns = {
+        "subject": prediction.pairs[:, 0].tolist(),
+        "predicate": [names.predicates[index] for index in np.asarray(prediction.predicates)],
+        "object": prediction.pairs[:, 1].tolist(),
+        "score": jsonl.short_numbers(np.asarray(prediction.scores, np.float32)),
+    }
+    for name in _CHANCES:
+        if (values := getattr(prediction, name)) is not None:
+            columns[name] = jsonl.short_numbers(values.astype(np.float32))
+    if prediction.accepted is not None:
+        columns["decision"] = np.where(prediction.accepted, "accept", "review").tolist()
+    rows = zip(*columns.values(), strict=True)
+    relations = [dict(zip(columns, row, strict=True)) for row in rows]
+    return jsonl.image_record(prediction, names.classes) | {"relations": relations}

@@ -1,0 +1,1 @@
+"""Photos, their feature maps, and detectors. Only the modules that run a network import torch."""

@@ -1,0 +1,89 @@
+"""Objects for each image, from a pretrained detector or from a file that any detector wrote."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+
+from calibrant.arrays import Floats, Ints
+from calibrant.files import StrPath, plain_name
+from calibrant.graphs.boxes import box_iou, safe_boxes
+from calibrant.graphs.containers import SceneGraph
+from calibrant.graphs.dataset import GraphDataset
+from calibrant.graphs.formats.detections import read_detections
+from calibrant.graphs.vision.cache import Progress, fill_cache
+from calibrant.graphs.vision.class_names import map_class_names
+
+MAX_DETECTIONS = 80
+LOWEST_SCORE = 0.05
+
+_SAME_OBJECT = 0.7  # the overlap above which two detections of one class are one object
+
+
+def is_detections_file(source: StrPath) -> bool:
+    return plain_name(source).suffix.lower() in (".json", ".jsonl") or Path(source).is_file()
+
+
+def detector_name(source: StrPath) -> str:
+    """Return what a model records of its detector. Files cannot be told apart, so all are one."""
+    return "a detections file" if is_detections_file(source) else str(source).rstrip("/")
+
+
+def detect(
+    data: GraphDataset,
+    source: StrPath,
+    progress: Progress | None = None,
+    cache: StrPath | None = None,
+) -> GraphDataset:
+    """Return the images of `data` with a detector's objects, best first, and no relations.
+
+    `source` is a Hugging Face detector or a detections file. The classes are those of `data`,
+    followed by the detector's own that map to none of them.
+    """
+    if is_detections_file(source):
+        names, tables = read_detections(Path(source), data)
+    else:
+        from calibrant.graphs.vision.pretrained_detector import PretrainedDetector
+
+        detector = PretrainedDetector(str(source))
+        files = fill_cache(data, detector, f"detections-{detector.fingerprint}", cache, progress)
+        names, tables = detector.classes, [np.load(file) for file in files]
+    classes, ids = extend_classes(data.classes, names)
+    graphs = [
+        detected_graph(table, ids, graph.size, graph.image)
+        for graph, table in zip(data, tables, strict=True)
+    ]
+    return replace(data, graphs=graphs, classes=classes)
+
+
+def extend_classes(
+    classes: Sequence[str], names: Sequence[str], chosen: Mapping[str, str] | None = None
+) -> tuple[list[str], Ints]:
+    """Return `classes` followed by the `names` that map to none of them, and each name's id."""
+    mapped = map_class_names(names, classes, chosen)
+    unknown = dict.fromkeys(name for name, at in zip(names, mapped, strict=True) if at is None)
+    new = {name: index for index, name in enumerate(unknown, len(classes))}
+    ids = [new[name] if at is None else at for name, at in zip(names, mapped, strict=True)]
+    return [*classes, *unknown], np.array(ids, np.int64)
+
+
+def detected_graph(
+    table: Floats,
+    class_ids: Ints,
+    size: tuple[int, int],
+    image: str | None,
+    lowest_score: float = LOWEST_SCORE,
+) -> SceneGraph:
+    """Keep the best distinct rows of: x1, y1, x2, y2 as shares of the image, score, class."""
+    table = table[np.argsort(-table[:, 4], kind="stable")][: 10 * MAX_DETECTIONS]
+    table = table[table[:, 4] >= lowest_score]
+    boxes = safe_boxes((table[:, :4] * (size * 2)).round(1).astype(np.float32), size)
+    labels = class_ids[table[:, 5].astype(np.int64)]
+    same = (box_iou(boxes, boxes) > _SAME_OBJECT) & (labels[:, None] == labels)
+    kept: list[int] = []
+    for row in range(len(table)):
+        if len(kept) < MAX_DETECTIONS and not same[row, kept].any():
+            kept.append(row)
+    relations = np.empty((0, 3), np.int64)
+    return SceneGraph(boxes[kept], labels[kept], relations, size, image, table[kept, 4])
