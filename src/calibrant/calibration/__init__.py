@@ -1,8 +1,18 @@
-"""Measure and repair confidences, and turn them into decisions. Arrays only."""
+"""Measure and repair confidences, and turn them into decisions. Arrays only.
 
-from calibrant.calibration.bins import Bins, class_averaged_accuracy, reliability
+Figures are in `calibrant.calibration.plots`.
+"""
+
+from calibrant.calibration.bins import Bins, ClassBins, reliability
 from calibrant.calibration.boosting import BoostedCalibrator
-from calibrant.calibration.calibrators import IsotonicCalibrator
+from calibrant.calibration.breakdown import Slice, by_class, by_frequency
+from calibrant.calibration.calibrators import (
+    BetaCalibrator,
+    ClasswiseCalibrator,
+    IsotonicCalibrator,
+    PlattCalibrator,
+    TemperatureCalibrator,
+)
 from calibrant.calibration.certify import Certificate, certify_threshold
 from calibrant.calibration.coverage import CoverageCurve, coverage_at, coverage_curve
 from calibrant.calibration.drift import DriftCheck
@@ -16,20 +26,31 @@ from calibrant.calibration.metrics import (
     summarize,
     uncertainty,
 )
+from calibrant.calibration.noise import binomial_interval, ece_noise, intervals
 
 __all__ = [
+    "BetaCalibrator",
     "Bins",
     "BoostedCalibrator",
     "Certificate",
+    "ClassBins",
+    "ClasswiseCalibrator",
     "CoverageCurve",
     "DriftCheck",
     "IsotonicCalibrator",
+    "PlattCalibrator",
+    "Slice",
+    "TemperatureCalibrator",
     "alignment",
+    "binomial_interval",
+    "by_class",
+    "by_frequency",
     "certify_threshold",
-    "class_averaged_accuracy",
     "coverage_at",
     "coverage_curve",
     "ece",
+    "ece_noise",
+    "intervals",
     "mece",
     "mse",
     "nll",

@@ -6,8 +6,8 @@ from typing import Literal, TypeAlias
 import numpy as np
 from numpy.typing import ArrayLike
 
-from calibrant.arrays import Bools, Floats, Ints
-from calibrant.calibration.checks import check_beside, check_predictions
+from calibrant.arrays import Array, Bools, Floats, Ints
+from calibrant.calibration.checks import check_predictions, encode
 from calibrant.errors import SettingError, choose
 
 Binning: TypeAlias = Literal["width", "mass"]
@@ -60,23 +60,51 @@ def reliability(
     return tally(edges, index, confidence, correct)
 
 
-def class_averaged_accuracy(
-    confidence: ArrayLike,
-    correct: ArrayLike,
-    classes: ArrayLike,
-    bins: int = 10,
-    binning: Binning = "width",
-) -> Floats:
-    """Return, for each bin, the mean accuracy of the true classes that occur in it."""
-    confidence, correct = check_predictions(confidence, correct)
-    names, class_ids = np.unique(
-        check_beside(classes, len(correct), "classes"), return_inverse=True
-    )
-    _, index = assign_bins(confidence, bins, binning)
-    cells, cell = np.unique(index * len(names) + class_ids, return_inverse=True)
-    accuracy = np.bincount(cell, correct) / np.bincount(cell)
-    present = np.bincount(cells // len(names), minlength=bins)
-    return np.bincount(cells // len(names), accuracy, bins) / np.maximum(present, 1)
+@dataclass(frozen=True)
+class ClassBins:
+    """Sums for each pair of a bin and a true class that occurs.
+
+    `count` and `confidence` (a mean) have a column for the wrong rows and one for the right.
+    """
+
+    bins: int
+    bin: Ints
+    count: Floats
+    confidence: Floats
+
+    @classmethod
+    def of(
+        cls,
+        confidence: ArrayLike,
+        correct: ArrayLike,
+        classes: ArrayLike,
+        bins: int = 10,
+        binning: Binning = "width",
+    ) -> "ClassBins":
+        confidence, correct = check_predictions(confidence, correct)
+        names, class_ids = encode(classes, len(correct), "classes")
+        _, index = assign_bins(confidence, bins, binning)
+        pairs, pair = np.unique(index * len(names) + class_ids, return_inverse=True)
+        count, total = (
+            np.bincount(2 * pair + correct, weights, 2 * len(pairs)).reshape(-1, 2).astype(float)
+            for weights in (None, confidence)
+        )
+        return cls(bins, pairs // len(names), count, total / np.maximum(count, 1))
+
+    @property
+    def accuracy(self) -> Floats:
+        """For each bin, the mean accuracy of the classes that occur in it."""
+        rows = self.count.sum(1)
+        accuracy = self.count[:, 1] / np.maximum(rows, 1)
+        return self._by_bin(accuracy) / np.maximum(self._by_bin(rows > 0), 1)
+
+    def mece(self) -> float:
+        rows = self._by_bin(self.count.sum(1))
+        confidence_sum = self._by_bin((self.count * self.confidence).sum(1))
+        return float(np.abs(rows * self.accuracy - confidence_sum).sum() / rows.sum())
+
+    def _by_bin(self, values: Array) -> Floats:
+        return np.bincount(self.bin, values, self.bins).astype(float)
 
 
 def tally(edges: Floats, index: Ints, confidence: Floats, correct: Bools) -> Bins:
@@ -102,7 +130,8 @@ def width_scale(confidence: Floats, bins: int) -> np.float64:
 
     Stored in binary, a confidence on an edge may lie one rounding error below it.
     """
-    return np.float64(bins * (1 + max(float(np.finfo(confidence.dtype).eps), 1e-15)))
+    error = max(float(np.finfo(confidence.dtype).eps), 1e-15)
+    return np.float64(bins + min(bins * error, 0.5))
 
 
 def _equal_width(confidence: Floats, bins: int) -> tuple[Floats, Ints]:

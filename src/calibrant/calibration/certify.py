@@ -3,6 +3,7 @@
 import math
 from bisect import bisect_left
 from dataclasses import dataclass
+from decimal import ROUND_DOWN, Decimal
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -10,10 +11,10 @@ from numpy.typing import ArrayLike
 from calibrant.archive import storable
 from calibrant.arrays import Bools, Floats
 from calibrant.calibration.checks import (
-    check_beside,
     check_confidence,
     check_fraction,
     check_predictions,
+    encode,
 )
 from calibrant.calibration.sequence import Ranking, lowest_threshold, p_values
 
@@ -53,12 +54,12 @@ class Certificate:
     def accepts(self, confidence: ArrayLike) -> Bools:
         return check_confidence(confidence) >= np.float64(self.threshold)
 
-    def verdict(self, unit: str = "rows") -> str:
-        """Say in one sentence what is promised."""
+    def verdict(self, unit: str = "rows", share: float | None = None) -> str:
+        """Say in one sentence what is promised. `share` is what some other rows had accepted."""
         if not self.certified:
             return f"No {unit} can be accepted with a promise of {percent(self.accuracy)} right."
         return (
-            f"Accepts {rough_percent(self.accepted_share)} of {unit}; "
+            f"Accepts {rough_percent(self.accepted_share if share is None else share)} of {unit}; "
             f"at least {percent(self.accuracy)} of them right."
         )
 
@@ -66,9 +67,9 @@ class Certificate:
         """Say how to use the threshold, or what to do if there is none."""
         if self.certified:
             return (
-                f"Accept {unit} with a confidence of {self.threshold} or more, and review the "
-                f"rest. The promise is made at a level of {percent(self.level)} from "
-                f"{self.rows:,} labelled {unit}, and holds for new {unit} from the same source."
+                f"Accept {unit} with a confidence of {_spell(self.threshold)} or more, and review "
+                f"the rest. The promise rests on {self.rows:,} labelled {unit}, is "
+                f"{percent(self.level)} sure, and covers new {unit} from the same source."
             )
         lower = (
             f"These {self.rows:,} labelled {unit} support {percent(self.reachable_accuracy)}."
@@ -106,8 +107,8 @@ def certify_threshold(
     accuracy, level = check_fraction(accuracy, "accuracy"), check_fraction(level, "level")
     confidence, correct = check_predictions(confidence, correct)
     rows = len(correct)
-    groups = None if groups is None else check_beside(groups, rows, "groups")
-    ranking = Ranking.of(confidence, correct, groups)
+    group = None if groups is None else encode(groups, rows, "groups")[1]
+    ranking = Ranking.of(confidence, correct, group)
     threshold = lowest_threshold(ranking, accuracy, level)
     accepted = ranking.count_from(threshold)
     quantiles = np.unique(ranking.confidence[np.arange(_QUANTILES) * rows // _QUANTILES])
@@ -137,6 +138,14 @@ def rough_percent(fraction: float) -> str:
     return f"{fraction:.{digits}%}"
 
 
+def _spell(threshold: float) -> str:
+    """Cut to six digits after any leading nines or zeros, downwards so that ties still pass."""
+    distance = min(threshold, 1 - threshold)
+    digits = 5 - math.floor(math.log10(distance)) if distance else 0
+    cut = Decimal(str(threshold)).quantize(Decimal(10) ** -digits, ROUND_DOWN)
+    return str(float(cut))
+
+
 def _reachable_accuracy(ranking: Ranking, wanted: float, level: float) -> float | None:
     lower = [step / 100 for step in range(99, 0, -1) if step / 100 < wanted]
     at = bisect_left(lower, True, key=lambda a: lowest_threshold(ranking, a, level) < math.inf)
@@ -144,12 +153,12 @@ def _reachable_accuracy(ranking: Ranking, wanted: float, level: float) -> float 
 
 
 def _more_rows(ranking: Ranking, accuracy: float, level: float) -> int | None:
-    """Scale these rows up until their best threshold would pass."""
+    """Scale these rows up until their best threshold would pass with room for bad luck."""
     usable = ranking.ends_tie & (ranking.accuracy > accuracy)
     rows = ranking.independent[usable]
     # The best of many thresholds looks better than it is, so each is given half a mistake more.
     hoped = ranking.accuracy[usable] * rows / (rows + 0.5)
     for scale in np.geomspace(1.25, 1000, 60):
-        if (p_values(hoped, rows * scale, accuracy) <= (1 - level) / 10).any():
+        if (p_values(hoped, rows * scale, accuracy) <= (1 - level) / 100).any():
             return math.ceil(float(f"{(scale - 1) * len(ranking.right):.2g}"))
     return None

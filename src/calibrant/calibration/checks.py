@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from calibrant.arrays import Array, Bools, Floats
+from calibrant.arrays import Array, Bools, Floats, Ints
 from calibrant.errors import DataError, SettingError
 
 
@@ -48,8 +48,7 @@ def check_finite(values: Array, name: str) -> Floats:
 
 def check_correct(correct: ArrayLike, rows: int) -> Bools:
     values = check_beside(as_numbers(correct, "correct"), rows, "correct")
-    if not rows:
-        raise DataError("There are no predictions. Give at least one.")
+    require_rows(rows)
     if values.dtype.kind == "b":
         return values
     right: Bools = values == 1
@@ -57,6 +56,11 @@ def check_correct(correct: ArrayLike, rows: int) -> Bools:
         row = int(np.argmax((values != 0) & ~right))
         raise DataError(f"correct[{row}] is {values[row]}. Give 1 for right and 0 for wrong.")
     return right
+
+
+def require_rows(rows: int) -> None:
+    if not rows:
+        raise DataError("There are no predictions. Give at least one.")
 
 
 def check_beside(values: ArrayLike, rows: int, name: str) -> Array:
@@ -68,6 +72,17 @@ def check_beside(values: ArrayLike, rows: int, name: str) -> Array:
             "Give one of each for every prediction, in the same order."
         )
     return column
+
+
+def encode(values: ArrayLike, rows: int, name: str) -> tuple[Array, Ints]:
+    """Return the distinct ids or names of a column, sorted, and each row's index among them."""
+    column = check_beside(values, rows, name)
+    if column.dtype.kind != "O":
+        return np.unique(column, return_inverse=True)
+    # Hashing is far faster than sorting every Python string.
+    names = sorted(set(column), key=str)
+    index = {value: at for at, value in enumerate(names)}
+    return np.fromiter(names, object), np.fromiter(map(index.__getitem__, column), np.intp, rows)
 
 
 def check_fraction(value: float, name: str) -> float:

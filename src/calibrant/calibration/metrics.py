@@ -3,10 +3,11 @@
 import numpy as np
 from numpy.typing import ArrayLike
 
-from calibrant.calibration.bins import Binning, class_averaged_accuracy, reliability
+from calibrant.calibration.bins import Binning, ClassBins, check_bins, reliability, width_scale
 from calibrant.calibration.checks import check_predictions
 
 _SMALLEST_PROBABILITY = 1e-15
+_SLICE = 1 << 15
 
 
 def ece(
@@ -17,7 +18,16 @@ def ece(
     >>> round(ece([0.9, 0.9, 0.2, 0.2], [1, 1, 0, 1]), 2)
     0.2
     """
-    return float(reliability(confidence, correct, bins, binning).metrics()["ece"])
+    if binning != "width":
+        return float(reliability(confidence, correct, bins, binning).metrics()["ece"])
+    # Slices that stay in the processor's cache make this several times faster than `reliability`.
+    confidence, correct = check_predictions(confidence, correct)
+    scale, gaps = width_scale(confidence, bins), np.zeros(check_bins(bins) + 1)
+    for start in range(0, len(correct), _SLICE):
+        part = confidence[start : start + _SLICE].astype(float, copy=False)
+        np.add.at(gaps, (part * scale).astype(np.intp), part - correct[start : start + _SLICE])
+    gaps[-2] += gaps[-1]
+    return float(np.abs(gaps[:-1]).sum() / len(correct))
 
 
 def mece(
@@ -31,9 +41,7 @@ def mece(
 
     It is not 0 for a calibrated model, and a timid model wins it: always show `ece` beside it.
     """
-    table = reliability(confidence, correct, bins, binning)
-    accuracy = class_averaged_accuracy(confidence, correct, classes, bins, binning)
-    return float(np.average(np.abs(accuracy - table.confidence), weights=table.count))
+    return ClassBins.of(confidence, correct, classes, bins, binning).mece()
 
 
 def mse(confidence: ArrayLike, correct: ArrayLike) -> float:

@@ -44,8 +44,7 @@ class Ranking:
     independent: Floats
 
     @classmethod
-    def of(cls, confidence: Floats, correct: Bools, groups: Array | None) -> "Ranking":
-        group = None if groups is None else np.unique(groups, return_inverse=True)[1]
+    def of(cls, confidence: Floats, correct: Bools, group: Ints | None) -> "Ranking":
         order = _falling_order(confidence, correct if group is None else 2 * group + correct)
         correct = correct[order]
         rows = np.arange(1.0, len(order) + 1)

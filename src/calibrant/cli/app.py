@@ -5,7 +5,7 @@ from typing import Any
 
 import typer
 
-from calibrant.cli import graphs, labels
+from calibrant.cli import audit, graphs, labels
 from calibrant.cli.output import say
 from calibrant.errors import CalibrantError
 
@@ -16,6 +16,7 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
 )
+app.command()(audit.audit)
 app.add_typer(labels.app, name="labels")
 app.add_typer(graphs.app, name="graphs")
 

@@ -1,0 +1,134 @@
+"""What a set of marked predictions shows, in numbers and in words."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from calibrant.arrays import Ints
+from calibrant.calibration import (
+    Certificate,
+    binomial_interval,
+    certify_threshold,
+    ece_noise,
+    intervals,
+    mece,
+    summarize,
+)
+from calibrant.calibration.bins import Binning
+from calibrant.calibration.certify import percent, rough_percent
+from calibrant.calibration.checks import check_predictions
+from calibrant.calibration.noise import Noise
+
+MISTAKES_SHOWN = 15
+
+
+@dataclass
+class Audit:
+    """Predictions with their outcomes, and what else is known about them.
+
+    `classes` has each row's true class, and `class_counts` how common each was in training.
+    `describe` returns named cells about the row with a given index, for the list of mistakes.
+    A model's own `certificate` is checked against these rows. Without one, a threshold is
+    certified on them, with `accuracy`, `level` and `groups` as in `certify_threshold`.
+    """
+
+    confidence: ArrayLike
+    correct: ArrayLike
+    classes: ArrayLike | None = None
+    class_counts: Mapping[Any, float] | None = None
+    describe: Callable[[int], Mapping[str, str]] | None = None
+    certificate: Certificate | None = None
+    accuracy: float = 0.8
+    level: float = 0.9
+    groups: ArrayLike | None = None
+    bins: int = 10
+    binning: Binning = "width"
+    unit: str = "rows"
+
+    def __post_init__(self) -> None:
+        self.pairs = check_predictions(self.confidence, self.correct)
+
+    @cached_property
+    def metrics(self) -> dict[str, float]:
+        correct = self.pairs[1]
+        found = {"rows": len(correct), "accuracy": float(correct.mean())}
+        found |= summarize(*self.pairs, self.bins, self.binning)
+        if self.classes is not None:
+            found["mece"] = mece(*self.pairs, self.classes, self.bins, self.binning)
+        return found
+
+    @cached_property
+    def intervals(self) -> dict[str, tuple[float, float]]:
+        return intervals(*self.pairs, self.classes, self.bins, self.binning)
+
+    @cached_property
+    def noise(self) -> Noise:
+        return ece_noise(self.pairs[0], self.bins, self.binning)
+
+    @cached_property
+    def promise(self) -> Certificate:
+        return self.certificate or certify_threshold(
+            *self.pairs, self.accuracy, self.level, self.groups
+        )
+
+    @cached_property
+    def decisions(self) -> dict[str, float]:
+        """`accepted_share` and, where they exist, `threshold` and `accepted_accuracy`."""
+        outcomes = self.pairs[1][self.promise.accepts(self.pairs[0])]
+        found = {"threshold": self.promise.threshold} if self.promise.certified else {}
+        found["accepted_share"] = len(outcomes) / len(self.pairs[1])
+        return found | ({"accepted_accuracy": float(outcomes.mean())} if len(outcomes) else {})
+
+    @property
+    def promise_broken(self) -> bool:
+        """Whether the accepted rows fall short of the promise by more than chance explains."""
+        outcomes = self.pairs[1][self.promise.accepts(self.pairs[0])]
+        _, high = binomial_interval(np.array(outcomes.sum()), np.array(len(outcomes)))
+        return bool(high < self.promise.accuracy)
+
+    def verdict(self) -> str:
+        if not self.promise_broken:
+            return self.promise.verdict(self.unit, self.decisions["accepted_share"])
+        return (
+            f"The promise does not hold here: {self.decisions['accepted_accuracy']:.1%} of the "
+            f"accepted {self.unit} are right, not {percent(self.promise.accuracy)}."
+        )
+
+    def promise_finding(self) -> str:
+        if self.promise_broken:
+            return (
+                f"These {self.unit}, or their labels, differ from those that the threshold was "
+                "certified on. Find out how, and certify again before accepting more."
+            )
+        explanation = self.promise.explanation(self.unit)
+        if "accepted_accuracy" not in self.decisions:
+            return explanation
+        measured = f"Here, {self.decisions['accepted_accuracy']:.1%} of the accepted were right."
+        unseen = "" if self.certificate else f" This assumes no training on these {self.unit}."
+        return f"{explanation} {measured}{unseen}"
+
+    def calibration_finding(self) -> str:
+        error, accuracy = self.metrics["ece"], self.metrics["accuracy"]
+        opening = (
+            f"Of all {self.metrics['rows']:,} {self.unit}, {rough_percent(accuracy)} are right. "
+            f"Confidence is off by {100 * error:.1f} points on average (ECE); chance alone would "
+            f"give a perfect model {100 * self.noise.typical:.1f}, and up to "
+            f"{100 * self.noise.limit:.1f}."
+        )
+        if error <= self.noise.limit:
+            return f"{opening} So there is no sign of a fault."
+        lean = self.pairs[0].mean(dtype=float) - accuracy
+        if abs(lean) < error / 2:
+            return f"{opening} The gap is beyond that: too sure in places, too modest in others."
+        return f"{opening} The gap is beyond that: the model is too {'sure' if lean > 0 else 'modest'}."
+
+
+def surest_mistakes(confidence: ArrayLike, correct: ArrayLike) -> Ints:
+    """Return the rows that a report lists. Of tied rows, the earlier comes first."""
+    confidence, correct = check_predictions(confidence, correct)
+    wrong = np.flatnonzero(~correct)
+    return wrong[np.argsort(-confidence[wrong], kind="stable")[:MISTAKES_SHOWN]]

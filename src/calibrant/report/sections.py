@@ -1,0 +1,181 @@
+"""The report on one model's predictions."""
+
+from collections.abc import Iterator, Mapping, Sequence
+
+import numpy as np
+
+from calibrant.calibration import (
+    Slice,
+    by_class,
+    by_frequency,
+    coverage_curve,
+    ece,
+    ece_noise,
+    plots,
+)
+from calibrant.files import StrPath
+from calibrant.report.audit import Audit, surest_mistakes
+from calibrant.report.page import Section, write_page
+
+_CLASSES_SHOWN = 20
+_CELL_CHARACTERS = 240
+_MEANINGS = {
+    "accuracy": "Share of predictions that are right.",
+    "set_accuracy": "Share of rows whose labels are all exactly right.",
+    "instance_f1": "Overlap of predicted and true labels, averaged over rows.",
+    "micro_f1": "Overlap of predicted and true labels, pooled.",
+    "macro_f1": "Overlap of predicted and true labels, averaged over labels.",
+    "hamming_loss": "Share of single labels that are wrong. Lower is better.",
+    "ece": "Average gap between confidence and accuracy. Lower is better.",
+    "mece": "That gap when every class counts the same. Not 0 even for a perfect model.",
+    "sgece": "That gap when every predicate counts the same. Not 0 even for a perfect model.",
+    "mse": "Squared error of the confidences. Lower is better.",
+    "nll": "How surprised the model is by the truth. Lower is better.",
+    "alignment": "The part of the squared error that calibration can remove.",
+    "sharpness": "How well confidence separates right from wrong. Higher is better.",
+    "uncertainty": "The squared error of one constant confidence for all.",
+    "coverage@": "Largest share, surest first, that is this many percent right, in hindsight.",
+    "accepted_share": "Share that reaches the certified threshold.",
+    "accepted_accuracy": "Share of the accepted that is right.",
+    "R@": "Recall: true relations found among an image's top guesses.",
+    "mR@": "Mean recall: the same, with every predicate counting equally.",
+    "MR@": "The average of recall and mean recall.",
+    "F@": "The harmonic mean of recall and mean recall.",
+    "ngR@": "Recall when a pair may have several predicates.",
+    "ngmR@": "Mean recall when a pair may have several predicates.",
+    "A@": "Recall when the related pairs are given.",
+    "zR@": "Recall of triplets never seen in training.",
+    "hR@": "Mean recall of common predicates.",
+    "tR@": "Mean recall of rare predicates.",
+}
+
+
+def write_report(
+    path: StrPath,
+    audit: Audit,
+    subject: str = "Audit",
+    metrics: Mapping[str, float] | None = None,
+    extra: Sequence[Section] = (),
+) -> None:
+    """Write the page. `metrics` replace the audit's own, and `extra` sections are added."""
+    sections = [_reliability(audit), _coverage(audit), *_classes(audit), *extra]
+    sections += [*_mistakes(audit), _metrics(audit, metrics or audit.metrics)]
+    write_page(
+        path,
+        subject,
+        audit.verdict(),
+        [audit.promise_finding(), audit.calibration_finding()],
+        sorted(sections, key=lambda section: section.draw is None),
+        good=audit.promise.certified and not audit.promise_broken,
+    )
+
+
+def _reliability(audit: Audit) -> Section:
+    return Section(
+        "Does the confidence mean what it says?",
+        "Dots below the dashed line are too sure, and dots above it too modest. Whiskers show the "
+        f"margin of error (95%). The grey bars count the {audit.unit} behind each dot.",
+        lambda ax: plots.plot_reliability(ax, *audit.pairs, audit.bins, audit.binning),
+    )
+
+
+def _coverage(audit: Audit) -> Section:
+    curve = coverage_curve(*audit.pairs)
+    points = plots.curve_points(curve, audit.promise)
+    certified = int((curve.threshold[points] >= audit.promise.threshold).sum())
+    thresholds = [
+        _shortest_above(curve.threshold[at], curve.threshold[at + 1 : at + 2].max(initial=-1))
+        for at in points
+    ]
+    return Section(
+        "How much can be accepted unchecked?",
+        f"The more {audit.unit} you accept, the more mistakes get through. The slider shows what "
+        "happened here; only a certified threshold carries a promise.",
+        lambda ax: plots.plot_coverage(ax, *audit.pairs, audit.promise),
+        slider={
+            "threshold": thresholds,
+            "accepted": curve.accepted[points].tolist(),
+            "right": curve.right[points].tolist(),
+            "start": certified - 1 if certified else len(points) // 4,
+        },
+    )
+
+
+def _shortest_above(value: float, following: float) -> str:
+    """Spell a threshold briefly, yet so that it accepts the same rows."""
+    spellings = (f"{np.floor(value * 10**n + 1e-6) / 10**n:.{n}f}" for n in range(3, 16))
+    return next((text for text in spellings if following < float(text) <= value), str(value))
+
+
+def _classes(audit: Audit) -> Iterator[Section]:
+    classes = audit.classes
+    if classes is None:
+        return
+    parts = by_frequency(*audit.pairs, classes, audit.class_counts)
+    yield Section(
+        "Are rare classes served as well as common ones?",
+        "Head classes are the most common, and tail classes the rarest. Grouped by their true "
+        "class, rare ones look too sure even for a well calibrated model, as it misses them most.",
+        lambda ax: plots.plot_slices(ax, parts),
+    )
+    yield Section(
+        "What if every class counted the same?",
+        "The further the orange line lies below the blue, the more the model's accuracy rests on "
+        "its common classes.",
+        lambda ax: plots.plot_class_reliability(
+            ax, *audit.pairs, classes, audit.bins, audit.binning
+        ),
+    )
+    each = by_class(*audit.pairs, classes)
+    yield Section(
+        "Class by class",
+        f"Head, body and tail, then the {min(len(each), _CLASSES_SHOWN)} largest of {len(each):,} "
+        "classes. ECE by chance is a fair yardstick only for groups known before the answer is.",
+        header=("Class", audit.unit.capitalize(), "Right", "Confidence", "ECE", "ECE by chance"),
+        rows=[_slice_row(f"All of the {part.name}", part, audit) for part in parts]
+        + [_slice_row(part.name, part, audit) for part in each[:_CLASSES_SHOWN]],
+    )
+
+
+def _slice_row(name: str, part: Slice, audit: Audit) -> list[str]:
+    error = ece(part.confidence, part.correct, audit.bins, audit.binning)
+    noise = ece_noise(part.confidence, audit.bins, audit.binning).typical
+    shares = part.accuracy, part.mean_confidence, error, noise
+    return [_cut(name) or "(none)", f"{part.rows:,}", *(f"{share:.1%}" for share in shares)]
+
+
+def _mistakes(audit: Audit) -> Iterator[Section]:
+    rows = surest_mistakes(*audit.pairs).tolist()
+    cells = [audit.describe(row) if audit.describe else {"Index": str(row)} for row in rows]
+    names = list(dict.fromkeys(name for row in cells for name in row))
+    if rows:
+        yield Section(
+            "The most confident mistakes",
+            "Look at these first. Some may be errors in the labels rather than in the model.",
+            header=["Confidence", *names],
+            rows=[
+                [f"{audit.pairs[0][row]:.1%}", *(_cut(about.get(name, "")) for name in names)]
+                for row, about in zip(rows, cells, strict=True)
+            ],
+        )
+
+
+def _metrics(audit: Audit, metrics: Mapping[str, float]) -> Section:
+    # A caller's metric gets the interval of ours only if it is the same quantity.
+    aliases = {"set_accuracy": "accuracy", "sgece": "mece"}
+    rows = []
+    for name, value in metrics.items():
+        ours = aliases.get(name, name)
+        same = ours in audit.intervals and np.isclose(audit.metrics[ours], value)
+        interval = "{:.1%} to {:.1%}".format(*audit.intervals[ours]) if same else ""
+        if isinstance(value, int):
+            shown = f"{value:,}"
+        else:
+            shown = f"{value:.3f}" if name in ("nll", "threshold") else f"{value:.1%}"
+        meaning = _MEANINGS.get(name) or _MEANINGS.get(name.rstrip("0123456789"), "")
+        rows.append((name, shown, interval, meaning))
+    return Section("All the figures", header=("Metric", "Value", "95% range", "Meaning"), rows=rows)
+
+
+def _cut(text: str) -> str:
+    return text if len(text) <= _CELL_CHARACTERS else text[:_CELL_CHARACTERS] + "…"
