@@ -23,6 +23,12 @@ def box_iou(first: Floats, second: Floats) -> Floats:
     return shared / np.maximum(areas(first)[:, None] + areas(second) - shared, 1e-9)
 
 
+def same_objects(boxes: Floats, labels: Ints) -> Bools:
+    """Return which boxes recall could not tell apart, as a square matrix."""
+    alike: Bools = (box_iou(boxes, boxes) >= 0.5) & (labels[:, None] == labels)
+    return alike | np.eye(len(boxes), dtype=bool)
+
+
 def union_boxes(boxes: Floats, pairs: Ints) -> Floats:
     """Return the smallest box around both objects of each pair."""
     first, second = boxes[pairs[:, 0]], boxes[pairs[:, 1]]

@@ -53,7 +53,7 @@ def check_training_data(data: GraphDataset) -> None:
         ):
             if ids.max(initial=-1) >= len(names):
                 raise DataError(
-                    f"{data.place(index)}: {what} {ids.max()} has no name. The list has {len(names)}."
+                    f"{data.place(index)}: {what} {ids.max()} is past the {len(names)} names."
                 )
     boxes = np.vstack([graph.boxes for graph in data])
     if boxes.max() <= 1.5 < min(min(graph.size) for graph in data):

@@ -92,7 +92,7 @@ class GraphDataset:
         return replace(self, graphs=graphs, classes=new_classes, predicates=new_predicates)
 
     def commonest(self, classes: int | None = None, predicates: int | None = None) -> Self:
-        """Keep so many classes and predicates, and only the objects and relations that have them."""
+        """Keep so many classes and predicates, and drop the objects and relations of others."""
         class_ids = _commonest(self.classes, [graph.labels for graph in self], classes)
         used = [
             g.relations[(class_ids[g.labels][g.relations[:, :2]] >= 0).all(axis=1)] for g in self

@@ -2,7 +2,9 @@
 
 from collections.abc import Iterable
 from dataclasses import dataclass
-from typing import Self
+from functools import cached_property
+from hashlib import blake2b
+from typing import Any, Self
 
 import numpy as np
 
@@ -20,15 +22,18 @@ class TrainingCounts:
     triplets: Ints  # (distinct, 3), sorted: subject class, object class, predicate
     counts: Ints  # (distinct,)
     predicate_counts: Ints  # (predicates,)
+    images: Ints  # digests, by which a training image is known again
 
     @classmethod
     def of(cls, graphs: Iterable[SceneGraph], predicates: int = 0) -> Self:
         """Count every annotation. A data set brings its own number of `predicates`."""
         if isinstance(graphs, GraphDataset):
             predicates = predicates or len(graphs.predicates)
+        graphs = list(graphs)
         rows = np.vstack([np.empty((0, 3), np.int64), *map(class_triplets, graphs)])
         _, first, counts = np.unique(_keys(*rows.T), return_index=True, return_counts=True)
-        return cls(rows[first], counts, np.bincount(rows[:, 2], minlength=predicates))
+        predicate_counts = np.bincount(rows[:, 2], minlength=predicates)
+        return cls(rows[first], counts, predicate_counts, image_digests(graphs))
 
     @property
     def head(self) -> Bools:
@@ -37,14 +42,15 @@ class TrainingCounts:
 
     def count(self, subjects: Ints, objects: Ints, predicates: Ints) -> Ints:
         """Return the count of each triplet of classes."""
-        wanted = _keys(subjects, objects, predicates)
-        keys = np.append(_keys(*self.triplets.T), np.iinfo(np.int64).max)
-        at = np.searchsorted(keys, wanted)
-        return np.where(keys[at] == wanted, np.append(self.counts, 0)[at], 0)
+        return self._sum_from(_keys(subjects, objects, predicates), 1)
+
+    def pair_totals(self, subjects: Ints, objects: Ints) -> Ints:
+        """Return the count of each pair of classes, over all predicates."""
+        return self._sum_from(_keys(subjects, objects, 0), MAX_ID)
 
     def pair_counts(self, subjects: Ints, objects: Ints) -> Floats:
         """Return each predicate's count between each pair of classes: (pairs, predicates)."""
-        keys = _keys(*self.triplets.T)
+        keys, _ = self._index
         start = np.searchsorted(keys, _keys(subjects, objects, 0))
         lengths = np.searchsorted(keys, _keys(subjects, objects, MAX_ID)) - start
         pair = np.repeat(np.arange(len(start)), lengths)
@@ -64,6 +70,23 @@ class TrainingCounts:
         table += (max(smoothing, 1e-20) * marginal).astype(np.float32)
         prior: Floats = table / np.maximum(table.sum(axis=1, keepdims=True), np.float32(1e-30))
         return prior
+
+    def _sum_from(self, first: Ints, span: int) -> Ints:
+        keys, running = self._index
+        return running[np.searchsorted(keys, first + span)] - running[np.searchsorted(keys, first)]
+
+    @cached_property
+    def _index(self) -> tuple[Ints, Ints]:
+        return _keys(*self.triplets.T), np.append(0, self.counts.cumsum())
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {name: value for name, value in vars(self).items() if name != "_index"}
+
+
+def image_digests(graphs: Iterable[SceneGraph]) -> Ints:
+    """Return a number for each image that stays the same in any format and vocabulary."""
+    contents = (np.sort(graph.boxes.round().astype("<i4"), axis=None).tobytes() for graph in graphs)
+    return np.frombuffer(b"".join(blake2b(c, digest_size=8).digest() for c in contents), "<i8")
 
 
 def class_triplets(graph: SceneGraph) -> Ints:

@@ -83,11 +83,11 @@ def _record(prediction: GraphPrediction, names: Predictions) -> dict[str, Any]:
         "subject": prediction.pairs[:, 0].tolist(),
         "predicate": [names.predicates[index] for index in np.asarray(prediction.predicates)],
         "object": prediction.pairs[:, 1].tolist(),
-        "score": jsonl.short_numbers(np.asarray(prediction.scores, np.float32)),
+        "score": np.asarray(prediction.scores).tolist(),
     }
     for name in _CHANCES:
         if (values := getattr(prediction, name)) is not None:
-            columns[name] = jsonl.short_numbers(values.astype(np.float32))
+            columns[name] = values.tolist()
     if prediction.accepted is not None:
         columns["decision"] = np.where(prediction.accepted, "accept", "review").tolist()
     rows = zip(*columns.values(), strict=True)

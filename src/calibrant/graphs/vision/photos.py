@@ -50,7 +50,7 @@ def check_frame(path: Path, size: tuple[int, int]) -> None:
     if turned and width != height and size == (width, height):
         raise DataError(
             f"{path} is {height} by {width} once its EXIF data turns it upright, but the file says "
-            f"{width} by {height}. Give its boxes in the upright frame, or remove the EXIF rotation."
+            f"{width} by {height}. Give its boxes in the upright frame, or remove the rotation."
         )
 
 

@@ -1,0 +1,43 @@
+"""Choose each pair's predicate, between the likely and the informative."""
+
+import numpy as np
+
+from calibrant.arrays import Floats, Ints
+from calibrant.errors import SettingError
+from calibrant.graphs.boxes import same_objects
+from calibrant.graphs.containers import GraphPrediction
+
+BEST_FOR_BOTH = 0.5  # the balance that maximises expected R + mR
+
+_ADDED_COUNT = 3  # so that a predicate seen once does not outweigh all evidence
+
+
+def predicate_utilities(predicate_counts: Ints, balance: float) -> Floats:
+    """Return what finding one annotation of each predicate is worth.
+
+    It adds the same to R whatever the predicate, and adds to mR in inverse proportion to the
+    predicate's count. Choosing and ranking by probability times utility therefore maximises the
+    expected (1 - balance) R + balance mR.
+    """
+    if not 0 <= balance <= 1:
+        raise SettingError(f"The balance must be from 0 to 1, not {balance}.")
+    rarity = predicate_counts.mean() / (predicate_counts + _ADDED_COUNT)
+    # A predicate that training never showed has a probability that means nothing.
+    return (1 - balance + balance * rarity * (predicate_counts > 0)).astype(np.float32)
+
+
+def relation_nms(prediction: GraphPrediction, values: Floats) -> Ints:
+    """RelNms: choose by `values`, but give pairs of the same two objects different predicates."""
+    same = same_objects(prediction.boxes, prediction.labels)
+    chosen: Ints = values.argmax(axis=1)
+    rows = np.flatnonzero((same.sum(axis=1) > 1)[prediction.pairs].any(axis=1))
+    (subjects, objects), left = prediction.pairs[rows].T, values[rows]
+    best = left.max(axis=1)
+    for _ in rows:
+        row = best.argmax()
+        predicate = chosen[rows[row]] = left[row].argmax()
+        best[row] = -1
+        rivals = same[subjects[row], subjects] & same[objects[row], objects] & (best >= 0)
+        left[rivals, predicate] = 0
+        best[rivals] = left[rivals].max(axis=1)
+    return chosen

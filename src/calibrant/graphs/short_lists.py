@@ -1,0 +1,44 @@
+"""From thousands of scored pairs to the few triplets that a person would read."""
+
+import numpy as np
+
+from calibrant.arrays import Bools, Floats
+from calibrant.graphs.boxes import same_objects
+from calibrant.graphs.containers import GraphPrediction
+
+SHORT_LIST = 10
+
+
+def distinct_triplets(prediction: GraphPrediction) -> Bools:
+    """Mark the likeliest triplet between any two objects.
+
+    That drops "shirt on man" beside "man wearing shirt", and the repeats that come from two boxes
+    around one object.
+    """
+    distinct = np.zeros(len(prediction.pairs), bool)
+    if len(distinct):
+        order = np.argsort(-likelihoods(prediction), kind="stable")
+        identity = same_objects(prediction.boxes, prediction.labels).argmax(axis=1)
+        low, high = np.sort(identity[prediction.pairs[order]], axis=1).T
+        _, first = np.unique(low * len(identity) + high, return_index=True)
+        distinct[order[first[low[first] != high[first]]]] = True
+    return distinct
+
+
+def short_list(prediction: GraphPrediction, length: int = SHORT_LIST) -> GraphPrediction:
+    """Keep the best `length` distinct triplets, and any further ones that are accepted."""
+    ranked = prediction.ranked()
+    kept = distinct_triplets(ranked)
+    kept &= kept.cumsum() <= length
+    # A certificate speaks of all accepted triplets together, so none may be cut.
+    return ranked.take(kept if ranked.accepted is None else kept | ranked.accepted)
+
+
+def likelihoods(prediction: GraphPrediction) -> Floats:
+    """Return the best estimate that there is of each triplet's chance, free of any balance."""
+    if prediction.match_probability is not None:
+        return prediction.match_probability
+    decided, probs = prediction.decided(), prediction.predicate_probs
+    if probs is None:
+        return np.asarray(decided.scores)
+    return probs[np.arange(len(probs)), decided.predicates] * prediction.pair_weights()

@@ -1,0 +1,112 @@
+"""What the triplet calibrator knows about a prediction, beyond its probability.
+
+Saved calibrators hold one weight for each column, so the columns are part of the model format.
+"""
+
+import numpy as np
+
+from calibrant.arrays import Floats, Ints
+from calibrant.graphs.boxes import areas, intersections, same_objects
+from calibrant.graphs.containers import GraphPrediction
+from calibrant.graphs.priors import TrainingCounts
+
+CONFIDENCE_FEATURES = 13
+MATCH_FEATURES = 29
+
+_TINY = 1e-6
+_PRIOR_SMOOTHING = 2
+
+
+def logit(values: Floats) -> Floats:
+    bounded = np.clip(values, _TINY, 1 - _TINY, dtype=np.float64)
+    result: Floats = np.log(bounded / (1 - bounded))
+    return result
+
+
+def with_bends(logits: Floats, knots: tuple[float, ...]) -> list[Floats]:
+    """Return columns from which a linear model can make a curve that bends at the knots."""
+    return [logits, *(np.maximum(logits, knot) for knot in knots)]
+
+
+def triplet_features(
+    prediction: GraphPrediction, counts: TrainingCounts, rows: Ints, predicates: Ints
+) -> tuple[Floats, Floats]:
+    """Describe each given pair with its predicate: for `confidence`, and for `match_probability`.
+
+    The first column of each is the model's own logit for the same question. Only the second
+    looks at the rest of the image, so that the first carries over to other detectors' boxes.
+    """
+    assert prediction.predicate_probs is not None
+    related = prediction.predicate_probs.sum(axis=1) + _TINY
+    subjects, objects = prediction.pairs[rows].T
+    others = prediction.predicate_probs[rows]
+    spread = np.einsum("ij,ij->i", others, others) / related[rows] ** 2
+    probability = others[np.arange(len(rows)), predicates]
+    others[np.arange(len(rows)), predicates] = 0
+    scores = _log(prediction.label_scores)
+    local = [
+        *with_bends(logit(probability / related[rows]), (-2, 0)),
+        _log(others.max(axis=1) / related[rows]),
+        _log(spread),
+        _log(related[rows]),
+        scores[subjects] + scores[objects],
+        *_prior_columns(
+            counts, prediction.labels[subjects], prediction.labels[objects], predicates
+        ),
+        *_overlap_columns(prediction.boxes[subjects], prediction.boxes[objects]),
+    ]
+    weights = prediction.pair_weights()
+    whole = probability * weights[rows]
+    ranking = np.sort(prediction.predicate_probs.max(axis=1) * weights)
+    rank = len(ranking) - np.searchsorted(ranking, whole, side="right")
+    wider = [
+        *with_bends(logit(whole), (-3, -1)),
+        np.log1p(rank),
+        np.minimum(scores[subjects], scores[objects]),
+        *_context_columns(prediction, related * weights, rows),
+    ]
+    return np.column_stack(local), np.column_stack(wider + local)
+
+
+def _prior_columns(
+    counts: TrainingCounts, subjects: Ints, objects: Ints, predicates: Ints
+) -> list[Floats]:
+    own, total = counts.count(subjects, objects, predicates), counts.pair_totals(subjects, objects)
+    frequency = counts.predicate_counts[predicates]
+    marginal = frequency / max(counts.predicate_counts.sum(), 1)
+    prior = (own + _PRIOR_SMOOTHING * marginal) / (total + _PRIOR_SMOOTHING)
+    return [logit(prior), np.log1p(own), np.log1p(total), np.log1p(frequency)]
+
+
+def _overlap_columns(subjects: Floats, objects: Floats) -> list[Floats]:
+    shared = intersections(subjects, objects)
+    return [shared / np.maximum(areas(boxes), 1) for boxes in (subjects, objects)]
+
+
+def _context_columns(prediction: GraphPrediction, related: Floats, rows: Ints) -> list[Floats]:
+    """How a pair stands among the other pairs that its objects are in."""
+    count = len(prediction.boxes)
+    table = np.zeros((count, count))
+    table[tuple(prediction.pairs.T)] = related
+    subjects, objects = prediction.pairs[rows].T
+    outgoing, incoming = table.sum(axis=1), table.sum(axis=0)
+    elsewhere = [
+        _log((outgoing + incoming)[end] - related[rows] + 0.02) for end in (subjects, objects)
+    ]
+    twins = same_objects(prediction.boxes, prediction.labels).sum(axis=1)
+    return [
+        _log(table[objects, subjects]),
+        _log(outgoing[subjects]),
+        _log(incoming[objects]),
+        _log(table.max(axis=1)[subjects]),
+        _log(table.max(axis=0)[objects]),
+        *elsewhere,
+        np.minimum(*elsewhere),
+        np.log(twins[subjects] * twins[objects]),
+        np.full(len(rows), np.log(count)),
+        np.full(len(rows), np.log(table.sum() + _TINY)),
+    ]
+
+
+def _log(values: Floats) -> Floats:
+    return np.log(np.maximum(values, _TINY))
