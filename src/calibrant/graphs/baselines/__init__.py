@@ -1,0 +1,1 @@
+"""The methods and models that the COC paper compares with, one to a file."""

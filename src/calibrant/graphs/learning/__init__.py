@@ -1,0 +1,1 @@
+"""From graphs to trained networks: arrays, batches, the loop and its checkpoints."""

@@ -1,0 +1,123 @@
+"""Cut scenes into padded batches: of sampled pairs to train on, or of all pairs to predict."""
+
+from collections.abc import Iterator
+
+import numpy as np
+import torch
+
+from calibrant.arrays import Array, Bools, Ints
+from calibrant.graphs.learning.scenes import IGNORED, Scenes
+from calibrant.graphs.nn.batch import Batch
+from calibrant.graphs.settings import Settings
+
+# A CPU compiles its bfloat16 kernels for each shape, so pairs come in multiples of this.
+_PAIR_STEP = 64
+_BATCHES_SORTED_TOGETHER = 16
+
+
+def plan_epoch(scenes: Scenes, batch_size: int, rng: np.random.Generator) -> list[Ints]:
+    """Deal images into batches at random, but with similar sizes together, to save padding."""
+    order = rng.permutation(np.flatnonzero(scenes.sizes))
+    pool = np.arange(len(order)) // (batch_size * _BATCHES_SORTED_TOGETHER)
+    order = order[np.lexsort((scenes.sizes[order], pool))]
+    batches = np.array_split(order, -(-len(order) // batch_size))
+    return [batches[index] for index in rng.permutation(len(batches))]
+
+
+def sample_pairs(
+    scenes: Scenes, settings: Settings, rng: np.random.Generator
+) -> tuple[Ints, Array]:
+    """Draw pairs to train on, as `IGNORED` or a predicate in an (images, objects, objects) grid.
+
+    A pair with several annotations gets one of them. Also returns the share of each image's
+    background that was drawn.
+    """
+    usable = _padded(scenes, scenes.labels < scenes.classes, False)
+    grid = np.where(_distinct(usable), 0, IGNORED)
+    shuffled = rng.permutation(len(scenes.relations))
+    images, (subjects, objects, predicates) = (
+        scenes.relation_images[shuffled],
+        scenes.relations[shuffled].T,
+    )
+    grid[images, subjects - scenes.starts[images], objects - scenes.starts[images]] = predicates
+    flat = grid.reshape(len(scenes), -1)
+    luck = rng.random(flat.shape, np.float32)
+    related = _luckiest(luck, flat > 0, settings.related_pairs)
+    background = _luckiest(luck, flat == 0, settings.background_pairs)
+    drawn = np.flatnonzero(background)
+    if len(drawn) >= 4 * _PAIR_STEP:
+        spare = (len(drawn) + np.count_nonzero(related)) % _PAIR_STEP
+        background.flat[rng.choice(drawn, spare, replace=False)] = False
+    rates = background.sum(1).clip(min=1) / (flat == 0).sum(1).clip(min=1)
+    flat[~(related | background)] = IGNORED
+    return grid, rates
+
+
+def _luckiest(luck: Array, among: Bools, most: int) -> Bools:
+    if among.sum(1).max() <= most:
+        return among
+    luck = np.where(among, luck, 2)
+    return np.asarray(among & (luck <= np.partition(luck, most - 1, axis=1)[:, most - 1, None]))
+
+
+def make_batch(scenes: Scenes, grid: Ints | None = None, rates: Array | None = None) -> Batch:
+    """Pad scenes into a batch of the pairs that `sample_pairs` drew, or else of all pairs."""
+    present = _padded(scenes, np.ones(len(scenes.boxes), bool), False)
+    width = present.shape[1]
+    if grid is None or rates is None:
+        grid, rates = np.where(_distinct(present), 0, IGNORED), np.ones(len(scenes))
+    images, subjects, objects = np.nonzero(grid != IGNORED)
+    relations = scenes.relations.copy()
+    relations[:, :2] = np.flatnonzero(present)[relations[:, :2]]
+    maps = scenes.maps
+    tensor = torch.from_numpy
+    return Batch(
+        boxes=tensor(_padded(scenes, scenes.boxes, (0, 0, 1, 1))),
+        present=tensor(present),
+        labels=tensor(_padded(scenes, scenes.labels, scenes.classes)),
+        hints=tensor(_padded(scenes, scenes.hints, scenes.classes)),
+        hint_scores=tensor(_padded(scenes, scenes.hint_scores, 0)),
+        pairs=tensor(np.column_stack([subjects, objects]) + (images * width)[:, None]),
+        predicates=tensor(grid[images, subjects, objects]),
+        background_rates=tensor(rates[images].astype(np.float32)),
+        relations=tensor(relations[relations[:, 2] > 0]),
+        maps=None if maps is None else tensor(np.stack([maps[row] for row in scenes.map_rows])),
+    )
+
+
+def training_batch(
+    scenes: Scenes, settings: Settings, rng: np.random.Generator, rank: int, processes: int
+) -> tuple[Batch, float]:
+    """Return this process's part of a batch, and the weight that its mean loss should have."""
+    grid, rates = sample_pairs(scenes, settings, rng)
+    if processes == 1:
+        return make_batch(scenes, grid, rates), 1.0
+    mine = np.arange(rank, len(scenes), processes)
+    share = np.count_nonzero(grid[mine] != IGNORED) / max(np.count_nonzero(grid != IGNORED), 1)
+    if not len(mine):  # Every process must take part in every step.
+        mine = np.zeros(1, np.int64)
+    part = scenes.take(mine)
+    width = part.sizes.max()
+    return make_batch(part, grid[mine, :width, :width], rates[mine]), float(share * processes)
+
+
+def runs_to_predict(sizes: Ints, cells: int) -> Iterator[Ints]:
+    """Group images by size into runs of at most `cells` padded pairs, or else of one image."""
+    order, start = np.argsort(sizes, kind="stable"), 0
+    for end, image in enumerate(order):
+        if end > start and (end + 1 - start) * max(sizes[image], 6) ** 2 > cells:
+            yield order[start:end]
+            start = end
+    yield order[start:]
+
+
+def _padded(scenes: Scenes, values: Array, filler: object) -> Array:
+    present = np.arange(max(scenes.sizes.max(), 1)) < scenes.sizes[:, None]
+    padded = np.empty(present.shape + values.shape[1:], values.dtype)
+    padded[...] = filler
+    padded[present] = values
+    return padded
+
+
+def _distinct(usable: Bools) -> Bools:
+    return np.asarray(usable[:, :, None] & usable[:, None] & ~np.eye(usable.shape[1], dtype=bool))

@@ -1,0 +1,58 @@
+"""The state of a run on disk, under a name made from all that decides its outcome."""
+
+import hashlib
+import json
+import pickle
+import warnings
+from importlib.metadata import version
+from pathlib import Path
+from typing import Any
+
+import torch
+
+from calibrant.errors import CalibrantWarning, OutputError
+from calibrant.files import replacing
+
+SUFFIX = ".checkpoint"
+
+
+class Checkpoint:
+    """A finished run stays as its last checkpoint, which is how comparisons share and keep runs."""
+
+    def __init__(self, folder: Path | None, *identity: object) -> None:
+        text = json.dumps([version("calibrant"), *identity], sort_keys=True)
+        name = hashlib.sha256(text.encode()).hexdigest()[:24] + SUFFIX
+        self.path = None if folder is None else folder / name
+
+    def read(self) -> dict[str, Any] | None:
+        if self.path is None or not self.path.exists():
+            return None
+        try:
+            return dict(torch.load(self.path, map_location="cpu", weights_only=True))
+        except (OSError, EOFError, RuntimeError, pickle.UnpicklingError):
+            message = f"{self.path}: this checkpoint is damaged, so its run starts again."
+            warnings.warn(message, CalibrantWarning, stacklevel=2)
+            return None
+
+    def write(self, state: dict[str, Any]) -> None:
+        if self.path is not None:
+            with replacing(self.path) as partial, partial.open("wb") as file:
+                torch.save(state, file)
+
+
+def prepare_folder(folder: Path) -> Path:
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+    except OSError as error:
+        raise OutputError(
+            f"{folder}: cannot keep checkpoints here: {error.strerror}. Name another folder."
+        ) from error
+    return folder
+
+
+def clear_folder(folder: Path) -> None:
+    """Remove our checkpoints, and the folder too if nothing else is in it."""
+    for path in [*folder.glob(f"*{SUFFIX}"), *folder.glob(f".*{SUFFIX}.*.partial")]:
+        path.unlink()
+    if not any(folder.iterdir()):
+        folder.rmdir()

@@ -1,0 +1,203 @@
+"""The training loop. It knows no method by name, and runs alike in one process or several.
+
+Every random draw is seeded by its epoch and step, so a resumed run needs no generator's state.
+"""
+
+import math
+import time
+from collections.abc import Callable
+from copy import deepcopy
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import torch
+from accelerate import Accelerator
+from accelerate.utils import AutocastKwargs, DistributedDataParallelKwargs
+from torch import Tensor, nn
+from torch.nn.functional import cross_entropy
+
+from calibrant.errors import SettingError
+from calibrant.graphs.learning.batches import plan_epoch, training_batch
+from calibrant.graphs.learning.checkpoints import Checkpoint
+from calibrant.graphs.learning.inference import on_device, threads
+from calibrant.graphs.learning.scenes import Scenes
+from calibrant.graphs.nn.batch import Batch
+from calibrant.graphs.nn.network import Network
+from calibrant.graphs.nn.objective import Objective
+from calibrant.graphs.settings import Settings
+
+Progress = Callable[[int, int], None]
+
+_WARM_UP = 0.05
+_LARGEST_GRADIENT = 5.0
+_PROGRESS_STEPS = 1000
+
+
+@dataclass
+class Run:
+    """What the loop needs to train one network."""
+
+    settings: Settings
+    seed: tuple[int, ...]
+    build: Callable[[], tuple[Network, Objective]]
+    draw_epoch: Callable[[np.random.Generator], Scenes]
+    judge: Callable[[Network], float] | None  # higher is better; without it the last epoch wins
+    checkpoint: Checkpoint
+    progress: Progress | None = None
+
+
+@dataclass
+class Trained:
+    weights: dict[str, Tensor]
+    epoch: int  # the one chosen, from 1
+    seconds: float
+    earlier_seconds: float = 0.0  # of those, how many a checkpoint has saved
+
+
+class Learner(nn.Module):
+    """A network with its losses: what is optimised, and what processes keep in step."""
+
+    def __init__(self, network: Network, objective: Objective) -> None:
+        super().__init__()
+        self.network, self.objective = network, objective
+
+    def forward(self, batch: Batch, progress: float) -> Tensor:
+        output = self.network(batch)
+        losses = output.losses | self.objective(output, batch, progress, self.network)
+        if output.object_logits is not None:
+            losses["objects"] = cross_entropy(
+                output.object_logits[batch.present], batch.labels[batch.present]
+            )
+        return torch.stack([loss.float() for loss in losses.values()]).sum()
+
+
+def make_accelerator(mixed_precision: bool = True) -> Accelerator:
+    if torch.cuda.is_available():
+        precision = "bf16" if torch.cuda.is_bf16_supported(False) else "fp16"
+    else:
+        precision = "bf16" if torch.cpu._is_avx512_bf16_supported() else "no"
+    # Accelerate fixes the precision once for a process, so a run can only switch it off.
+    return Accelerator(
+        cpu=not torch.cuda.is_available(),
+        mixed_precision=precision,
+        kwargs_handlers=[
+            AutocastKwargs(enabled=mixed_precision),
+            DistributedDataParallelKwargs(find_unused_parameters=True, broadcast_buffers=False),
+        ],
+    )
+
+
+def fit(run: Run) -> Trained:
+    """Train, or go on from the run's checkpoint, and return the best epoch's weights."""
+    state = run.checkpoint.read()
+    earlier = 0.0 if state is None else state.get("finished", state.get("place"))["seconds"]
+    if state is None or "finished" not in state:
+        accelerator = make_accelerator(run.settings.mixed_precision)
+        devices = [accelerator.device] if accelerator.device.type == "cuda" else []
+        with threads(run.settings.threads), torch.random.fork_rng(devices):
+            state = {"finished": vars(_Loop(run, accelerator, state).finish())}
+        if accelerator.is_main_process:
+            run.checkpoint.write(state)
+        accelerator.wait_for_everyone()
+    return Trained(**state["finished"] | {"earlier_seconds": earlier})
+
+
+class _Loop:
+    def __init__(self, run: Run, accelerator: Accelerator, state: dict[str, Any] | None) -> None:
+        self.run, self.settings, self.accelerator = run, run.settings, accelerator
+        self._seed_torch(0)
+        self.learner = Learner(*run.build()).to(accelerator.device)
+        network = self.learner.network
+        self.average = deepcopy(network) if self.settings.averaging else network
+        parameters = list(self.learner.parameters())
+        groups = [
+            {"params": [p for p in parameters if p.ndim > 1]},
+            {"params": [p for p in parameters if p.ndim <= 1], "weight_decay": 0.0},
+        ]
+        optimizer = torch.optim.AdamW(
+            groups, betas=(0.9, 0.98), weight_decay=self.settings.weight_decay, fused=True
+        )
+        self.prepared, self.optimizer = accelerator.prepare(self.learner, optimizer)
+        self.stateful = {"learner": self.learner, "average": self.average, "adam": self.optimizer}
+        if accelerator.scaler is not None:
+            self.stateful["scaler"] = accelerator.scaler
+        self.place: dict[str, Any] = {"epoch": 0, "step": 0, "seconds": 0.0, "best": None}
+        if state is not None:
+            self.place = state["place"]
+            for name, part in self.stateful.items():
+                part.load_state_dict(state[name])
+        self.started = time.perf_counter() - self.place["seconds"]
+
+    def finish(self) -> Trained:
+        place, steps = self.place, 0
+        while place["epoch"] < self.settings.epochs:
+            rng = self._rng(1, place["epoch"])
+            scenes = self.run.draw_epoch(rng)
+            plan = plan_epoch(scenes, self.settings.batch_size, rng)
+            self.learner.train()
+            while place["step"] < len(plan):
+                self._step(scenes.take(plan[place["step"]]), len(plan))
+                place["step"] += 1
+                steps += 1
+                if steps % self.settings.checkpoint_steps == 0:
+                    self._save()
+            place["epoch"], place["step"] = place["epoch"] + 1, 0
+            self._keep_if_best()
+        return Trained(*place["best"][1:], time.perf_counter() - self.started)
+
+    def _step(self, scenes: Scenes, epoch_steps: int) -> None:
+        settings, accelerator = self.settings, self.accelerator
+        epoch, step = self.place["epoch"], self.place["step"]
+        progress = (epoch + (step + 0.5) / epoch_steps) / settings.epochs
+        rank = accelerator.process_index
+        batch, weight = training_batch(
+            scenes, settings, self._rng(2, epoch, step), rank, accelerator.num_processes
+        )
+        self._seed_torch(3, epoch, step, rank)
+        rate = min(progress / _WARM_UP, (1 + math.cos(math.pi * progress)) / 2)
+        for group in self.optimizer.param_groups:
+            group["lr"] = settings.learning_rate * rate
+        loss = self.prepared(on_device(batch, self.learner.network), progress)
+        if not loss.isfinite():
+            raise SettingError(
+                f"Training diverged in epoch {epoch + 1}: the loss is {loss.item()}. "
+                f"Set a learning_rate below {settings.learning_rate}."
+            )
+        accelerator.backward(loss * weight)
+        accelerator.unscale_gradients()
+        nn.utils.clip_grad_norm_(self.learner.parameters(), _LARGEST_GRADIENT, foreach=True)
+        self.optimizer.step()
+        self.optimizer.zero_grad()
+        if settings.averaging:
+            memory = epoch_steps * settings.epochs * min(settings.averaging, progress / 2)
+            with torch.no_grad():
+                now = list(self.learner.network.parameters())
+                torch._foreach_lerp_(list(self.average.parameters()), now, 1 / max(memory, 1))
+        if self.run.progress:
+            self.run.progress(round(progress * _PROGRESS_STEPS), _PROGRESS_STEPS)
+
+    def _keep_if_best(self) -> None:
+        """Judge up to six epochs of the second half: earlier ones could only win by luck."""
+        epoch, epochs, judge = self.place["epoch"], self.settings.epochs, self.run.judge
+        due = judge and 2 * epoch > epochs and (epochs - epoch) % -(-epochs // 12) == 0
+        if due or epoch == epochs:
+            score, best = judge(self.average) if judge else 0.0, self.place["best"]
+            if best is None or score >= best[0]:
+                weights = {k: v.to("cpu", copy=True) for k, v in self.average.state_dict().items()}
+                self.place["best"] = (score, weights, epoch)
+
+    def _save(self) -> None:
+        if self.accelerator.is_main_process:
+            self.place["seconds"] = time.perf_counter() - self.started
+            parts = {name: part.state_dict() for name, part in self.stateful.items()}
+            self.run.checkpoint.write({"place": self.place, **parts})
+
+    def _rng(self, *place: int) -> np.random.Generator:
+        return np.random.default_rng([*self.run.seed, *place])
+
+    def _seed_torch(self, *place: int) -> None:
+        seed = int(self._rng(*place).integers(2**31))
+        torch.default_generator.manual_seed(seed)
+        if self.accelerator.device.type == "cuda":
+            torch.cuda.manual_seed(seed)

@@ -1,0 +1,170 @@
+"""One training run's data and settings, and the seams at which a method changes the run."""
+
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from pathlib import Path
+
+import numpy as np
+import torch
+from accelerate import PartialState
+from accelerate.utils import gather_object
+from torch import Tensor
+
+from calibrant.arrays import Ints
+from calibrant.graphs.containers import GraphPrediction, SceneGraph
+from calibrant.graphs.evaluation import Evaluator
+from calibrant.graphs.learning.checkpoints import Checkpoint
+from calibrant.graphs.learning.inference import answer, as_prediction, chunks
+from calibrant.graphs.learning.loop import Progress, Run, Trained, fit
+from calibrant.graphs.learning.mirrors import mirrored
+from calibrant.graphs.learning.proposals import with_proposals
+from calibrant.graphs.learning.scenes import Scenes
+from calibrant.graphs.models import build_network
+from calibrant.graphs.nn.batch import Schema
+from calibrant.graphs.nn.network import Network
+from calibrant.graphs.nn.objective import Objective
+from calibrant.graphs.priors import TrainingCounts
+from calibrant.graphs.settings import Settings
+
+Adjustment = Callable[[GraphPrediction], GraphPrediction]  # of a storable class
+
+
+@dataclass(frozen=True)
+class Method:
+    """A way to train, as the parts in which it differs from plain cross-entropy."""
+
+    defaults: Mapping[str, object] = field(default_factory=dict)  # settings, such as the head
+    relabel: Callable[["Study"], Scenes] | None = None  # once, before training
+    sample: Callable[[Scenes, np.random.Generator], Scenes] | None = None  # for each epoch
+    objective: Callable[["Study"], Objective] | None = None
+    adjust: Callable[["Study", Sequence[Network]], Adjustment] | None = None  # after training
+    calibrated: bool = False  # whether the triplet calibrator is fitted
+    fewest_predicates: int = 1
+    check: Callable[[Tensor], None] | None = None  # refuses predicate counts that will not do
+
+    @property
+    def changes_training(self) -> bool:
+        return any([self.relabel, self.sample, self.objective])
+
+
+@dataclass(frozen=True)
+class Validation:
+    truth: Sequence[SceneGraph]
+    inputs: Sequence[SceneGraph]  # the same, or else their detections
+    scenes: Scenes  # of the inputs
+
+    def predict(self, networks: Sequence[Network]) -> Iterator[GraphPrediction]:
+        """Under torchrun, the processes share the work and each gets every prediction."""
+        state = PartialState()
+        for images in chunks(self.scenes.sizes):
+            mine = np.array_split(images, state.num_processes)[state.process_index]
+            found = answer(networks, self.scenes.take(mine)) if len(mine) else []
+            for image, one in zip(images, gather_object(found), strict=True):
+                yield as_prediction(self.inputs[image], one)
+
+
+@dataclass(frozen=True)
+class Study:
+    """What the parts of a method may look at."""
+
+    settings: Settings
+    scenes: Scenes  # the training images, as annotated
+    counts: TrainingCounts  # of their annotations, with public ids
+    validation: Validation
+    detections: Scenes | None = None  # of the training images, for SGDet
+    opposites: Ints | None = None  # each predicate's mirror image, if flips are safe
+    folder: Path | None = None  # of checkpoints
+    progress: Callable[[str], Progress] | None = None
+    runs: list[Trained] = field(default_factory=list)  # all so far, a tutor's too
+
+    @property
+    def predicate_counts(self) -> Tensor:
+        """The training count of each predicate, without background."""
+        return torch.from_numpy(self.counts.predicate_counts).float()
+
+    @cached_property
+    def schema(self) -> Schema:
+        maps, predicates = self.scenes.maps, len(self.counts.predicate_counts) + 1
+        rows = [self.scenes.triplets]
+        if self.settings.frequency_bias == "table":
+            for images in chunks(self.scenes.sizes):
+                rows.append(_background_rows(self.scenes.take(images)))
+        counts = torch.from_numpy(_count_rows(np.vstack(rows)))
+        return Schema(self.scenes.classes, predicates, maps.channels if maps else 0, counts)
+
+    def networks(self, method: Method) -> list[Network]:
+        """Train the method's networks, or read them from their checkpoints."""
+        study = replace(self, scenes=method.relabel(self)) if method.relabel else self
+        return [study._network(method, member) for member in range(self.settings.members)]
+
+    def tutor(self, method: Method | None = None) -> Network:
+        """A PredCls network for a method to learn from: by default the cross-entropy baseline."""
+        truth = self.validation.truth
+        seen = self.validation.scenes
+        scenes = replace(Scenes.of(truth, seen.classes, seen.maps), map_rows=seen.map_rows)
+        return replace(
+            self,
+            settings=self.settings.model_copy(update={"task": "predcls", "members": 1}),
+            validation=Validation(truth, truth, scenes),
+            detections=None,
+        ).networks(method or Method())[0]
+
+    def _network(self, method: Method, member: int) -> Network:
+        settings, scenes = self.settings, self.scenes
+        if self.detections is not None:
+            scenes = with_proposals(scenes, self.detections, np.random.default_rng(settings.seed))
+
+        def draw_epoch(rng: np.random.Generator) -> Scenes:
+            drawn = method.sample(scenes, rng) if method.sample else scenes
+            return drawn if self.opposites is None else mirrored(drawn, self.opposites, rng)
+
+        def build() -> tuple[Network, Objective]:
+            objective = method.objective(self) if method.objective else Objective()
+            return build_network(settings, self.schema), objective
+
+        # Methods that only adjust scores afterwards have the same identity as the baseline.
+        parts = [
+            part and f"{part.__module__}.{part.__qualname__}"
+            for part in (method.sample, method.objective)
+        ]
+        checkpoint = Checkpoint(
+            self.folder,
+            settings.model_dump(exclude={"method", "members", "balance", "checkpoint_steps"}),
+            parts,
+            member,
+            scenes.fingerprint(),
+            self.validation.scenes.fingerprint(),
+        )
+        judge = None if settings.select_by == "last" else self._judge
+        progress = self.progress and self.progress(f"network {member + 1} of {settings.members}")
+        trained = fit(
+            Run(settings, (settings.seed, member), build, draw_epoch, judge, checkpoint, progress)
+        )
+        self.runs.append(trained)
+        return build_network(settings, self.schema, trained.weights)
+
+    def _judge(self, network: Network) -> float:
+        evaluator = Evaluator(self.settings.task, predicates=len(self.counts.predicate_counts))
+        metrics = evaluator.add_all(
+            self.validation.truth, self.validation.predict([network])
+        ).metrics()
+        return (
+            -metrics.get("nll", 0)
+            if self.settings.select_by == "nll"
+            else metrics[self.settings.select_by]
+        )
+
+
+def _background_rows(scenes: Scenes) -> Ints:
+    """Neural Motifs counts the pairs that overlap as background, or all where none does."""
+    pairs = scenes.all_pairs()
+    touching, images = scenes.touching(pairs), scenes.images_of(pairs[:, 0])
+    pairs = pairs[touching | (np.bincount(images, touching, len(scenes)) == 0)[images]]
+    return np.column_stack([scenes.labels[pairs], np.zeros(len(pairs), np.int64)])
+
+
+def _count_rows(rows: Ints) -> Ints:
+    sizes = rows.max(0) + 1
+    keys, counts = np.unique(np.ravel_multi_index(tuple(rows.T), sizes), return_counts=True)
+    return np.column_stack([*np.unravel_index(keys, sizes), counts])

@@ -1,0 +1,84 @@
+"""The training methods, by name, and the settings that follow from a method and a model."""
+
+from calibrant.errors import SettingError, choose
+from calibrant.graphs.balance import BEST_FOR_BOTH
+from calibrant.graphs.baselines import (
+    cfa,
+    dkbl,
+    fgpl,
+    focal,
+    gcl,
+    ietrans,
+    inf,
+    la,
+    las,
+    nice,
+    resample,
+    reweight,
+    temperature,
+)
+from calibrant.graphs.learning.study import Method, Study
+from calibrant.graphs.models import MODELS
+from calibrant.graphs.nn.coc import COCLoss
+from calibrant.graphs.nn.objective import COCObjective
+from calibrant.graphs.settings import Settings
+
+
+def coc_objective(study: Study) -> COCObjective:
+    return COCObjective(COCLoss(study.scenes.triplets, study.schema.predicates, study.settings.coc))
+
+
+COC_PLUS = {
+    "head": "hyperspherical",
+    "frequency_bias": "learned",
+    "contact": True,
+    "flips": True,
+    "width": 64,
+    "pair_width": 128,
+    "dropout": 0.1,
+    "label_dropout": 0.2,
+    "learning_rate": 0.008,
+    "weight_decay": 0.15,
+    "averaging": 0.2,
+    "select_by": "nll",
+    "balance": BEST_FOR_BOTH,
+}
+
+METHODS: dict[str, Method] = {
+    "coc-plus": Method(COC_PLUS, calibrated=True),
+    "coc": Method({"head": "hyperspherical"}, objective=coc_objective),
+    "ce": Method(),
+    "focal": focal.METHOD,
+    "las": las.METHOD,
+    "la": la.METHOD,
+    "temperature": temperature.METHOD,
+    "fgpl": fgpl.METHOD,
+    "ietrans": ietrans.METHOD,
+    "nice": nice.METHOD,
+    "inf": inf.METHOD,
+    "dkbl": dkbl.METHOD,
+    "cfa": cfa.METHOD,
+    "gcl": gcl.METHOD,
+    "reweight": reweight.METHOD,
+    "resample": resample.METHOD,
+}
+
+
+def resolve(given: Settings) -> Settings:
+    """Fill in what was not given from the model's defaults, and then from the method's."""
+    model = choose(MODELS, given.model, "model")
+    name = Settings.of(model.defaults, given.given()).method
+    method = choose(METHODS, name, "method")
+    settings = Settings.of(method.defaults, model.defaults, given.given())
+    if settings.head == "none" and (method.changes_training or method.calibrated):
+        fitting = [n for n, m in METHODS.items() if not (m.changes_training or m.calibrated)]
+        raise SettingError(
+            f"The {settings.model} model learns no predicates, so it cannot be trained with "
+            f"{name}. Choose from {', '.join(fitting)}."
+        )
+    if settings.task == "sgdet" and settings.detector is None:
+        raise SettingError(
+            "SGDet needs a detector. Give --detector a Hugging Face model, such as "
+            "facebook/detr-resnet-50, or a file of detections."
+        )
+    return settings

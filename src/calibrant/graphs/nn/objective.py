@@ -1,0 +1,43 @@
+"""The loss of predicates, which is the part of a method that the training loop calls."""
+
+from torch import Tensor, nn
+from torch.nn.functional import cross_entropy
+
+from calibrant.graphs.nn.batch import Batch, Output
+from calibrant.graphs.nn.coc import COCLoss
+from calibrant.graphs.nn.network import Network
+
+
+class Objective(nn.Module):
+    """Cross-entropy. A subclass changes each pair's loss, or returns other named terms."""
+
+    def forward(
+        self, output: Output, batch: Batch, progress: float, network: Network
+    ) -> dict[str, Tensor]:
+        return {"predicates": mean(self.pair_losses(output.logits, batch.predicates))}
+
+    def pair_losses(self, logits: Tensor, targets: Tensor) -> Tensor:
+        return cross_entropy(logits, targets, reduction="none")
+
+
+class COCObjective(Objective):
+    def __init__(self, loss: COCLoss) -> None:
+        super().__init__()
+        self.loss = loss
+
+    def forward(
+        self, output: Output, batch: Batch, progress: float, network: Network
+    ) -> dict[str, Tensor]:
+        return self.loss.terms(
+            output.logits,
+            batch.predicates,
+            batch.class_pairs(output.labels),
+            output.features,
+            output.class_weights,
+            progress,
+        )
+
+
+def mean(values: Tensor) -> Tensor:
+    """The mean, or 0 of nothing: a batch may have no pair of the kind that a loss is about."""
+    return values.sum() / max(values.numel(), 1)

@@ -1,0 +1,129 @@
+"""A trained scene graph model, as it is saved and used."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+import torch
+
+from calibrant.archive import storable, write_model
+from calibrant.errors import SettingError, choose
+from calibrant.files import StrPath
+from calibrant.graphs import methods  # noqa: F401  (It registers the adjustments that files hold.)
+from calibrant.graphs.checks import check_known_classes
+from calibrant.graphs.containers import TASKS, GraphPrediction
+from calibrant.graphs.dataset import GraphDataset
+from calibrant.graphs.decisions import Decider
+from calibrant.graphs.learning.inference import answer, as_prediction, chunks
+from calibrant.graphs.learning.scenes import Maps, Scenes
+from calibrant.graphs.learning.study import Adjustment
+from calibrant.graphs.models import build_network
+from calibrant.graphs.nn.batch import Schema
+from calibrant.graphs.nn.network import Network
+from calibrant.graphs.priors import TrainingCounts
+from calibrant.graphs.settings import Settings
+from calibrant.graphs.vision.detectors import detect, detector_name
+from calibrant.graphs.vision.features import FeatureSpec, open_features
+
+
+@storable("graph-predictor")
+@dataclass(eq=False)
+class GraphPredictor:
+    """What `train` returns and `calibrant.load` reads."""
+
+    settings: Settings = field(repr=False)
+    classes: list[str] = field(repr=False)
+    predicates: list[str] = field(repr=False)
+    counts: TrainingCounts = field(repr=False)  # of the whole training file
+    networks: list[Network] = field(repr=False)
+    adjustment: Adjustment | None = field(repr=False)
+    decider: Decider = field(repr=False)
+    feature_spec: FeatureSpec | None  # None without pixels
+    detector: str | None
+
+    @property
+    def task(self) -> str:
+        return self.settings.task
+
+    def predict(
+        self,
+        data: GraphDataset,
+        balance: float | None = None,
+        *,
+        detector: StrPath | None = None,
+        features: StrPath | None = None,
+    ) -> Iterator[GraphPrediction]:
+        """Yield a prediction for each image, with a predicate and a confidence for every pair.
+
+        Names are matched to the model's, and the predictions have the model's ids. With a
+        `detector`, which an SGDet model needs, its boxes take the place of those in `data`.
+        """
+        if detector is None and self.task == "sgdet":
+            detector = self.settings.detector
+        task = self.task if detector is None else "sgdet"
+        if task == "predcls":
+            check_known_classes(data, self.classes)
+        data = data.with_vocabulary(self.classes, self.predicates)
+        maps = self.feature_spec and open_features(data, self.feature_spec, features)
+        name = None if detector is None else detector_name(detector)
+        if detector is not None:
+            data = detect(replace(data, classes=self.classes), detector)
+        return (
+            self.decider.decide(raw, balance=balance, task=task, detector=name)
+            for raw in self.probabilities(data, task, maps)
+        )
+
+    def probabilities(
+        self, data: GraphDataset, task: str | None = None, maps: Maps | None = None
+    ) -> Iterator[GraphPrediction]:
+        """Yield the networks' own predictions, for data that is in the model's vocabulary.
+
+        For the task "sgdet", the objects of `data` are a detector's. A PredCls model takes their
+        labels as they are, and the others decide for themselves.
+        """
+        task = task or self.task
+        name = choose(TASKS, task, "task")
+        if task != "sgdet" and (task == "predcls") != (self.task == "predcls"):
+            raise SettingError(
+                f"This model was trained for {TASKS[self.task]}, and cannot do {name}. "
+                f"Train one with --task {task}."
+            )
+        if self.feature_spec is not None and maps is None:
+            raise SettingError("This model looks at pixels. Give it maps from `open_features`.")
+        return self._probabilities(data, task, maps if self.feature_spec else None)
+
+    def _probabilities(
+        self, data: GraphDataset, task: str, maps: Maps | None
+    ) -> Iterator[GraphPrediction]:
+        for images in chunks([len(graph.boxes) for graph in data]):
+            graphs = [data[image] for image in images]
+            scenes = Scenes.of(graphs, len(self.classes), maps, task == self.task == "sgdet")
+            answers = answer(self.networks, replace(scenes, map_rows=images))
+            for graph, found in zip(graphs, answers, strict=True):
+                prediction = as_prediction(graph, found)
+                yield self.adjustment(prediction) if self.adjustment else prediction
+
+    def save(self, path: StrPath) -> None:
+        write_model(path, "graphs", self)
+
+    def __getstate__(self) -> dict[str, Any]:
+        schema = self.networks[0].schema
+        state = vars(self) | {
+            "settings": self.settings.model_dump(),
+            "schema": vars(schema) | {"counts": schema.counts.numpy()},
+            "weights": [
+                {name: value.cpu().numpy() for name, value in network.state_dict().items()}
+                for network in self.networks
+            ],
+        }
+        del state["networks"]
+        return state
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        settings, sizes = Settings.of(state["settings"]), state.pop("schema")
+        schema = Schema(**sizes | {"counts": torch.from_numpy(sizes["counts"])})
+        networks = [
+            build_network(settings, schema, {k: torch.from_numpy(v) for k, v in weights.items()})
+            for weights in state.pop("weights")
+        ]
+        vars(self).update(state, settings=settings, networks=networks)

@@ -1,0 +1,141 @@
+"""Train a scene graph model."""
+
+import time
+from dataclasses import dataclass
+from pathlib import Path
+
+import torch
+
+from calibrant.errors import DataError
+from calibrant.files import StrPath
+from calibrant.graphs.containers import TASKS
+from calibrant.graphs.dataset import GraphDataset
+from calibrant.graphs.decisions import Decider
+from calibrant.graphs.learning.checkpoints import prepare_folder
+from calibrant.graphs.learning.inference import threads
+from calibrant.graphs.learning.loop import make_accelerator
+from calibrant.graphs.learning.material import Material, Stages, hold_out, prepare, standard_splits
+from calibrant.graphs.learning.mirrors import find_opposites
+from calibrant.graphs.learning.study import Study
+from calibrant.graphs.methods import METHODS, resolve
+from calibrant.graphs.predictor import GraphPredictor
+from calibrant.graphs.priors import TrainingCounts
+from calibrant.graphs.settings import Settings
+
+FEWEST_STEPS = 300
+
+
+def train(
+    data: GraphDataset,
+    val: GraphDataset | None = None,
+    settings: Settings | None = None,
+    *,
+    checkpoints: StrPath | None = None,
+    features: StrPath | None = None,
+    stages: Stages | None = None,
+    **overrides: object,
+) -> GraphPredictor:
+    """Train on `data`, and choose the epoch on `val` or on images that are split off.
+
+    Args:
+        settings: How to train. Any setting may also be given by name, as in `method="coc"`.
+        checkpoints: A folder from which an interrupted run goes on. Finished runs stay in it.
+        features: The folder of feature maps, if not the default cache.
+        stages: Given the name of a stage, returns a function of (done, total) to show its progress.
+    """
+    given = Settings.of((settings or Settings()).given(), overrides)
+    material = gather(data, val, [given], features, stages)
+    return train_on(material, given, checkpoints, stages).model
+
+
+def gather(
+    data: GraphDataset,
+    val: GraphDataset | None,
+    runs: list[Settings],
+    features: StrPath | None = None,
+    stages: Stages | None = None,
+) -> Material:
+    """Refuse any of the runs that cannot be done, then prepare what they all share."""
+    resolved = [resolve(settings) for settings in runs]
+    data, val = standard_splits(data, val)
+    parts = hold_out(data, val, resolved[0])
+    counts = torch.from_numpy(TrainingCounts.of(parts[0]).predicate_counts).float()
+    for settings in resolved:
+        method, annotated = METHODS[settings.method], int(counts.count_nonzero())
+        if annotated < method.fewest_predicates:
+            raise DataError(
+                f"{settings.method} needs {method.fewest_predicates} predicates or more, and "
+                f"{data.path or 'the data'} has {annotated} to train on. Choose another method."
+            )
+        if method.check:
+            method.check(counts)
+    with make_accelerator().main_process_first():  # The others then find the caches filled.
+        return prepare(data, parts, resolved[0], features, stages)
+
+
+@dataclass
+class Outcome:
+    model: GraphPredictor
+    epochs: list[int]  # the one chosen, for each network
+    seconds: float  # with those of any runs that checkpoints had kept
+
+    def describe(self) -> str:
+        settings = self.model.settings
+        seen = "labels and boxes" if self.model.feature_spec is None else "photos"
+        return (
+            f"Trained {settings.model} with {settings.method} for {TASKS[settings.task]}, "
+            f"on {seen}, in {self.seconds:.0f} s. Kept epoch {', '.join(map(str, self.epochs))} "
+            f"of {settings.epochs}."
+        )
+
+
+def train_on(
+    material: Material,
+    given: Settings,
+    checkpoints: StrPath | None = None,
+    stages: Stages | None = None,
+) -> Outcome:
+    started, data, scenes = time.perf_counter(), material.data, material.scenes
+    settings = _with_enough_epochs(resolve(given), given, len(scenes))
+    method = METHODS[settings.method]
+    study = Study(
+        settings,
+        scenes,
+        material.counts,
+        material.validation,
+        material.detections,
+        find_opposites(scenes, data.classes, data.predicates) if settings.flips else None,
+        None if checkpoints is None else prepare_folder(Path(checkpoints)),
+        stages,
+    )
+    decider = Decider(material.counts, settings.balance)
+    with threads(settings.threads):
+        networks = study.networks(method)
+        adjustment = method.adjust(study, networks) if method.adjust else None
+        if method.calibrated:
+            predictions = study.validation.predict(networks)
+            decider.fit(
+                study.validation.truth, predictions, settings.task, material.detector, settings.seed
+            )
+    model = GraphPredictor(
+        settings=settings,
+        classes=data.classes,
+        predicates=data.predicates,
+        counts=TrainingCounts.of(data),
+        networks=networks,
+        adjustment=adjustment,
+        decider=decider,
+        feature_spec=material.feature_spec,
+        detector=material.detector,
+    )
+    seconds = time.perf_counter() - started + sum(run.earlier_seconds for run in study.runs)
+    return Outcome(model, [run.epoch for run in study.runs[-len(networks) :]], seconds)
+
+
+def _with_enough_epochs(settings: Settings, given: Settings, images: int) -> Settings:
+    if "epochs" in given.model_fields_set:
+        return settings
+    if settings.head == "none" and settings.task == "predcls":
+        return settings.model_copy(update={"epochs": 1})
+    steps = -(-images // settings.batch_size)
+    return settings.model_copy(update={"epochs": max(settings.epochs, FEWEST_STEPS // steps)})
