@@ -11,6 +11,7 @@ _MODULES = {
     "calibrator": "calibrant.calibration",
     "graphs": "calibrant.graphs.predictor",
     "labels": "calibrant.labels.methods",
+    "triplets": "calibrant.graphs.trial",
 }
 
 

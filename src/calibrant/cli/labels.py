@@ -1,5 +1,188 @@
 """`calibrant labels`."""
 
+import time
+from pathlib import Path
+from typing import Annotated, Any
+
 import typer
 
-app = typer.Typer(help="Predict labels.", no_args_is_help=True)
+from calibrant.cli.label_options import (
+    ColumnNames,
+    Decode,
+    Id,
+    Ignore,
+    Jobs,
+    Labels,
+    MaxLabels,
+    MinLabels,
+    Separator,
+    Text,
+    reading,
+)
+from calibrant.cli.options import AsJson, Encoding, Level, Report, Seed
+from calibrant.cli.output import print_metrics, say
+
+app = typer.Typer(help="Predict label sets for texts, tables or features.", no_args_is_help=True)
+
+Data = Annotated[Path, typer.Argument(help="A table, or an ARFF, LIBSVM or fastText file.")]
+Model = Annotated[Path, typer.Argument(help="A file that `labels train` wrote.")]
+_ACCURACY_HELP = "The share of accepted rows that must be exactly right, such as 0.8."
+
+
+@app.command()
+def train(
+    context: typer.Context,
+    file: Data,
+    out: Annotated[Path, typer.Option(metavar="MODEL", help="Where to save the model.")],
+    text: Text = None,
+    labels: Labels = None,
+    method: Annotated[
+        str,
+        typer.Option(
+            metavar="NAME",
+            help="rerank; scores, on another model's probabilities; poster; or a rival.",
+        ),
+    ] = "rerank",
+    accuracy: Annotated[
+        float | None, typer.Option(help=f"{_ACCURACY_HELP} Sets a fifth of the rows aside.")
+    ] = None,
+    level: Level = 0.9,
+    encoder: Annotated[
+        str | None, typer.Option(metavar="NAME", help="Add a Hugging Face sentence encoder.")
+    ] = None,
+    decode: Decode = None,
+    min_labels: MinLabels = None,
+    max_labels: MaxLabels = None,
+    id: Id = None,
+    ignore: Ignore = None,
+    separator: Separator = None,
+    columns: ColumnNames = None,
+    encoding: Encoding = None,
+    seed: Seed = 0,
+    jobs: Jobs = -1,
+) -> None:
+    """Train a model on labelled rows."""
+    from calibrant.files import check_output
+    from calibrant.labels import read_dataset, workflow
+    from calibrant.labels.methods import make_method
+
+    settings = {"encoder": encoder, **_decoding(context)}
+    make_method(method, **settings)
+    check_output(out, [file])
+    data, started = read_dataset(file, **reading(context)), time.perf_counter()
+    say(f"Training on {len(data):,} rows with {len(data.label_names):,} labels.")
+    model = workflow.train(data, method, accuracy, level, seed, n_jobs=jobs, **settings)
+    model.save(out)
+    if model.preparer_.columns:
+        say(f"Learned from {model.preparer_.summary()}.")
+    say(f"Saved {out} after {time.perf_counter() - started:.1f} s.")
+    if model.certificate_:
+        print(model.certificate_.describe())
+
+
+@app.command()
+def predict(
+    context: typer.Context,
+    model: Model,
+    file: Data,
+    out: Annotated[Path, typer.Option(metavar="FILE", help="A .csv, .tsv or .jsonl to write.")],
+    top: Annotated[int, typer.Option(min=1, max=20, metavar="K", help="List K sets a row.")] = 1,
+    probabilities: Annotated[
+        bool, typer.Option("--probabilities", help="Add each label's calibrated probability.")
+    ] = False,
+    decode: Decode = None,
+    min_labels: MinLabels = None,
+    max_labels: MaxLabels = None,
+    text: Text = None,
+    id: Id = None,
+    columns: ColumnNames = None,
+    encoding: Encoding = None,
+    jobs: Jobs = -1,
+) -> None:
+    """Write each row's label set and confidence, and for a certified model the decision."""
+    from calibrant.files import check_output
+    from calibrant.labels import predict_file
+
+    check_output(out, [model, file])
+    rows, accepted = predict_file(_load(context), file, out, top, probabilities, **reading(context))
+    decided = "" if accepted is None else f": accept {accepted:,}, review {rows - accepted:,}"
+    say(f"Wrote {rows:,} rows to {out}{decided}.")
+
+
+@app.command()
+def evaluate(
+    context: typer.Context,
+    model: Model,
+    file: Data,
+    report: Report = None,
+    as_json: AsJson = False,
+    decode: Decode = None,
+    min_labels: MinLabels = None,
+    max_labels: MaxLabels = None,
+    text: Text = None,
+    labels: Labels = None,
+    id: Id = None,
+    separator: Separator = None,
+    columns: ColumnNames = None,
+    encoding: Encoding = None,
+    jobs: Jobs = -1,
+) -> None:
+    """Measure accuracy and calibration on labelled rows."""
+    from calibrant.files import check_output
+    from calibrant.labels import read_dataset, workflow
+
+    if report:
+        check_output(report, [model, file])
+    loaded = _load(context)
+    data = read_dataset(file, like=loaded, **reading(context))
+    result = workflow.evaluate(loaded, data)
+    print_metrics(result.metrics, as_json)
+    if report:
+        from calibrant.report.label_sets import write_label_report
+
+        write_label_report(report, loaded, data, result, f"{model.name} on {file.name}")
+        say(f"Wrote {report}.")
+
+
+@app.command()
+def certify(
+    context: typer.Context,
+    model: Model,
+    file: Data,
+    accuracy: Annotated[float, typer.Option(help=_ACCURACY_HELP)],
+    level: Level = 0.9,
+    out: Annotated[
+        Path | None, typer.Option(metavar="MODEL", help="Save here, and leave MODEL as it is.")
+    ] = None,
+    text: Text = None,
+    labels: Labels = None,
+    separator: Separator = None,
+    columns: ColumnNames = None,
+    encoding: Encoding = None,
+) -> None:
+    """Find, on new labelled rows, the confidence above which rows can be accepted."""
+    from calibrant.files import check_output
+    from calibrant.labels import read_dataset, workflow
+
+    check_output(out or model, [file])
+    loaded = _load(context)
+    earlier, data = loaded.certificate_, read_dataset(file, like=loaded, **reading(context))
+    certificate = workflow.certify(loaded, data, accuracy, level)
+    print(certificate.describe())
+    if earlier and earlier.certified and not certificate.certified and out is None:
+        say(f"{model} keeps its earlier promise. {earlier.verdict()}")
+    else:
+        loaded.save(out or model)
+        say(f"Saved {out or model}.")
+
+
+def _decoding(context: typer.Context) -> dict[str, Any]:
+    return {name: context.params.get(name) for name in ("decode", "min_labels", "max_labels")}
+
+
+def _load(context: typer.Context) -> Any:
+    from calibrant import load
+    from calibrant.labels.methods import configure
+
+    model = load(context.params["model"], kind="labels")
+    return configure(model, {"n_jobs": context.params.get("jobs", -1)}, _decoding(context))

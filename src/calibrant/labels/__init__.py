@@ -1,6 +1,24 @@
 """Label sets: scikit-learn estimators that predict whole sets, each with a confidence."""
 
+from calibrant.labels.dataset import Dataset
+from calibrant.labels.formats import read_dataset
+from calibrant.labels.poster import PosterRerank
+from calibrant.labels.predicting import predict_file
 from calibrant.labels.relevance import BinaryRelevance
+from calibrant.labels.rerank import BRRerank, SetReranker
 from calibrant.labels.search import top_sets
+from calibrant.labels.workflow import certify, evaluate, train
 
-__all__ = ["BinaryRelevance", "top_sets"]
+__all__ = [
+    "BRRerank",
+    "BinaryRelevance",
+    "Dataset",
+    "PosterRerank",
+    "SetReranker",
+    "certify",
+    "evaluate",
+    "predict_file",
+    "read_dataset",
+    "top_sets",
+    "train",
+]

@@ -1,7 +1,9 @@
 """What every label-set method shares: checking input, preparing it, batching and saving."""
 
+import warnings
 from collections.abc import Callable, Sequence
-from typing import TYPE_CHECKING, Any, ClassVar, Self, TypeVar
+from dataclasses import replace
+from typing import Any, ClassVar, Self, TypeVar
 
 import numpy as np
 from joblib import Parallel, delayed
@@ -12,20 +14,21 @@ from sklearn.utils.validation import validate_data
 
 from calibrant.archive import write_model
 from calibrant.arrays import Array, Floats
-from calibrant.errors import DataError
+from calibrant.calibration import Certificate
+from calibrant.errors import CalibrantWarning, DataError
 from calibrant.files import StrPath
+from calibrant.labels.dataset import Layout
 from calibrant.labels.preparation import Preparer, as_columns
 from calibrant.labels.sets import Sets, as_sets, keys, row_keys, sets_from
 from calibrant.labels.solver import as_rows
 from calibrant.labels.targets import TargetForm
 
-if TYPE_CHECKING:
-    from calibrant.calibration import Certificate
-    from calibrant.labels.dataset import Layout
-
 T = TypeVar("T")
 
-_BATCH_ROWS = 1024
+BATCH_ROWS = 1024
+MAX_LABELS = 50_000
+MAX_WEIGHTS = 2_000_000_000
+
 _TINY = 1e-7
 
 
@@ -38,15 +41,15 @@ class SetClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
 
     min_rows: ClassVar[int] = 2
     # Set by `calibrant.labels.train` and `certify`, for the models that they touch.
-    layout_: "Layout | None" = None
-    certificate_: "Certificate | None" = None
+    layout_: Layout | None = None
+    certificate_: Certificate | None = None
 
     def fit(self, X: Any, y: Any, label_names: Sequence[str] | None = None) -> Self:
         """Learn from rows and their label sets. `label_names` names the columns of a matrix."""
         for stale in [name for name in vars(self) if name.endswith("_")]:
             delattr(self, stale)
         X = self._checked(X, reset=True)
-        form, Y = TargetForm.read(y)
+        form, Y = TargetForm.read(y, label_names)
         if label_names is not None:
             if len(label_names) != Y.shape[1]:
                 raise DataError(f"There are {len(label_names)} names for {Y.shape[1]} labels.")
@@ -57,11 +60,21 @@ class SetClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
             raise DataError(
                 f"Training needs at least {self.min_rows} rows; n_samples={Y.shape[0]}."
             )
-        if not Y.shape[1]:
-            raise DataError("No row has a label, so there is nothing to learn.")
-        self.form_, self.preparer_ = form, self._fit_preparer(X)
-        features = self.preparer_(X)
+        if not 0 < Y.shape[1] <= MAX_LABELS:
+            raise DataError(
+                f"There are {Y.shape[1]:,} labels, but there must be 1 to {MAX_LABELS:,}. "
+                "Check which column holds them, and what separates them."
+            )
+        self.form_ = form
+        self.preparer_ = self._fit_preparer(X)
+        features = self._prepared(X)
+        if features.shape[1] * Y.shape[1] > MAX_WEIGHTS:
+            raise DataError(
+                f"{features.shape[1]:,} features times {Y.shape[1]:,} labels is over the limit of "
+                f"{MAX_WEIGHTS:,} weights. Check the labels' column, or drop the rarest labels."
+            )
         self.training_keys_ = np.sort(fingerprints(features) + keys(Y))
+        self.label_counts_ = Y.sum(axis=0, dtype=int)
         self._fit(features, Y)
         return self
 
@@ -102,7 +115,7 @@ class SetClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
     def prepare(self, X: Any) -> Any:
         """Return the features that the method sees."""
         self._fitted_form()
-        return self.preparer_(self._checked(X, reset=False))
+        return self._prepared(self._checked(X, reset=False))
 
     def save(self, path: StrPath) -> None:
         """Write a model file, which `calibrant.load` opens."""
@@ -113,6 +126,28 @@ class SetClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
     def classes_(self) -> Array:
         """The name of each label, or its number if it has none."""
         return np.array(self._fitted_form().names)
+
+    @property
+    def layout(self) -> Layout:
+        """What a file must be like to be read for this model."""
+        form = self._fitted_form()
+        names = list(map(str, form.names)) if form.named else []
+        layout = self.layout_ or Layout(names, self.n_features_in_)
+        if columns := self.preparer_.columns:
+            return replace(layout, features=columns, numbers=self.preparer_.numbers)
+        return layout
+
+    def set_params(self, **params: Any) -> Self:
+        """A certificate covers the predictions of the settings that it was made with."""
+        before = self.get_params()
+        changed = [key for key in params.keys() - {"n_jobs"} if params[key] != before.get(key)]
+        if changed and self.certificate_:
+            self.certificate_ = None
+            warnings.warn(
+                f"Changing {changed[0]} voids the promise. Certify again.", CalibrantWarning, 2
+            )
+        super().set_params(**params)
+        return self
 
     def _fit(self, X: Any, Y: Sets) -> None:
         raise NotImplementedError
@@ -127,13 +162,16 @@ class SetClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
     def _fit_preparer(self, X: Any) -> Preparer:
         return Preparer.fit(X, getattr(self, "scale", True), getattr(self, "encoder", None))
 
+    def _prepared(self, X: Any) -> Any:
+        return self.preparer_(X)
+
     def _in_batches(self, work: Callable[[Any], T], X: Any) -> list[T]:
         features = self.prepare(X)
-        if features.shape[0] <= _BATCH_ROWS:
+        if features.shape[0] <= BATCH_ROWS:
             return [work(features)]
         done: list[T] = Parallel(getattr(self, "n_jobs", None), require="sharedmem")(
-            delayed(work)(features[start : start + _BATCH_ROWS])
-            for start in range(0, features.shape[0], _BATCH_ROWS)
+            delayed(work)(features[start : start + BATCH_ROWS])
+            for start in range(0, features.shape[0], BATCH_ROWS)
         )
         return done
 

@@ -3,11 +3,12 @@
 from typing import Any
 
 import numpy as np
+from scipy import sparse
 from scipy.special import expit
 
 from calibrant.archive import storable
 from calibrant.arrays import Floats
-from calibrant.errors import SettingError
+from calibrant.errors import DataError, SettingError
 from calibrant.labels.base import SetClassifier
 from calibrant.labels.search import search
 from calibrant.labels.sets import Sets
@@ -44,6 +45,12 @@ class BinaryRelevance(SetClassifier):
     @property
     def intercept_(self) -> Floats:
         return self.scorer_.intercepts
+
+    def _prepared(self, X: Any) -> Any:
+        features = self.preparer_(X)
+        if np.isnan(features.data if sparse.issparse(features) else features).any():
+            raise DataError("X contains NaN. Fill in what is missing, or pass scale=True.")
+        return features
 
     def _fit(self, X: Any, Y: Sets) -> None:
         if not (0 < self.C < np.inf and self.tol > 0):

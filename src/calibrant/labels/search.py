@@ -1,11 +1,13 @@
 """The most probable label sets, exactly, when labels are independent."""
 
 import heapq
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
+from scipy import sparse
 from scipy.special import logit
 
 from calibrant.arrays import Floats, Ints, kernel
@@ -21,10 +23,20 @@ class Candidates:
     scores: Floats
     offsets: Ints
 
+    @classmethod
+    def joined(cls, parts: Sequence["Candidates"]) -> "Candidates":
+        counts = np.concatenate([np.diff(part.offsets) for part in parts])
+        sets = sparse.vstack([part.sets for part in parts], format="csr")
+        return cls(sets, np.concatenate([part.scores for part in parts]), np.r_[0, counts.cumsum()])
+
     @property
     def rows(self) -> Ints:
         """The row that each candidate belongs to."""
         return np.repeat(np.arange(len(self.offsets) - 1), np.diff(self.offsets))
+
+    def head(self, rows: int) -> "Candidates":
+        stop = self.offsets[rows]
+        return Candidates(self.sets[:stop], self.scores[:stop], self.offsets[: rows + 1])
 
     def ranked(self) -> Ints:
         """Order each row's candidates by falling score. Ties keep their order."""
@@ -61,7 +73,7 @@ def top_sets(probabilities: ArrayLike, k: int = 10) -> list[Any]:
     return found[0] if np.ndim(probabilities) == 1 else found
 
 
-def check_probabilities(values: ArrayLike) -> Floats:
+def check_probabilities(values: ArrayLike, names: Sequence[str] = ()) -> Floats:
     """Return (rows, labels) probabilities in float64, or name the first that is none."""
     probabilities = np.asarray(values, np.float64)
     if probabilities.ndim != 2:
@@ -70,8 +82,9 @@ def check_probabilities(values: ArrayLike) -> Floats:
     if len(wrong):
         row, column = wrong[0]
         raise DataError(
-            f"Row {row}, label {column}: {probabilities[row, column]} is not a probability. "
-            "Give numbers from 0 to 1, with no NaN. If these are logits, apply a sigmoid first."
+            f"Row {row + 1}, column {names[column] if names else column + 1}: "
+            f"{probabilities[row, column]} is not a probability. Give numbers from 0 to 1, with no "
+            "NaN. If these are logits, apply a sigmoid first."
         )
     return probabilities
 

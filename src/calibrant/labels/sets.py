@@ -1,4 +1,4 @@
-"""Label sets as rows of a sparse 0/1 matrix, and the 64-bit keys that make them cheap to compare."""
+"""Label sets as rows of a sparse 0/1 matrix, and 64-bit keys that make them cheap to compare."""
 
 from dataclasses import dataclass
 from typing import Any, Self, TypeAlias
@@ -14,16 +14,20 @@ Sets: TypeAlias = sparse.csr_array
 
 def as_sets(indicators: Any) -> Sets:
     """Return a 0/1 matrix, dense or sparse, as int8 CSR with sorted labels and no stored zeros."""
-    sets = sparse.csr_array(indicators != 0, dtype=np.int8)
+    sets = sparse.csr_array(indicators != 0)
     sets.sort_indices()
-    return sets
+    return sets_from(sets.indptr, sets.indices, sets.shape[1])
 
 
 def sets_from(offsets: Ints, labels: Ints, width: int) -> Sets:
     """Return the sets `labels[offsets[i]:offsets[i + 1]]`."""
-    return sparse.csr_array(
-        (np.ones(len(labels), np.int8), labels, offsets), shape=(len(offsets) - 1, width)
+    # One index type everywhere means that each kernel is compiled once.
+    parts = (
+        np.ones(len(labels), np.int8),
+        np.asarray(labels, np.int32),
+        np.asarray(offsets, np.int32),
     )
+    return sparse.csr_array(parts, shape=(len(offsets) - 1, width))
 
 
 def sizes(sets: Sets) -> Ints:
@@ -45,12 +49,19 @@ def scramble(value: Any) -> np.uint64:
 
 
 @kernel
+def key_of(members: Array) -> np.uint64:
+    """Sum the scrambled members, so that their order does not matter."""
+    total = np.uint64(0)
+    for member in members:
+        total += scramble(member)
+    return total
+
+
+@kernel
 def row_keys(offsets: Ints, members: Array) -> Array:
-    """Sum the scrambled members of each row, so that their order does not matter."""
-    totals = np.zeros(len(offsets) - 1, np.uint64)
+    totals = np.empty(len(offsets) - 1, np.uint64)
     for row in range(len(totals)):
-        for member in members[offsets[row] : offsets[row + 1]]:
-            totals[row] += scramble(member)
+        totals[row] = key_of(members[offsets[row] : offsets[row + 1]])
     return totals
 
 

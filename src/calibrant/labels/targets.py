@@ -45,6 +45,16 @@ def decode_names(sets: Sets, names: Sequence[Any]) -> list[list[Any]]:
     return [chosen[start:stop] for start, stop in zip(sets.indptr, sets.indptr[1:], strict=False)]
 
 
+def rename_columns(
+    sets: Sets, names: Sequence[Any], known: Sequence[Any]
+) -> tuple[Sets, list[Any]]:
+    """Return the sets over the vocabulary `known`, followed by their other names as they come."""
+    vocabulary = list(dict.fromkeys([*known, *names]))
+    column = {name: position for position, name in enumerate(vocabulary)}
+    moved = np.array([column[name] for name in names], np.int32)[sets.indices]
+    return sets_from(sets.indptr, moved, len(vocabulary)).sorted_indices(), vocabulary
+
+
 def _natural(name: Any) -> tuple[int, int, Any]:
     """Sort numbers written as text by their value, and before other text."""
     if not isinstance(name, str):
@@ -93,6 +103,11 @@ class TargetForm:
         _check_indicators(values)
         return cls("dense", list(range(values.shape[1])), values.dtype.name), as_sets(values)
 
+    @property
+    def named(self) -> bool:
+        """Whether the labels have names, and not only their places in a matrix."""
+        return self.names != list(range(len(self.names)))
+
     def write(self, sets: Sets) -> Any:
         """Return `sets` in this form."""
         match self.kind:
@@ -114,7 +129,7 @@ class TargetForm:
         """Return true labels in our columns. Labels that we lack follow, with one warning."""
         form, sets = self.read(Y, self.names)
         if form.kind == "frame":
-            sets, form.names = encode_names(decode_names(sets, form.names), self.names)
+            sets, form.names = rename_columns(sets, form.names, self.names)
         elif sets.shape[1] < len(self.names):
             raise DataError(f"Y has {sets.shape[1]} labels, but the model has {len(self.names)}.")
         warn_of_unseen(sets, form.names, len(self.names))

@@ -12,9 +12,13 @@ from calibrant.errors import DataError
 
 @dataclass
 class Columns:
-    """Named columns: floats with NaN for what is missing, or strings with "" for it."""
+    """Named columns: floats with NaN for what is missing, or strings with "" for it.
+
+    `texts` names columns that are free text, whatever their values look like.
+    """
 
     values: dict[str, Array]
+    texts: frozenset[str] = frozenset({"text"})
 
     def __len__(self) -> int:
         return len(next(iter(self.values.values()), ()))
@@ -22,7 +26,7 @@ class Columns:
     def __getitem__(self, rows: Any) -> "Columns":
         """Select rows, as from a matrix."""
         rows = rows[0] if isinstance(rows, tuple) else rows
-        return Columns({name: column[rows] for name, column in self.values.items()})
+        return Columns({name: column[rows] for name, column in self.values.items()}, self.texts)
 
     @property
     def shape(self) -> tuple[int, int]:

@@ -18,7 +18,7 @@ from calibrant.labels.targets import clean_name
 
 _ID_NAME = re.compile(r"(.*[\W_])?(id|index|key|uuid)|id[\W_].*|unnamed.*|(column)?\d*", re.I)
 _CATEGORY_WEIGHT = 0.4
-_MAX_CATEGORY_LENGTH = 40
+_MAX_CATEGORY_LENGTH = 60
 
 
 @storable("preparer")
@@ -38,7 +38,7 @@ class Preparer:
         self = cls(encoder=encoder)
         if isinstance(X, Columns):
             for name, column in X.values.items():
-                self._add(name, column)
+                self._add(name, column, name in X.texts)
             if not self.columns:
                 raise DataError(f"There is nothing to learn from: {list(X.values)} are only ids.")
             X = self._numbers(X) if self.numbers else None
@@ -51,6 +51,19 @@ class Preparer:
     @property
     def columns(self) -> list[str]:
         return [*self.numbers, *self.categories, *self.texts]
+
+    def summary(self) -> str:
+        """Say what each column was taken for."""
+        kinds = {
+            "text": list(self.texts),
+            "categories": list(self.categories),
+            "numbers": self.numbers,
+        }
+        return "; ".join(
+            f"{kind} in {', '.join(names[:6])}{' and more' * (len(names) > 6)}"
+            for kind, names in kinds.items()
+            if names
+        )
 
     def __call__(self, X: Any) -> Any:
         if not isinstance(X, Columns):
@@ -74,16 +87,13 @@ class Preparer:
             return blocks[0]
         return sparse.hstack([sparse.csr_array(b) for b in blocks], format="csr", dtype=np.float32)
 
-    def _add(self, name: str, column: Array) -> None:
-        if _is_id(name, column):
+    def _add(self, name: str, column: Array, is_text: bool) -> None:
+        if not is_text and _is_id(name, column):
             return
-        if column.dtype != object:
+        if not is_text and not _holds_strings(column):
             self.numbers.append(name)
-            return
-        values, counts = np.unique(_as_categories(column), return_counts=True)
-        repeats = counts[counts > 1].sum() > 0.8 * len(column)
-        if repeats and name != "text" and max(map(len, values)) <= _MAX_CATEGORY_LENGTH:
-            self.categories[name] = values[counts > 1].tolist()
+        elif not is_text and (categories := _categories(column)):
+            self.categories[name] = categories
         else:
             self.texts[name] = TextFeatures.fit(_as_text(column))
 
@@ -92,7 +102,7 @@ class Preparer:
         for position, name in enumerate(self.numbers):
             try:
                 matrix[:, position] = (
-                    [v or np.nan for v in c] if _is_text(c := X.values[name]) else c
+                    [v or np.nan for v in c] if _holds_strings(c := X.values[name]) else c
                 )
             except ValueError as error:
                 raise DataError(f"Column {name!r} held numbers in training: {error}.") from error
@@ -101,14 +111,10 @@ class Preparer:
         return matrix
 
     def _scaled(self, X: Any) -> Any:
-        if self.scaler is not None:
-            return self.scaler(X)
-        if np.isnan(X.data if sparse.issparse(X) else X).any():
-            raise DataError("X contains NaN. Fill in what is missing, or pass scale=True.")
-        return X
+        return X if self.scaler is None else self.scaler(X)
 
 
-def _is_text(column: Array) -> bool:
+def _holds_strings(column: Array) -> bool:
     return bool(column.dtype == object)
 
 
@@ -116,17 +122,26 @@ def _is_id(name: str, column: Array) -> bool:
     """Whether a column only tells rows apart, by its name or by how its values look."""
     if name.strip().casefold() == "id":
         return True
-    if name == "text" or len(set(column.tolist())) < len(column):
+    if len(set(column.tolist())) < len(column):
         return False
-    if _is_text(column):
+    if _holds_strings(column):
         return all(value.isascii() and " " not in value for value in column)
     return bool(_ID_NAME.fullmatch(name.strip()) and np.all(column == np.round(column)))
+
+
+def _categories(column: Array) -> list[str]:
+    """Return the values that recur, if the column is made of a few short ones."""
+    if max(map(len, column), default=0) > _MAX_CATEGORY_LENGTH:
+        return []
+    values, counts = np.unique(_as_categories(column), return_counts=True)
+    recurring: list[str] = values[counts > 1].tolist()
+    return recurring if counts[counts > 1].sum() > 0.8 * len(column) else []
 
 
 def _as_text(column: Array) -> list[str]:
     """A batch of a text column may happen to hold only numbers, or nothing."""
     values: list[Any] = column.tolist()
-    return values if _is_text(column) else ["" if v != v else f"{v:.15g}" for v in values]
+    return values if _holds_strings(column) else ["" if v != v else f"{v:.15g}" for v in values]
 
 
 def _as_categories(column: Array) -> Array:

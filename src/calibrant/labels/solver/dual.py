@@ -30,7 +30,7 @@ def ascend(
     hinge: bool,
     tol: float,
 ) -> tuple[Floats, Floats, Bools]:
-    """Return weights, intercepts, and which labels' duality gap fell below `tol` of the objective."""
+    """Return weights, intercepts, and whose duality gap fell below `tol` of the objective."""
     rows, labels = signs.shape
     weights, duals, state = lanes.zeros(X.shape[1]), lanes.zeros(rows), lanes.zeros(4)
     intercept, _, gap, objective = state[:, :labels]

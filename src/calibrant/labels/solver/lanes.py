@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 from llvmlite import ir
 from numba import types
+from numba.core import cgutils
 from numba.extending import intrinsic, models, overload, register_model
 
 from calibrant.arrays import Floats
@@ -120,3 +121,21 @@ _elementwise(lambda ir, a, b: ir.fmul(a, b, flags=_FLAGS), operator.mul, operato
 _elementwise(lambda ir, a, b: ir.fdiv(a, b, flags=_FLAGS), operator.truediv)
 _elementwise(lambda ir, a, b: ir.select(ir.fcmp_ordered(">", a, b), a, b), np.fmax)
 _elementwise(lambda ir, a, b: ir.select(ir.fcmp_ordered("<", a, b), a, b), np.fmin)
+
+
+@intrinsic
+def _square_root(_: Any, value: Any) -> Any:
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        kind = ir.FunctionType(_VECTOR, [_VECTOR])
+        root = cgutils.get_or_insert_function(builder.module, kind, f"llvm.sqrt.v{LANES}f32")
+        return builder.call(root, arguments)
+
+    return _lanes(_lanes), generate
+
+
+@overload(np.sqrt)
+def _resolve_square_root(value: Any) -> Any:
+    def apply(value: Any) -> Any:
+        return _square_root(value)
+
+    return apply if value == _lanes else None

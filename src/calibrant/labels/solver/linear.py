@@ -40,6 +40,9 @@ def as_rows(X: Any) -> sparse.csr_array:
     """Return the float32 CSR form that kernels read, without copying what already has it."""
     if not (isinstance(X, sparse.csr_array) and X.dtype == np.float32):
         X = sparse.csr_array(X, dtype=np.float32)
+    if X.indices.dtype != np.int32 and X.nnz < 2**31:
+        parts = X.data, X.indices.astype(np.int32), X.indptr.astype(np.int32)
+        X = sparse.csr_array(parts, shape=X.shape)
     return X
 
 

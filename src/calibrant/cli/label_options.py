@@ -1,0 +1,38 @@
+"""Options of the label commands."""
+
+from typing import Annotated, Any
+
+import typer
+
+
+def _column(help: str) -> Any:
+    return typer.Option(metavar="COL", help=help)
+
+
+Text = Annotated[str | None, _column("The column with the text, if not `text`.")]
+Labels = Annotated[
+    str | None,
+    _column("The column with the labels, or one 0/1 column each: a,b or tag_* or first..last."),
+]
+Id = Annotated[str | None, _column("The column that names the rows, if not `id`.")]
+Ignore = Annotated[str | None, _column("Columns not to learn from: a,b or tmp_*.")]
+Separator = Annotated[str | None, typer.Option(help="What joins the labels in a cell.")]
+ColumnNames = Annotated[
+    str | None, typer.Option(metavar="A,B", help="The columns of a table that has no header.")
+]
+Decode = Annotated[
+    str | None,
+    typer.Option(metavar="set|f1", help="Aim at exactly right sets (default), or at the best F1."),
+]
+MinLabels = Annotated[int | None, typer.Option(min=0, help="The fewest labels to predict.")]
+MaxLabels = Annotated[int | None, typer.Option(min=0, help="The most labels to predict.")]
+Jobs = Annotated[int, typer.Option(help="The number of threads; -1 for all cores.")]
+
+
+def reading(context: typer.Context) -> dict[str, Any]:
+    """Return those of a command's options that `read_dataset` takes."""
+    names = ("text", "labels", "id", "ignore", "separator", "columns", "encoding")
+    options = {name: context.params[name] for name in names if context.params.get(name)}
+    if "columns" in options:
+        options["columns"] = options["columns"].split(",")
+    return options

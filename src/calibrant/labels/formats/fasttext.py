@@ -1,0 +1,30 @@
+"""fastText: one text a line, among whose words `__label__x` names a label."""
+
+import re
+from collections.abc import Iterator
+
+import numpy as np
+
+from calibrant.errors import DataError
+from calibrant.labels.dataset import Dataset, Layout
+from calibrant.labels.formats.request import Request
+from calibrant.labels.preparation import Columns
+from calibrant.labels.targets import encode_names
+
+LABEL = re.compile(r"(?<![^ \t])__label__([^ \t]+)[ \t]*")
+
+
+def read(request: Request) -> Iterator[Dataset]:
+    features = request.like.features if request.like else ["text"]
+    if features is None or len(features) > 1:
+        raise DataError(
+            f"{request.path}: this is plain text, but the model was trained on other features. "
+            "Give a file like its training file."
+        )
+    for ids, lines in request.batches(line for _, line in request.lines() if line.strip()):
+        Y, names = encode_names(map(LABEL.findall, lines), request.known_labels)
+        if request.labelled and not Y.nnz:
+            raise DataError(f"{request.path}: no line has a label. Write each as __label__name.")
+        texts = np.array([LABEL.sub("", line).strip() for line in lines], object)
+        X = Columns({features[0]: texts}, texts=frozenset(features))
+        yield Dataset(X, Y, ids, Layout(names, 1, features, numbers=[]), request.path)

@@ -1,0 +1,97 @@
+"""Recognise a file's format, and read it whole or in batches."""
+
+import sys
+from collections.abc import Callable, Iterator, Sequence
+from itertools import islice
+from typing import Any
+
+from calibrant.errors import DataError
+from calibrant.files import StrPath, plain_name
+from calibrant.labels.dataset import Dataset, Layout
+from calibrant.labels.formats import arff, fasttext, libsvm, table
+from calibrant.labels.formats.request import Request
+from calibrant.tables import is_table
+
+Reader = Callable[[Request], Iterator[Dataset]]
+
+_BY_SUFFIX: dict[str, Reader] = {".arff": arff.read, ".libsvm": libsvm.read, ".svm": libsvm.read}
+_SAMPLE_LINES = 50
+
+
+def read_dataset(
+    path: StrPath,
+    *,
+    like: Any = None,
+    text: str | None = None,
+    labels: str | None = None,
+    id: str | None = None,
+    ignore: str | None = None,
+    separator: str | None = None,
+    columns: Sequence[str] | None = None,
+    encoding: str | None = None,
+) -> Dataset:
+    """Read ARFF, LIBSVM, fastText or a table, plain or compressed.
+
+    Parameters
+    ----------
+    like : The training data, or a model. Features and labels then come in its order, followed by
+        labels that it lacks. Always give it for a test file.
+    text, id : The columns with the text and the ids, if they have other names than these.
+    labels : The column with the labels, or one column a label, as `a,b`, `tag_*` or `first..last`.
+        For ARFF it may also be Mulan's XML file.
+    ignore : Columns that are no features, written in the same way.
+    separator : What joins the labels in one cell, if not `|`, `;` or `,`.
+    columns : The names of the columns of a table that has no header.
+    encoding : Needed unless it is UTF-8, UTF-16 or cp1252.
+    """
+    options = (text, labels, id, ignore, separator, columns, encoding)
+    (data,) = _read(Request(str(path), sys.maxsize, _layout_of(like), True, *options))
+    return data
+
+
+def read_batches(
+    path: StrPath, like: Any, *, labelled: bool = False, rows: int = 8192, **options: Any
+) -> Iterator[Dataset]:
+    """Yield a file in batches that match a model. The options are those of `read_dataset`."""
+    return _read(Request(str(path), rows, _layout_of(like), labelled, **options))
+
+
+def _layout_of(like: Any) -> Layout | None:
+    return None if like is None else like.layout
+
+
+def _read(request: Request) -> Iterator[Dataset]:
+    for data in _reader(request)(request):
+        like = request.like
+        if like and like.numbers is None and data.X.shape[1] != like.width:
+            raise DataError(
+                f"{request.path}: it has {data.X.shape[1]:,} features, but the model takes "
+                f"{like.width:,}. Give a file like its training file."
+            )
+        yield data
+
+
+def _reader(request: Request) -> Reader:
+    if is_table(request.path) or request.columns:
+        return table.read
+    if reader := _BY_SUFFIX.get(plain_name(request.path).suffix.lower()):
+        return reader
+    filled = (line.strip() for _, line in request.lines() if line.strip())
+    sample = list(islice(filled, _SAMPLE_LINES))
+    if any(line.lower().startswith(("@relation", "@attribute")) for line in sample):
+        return arff.read
+    if any(fasttext.LABEL.search(line) for line in sample):
+        return fasttext.read
+    rows = [libsvm.ROW.fullmatch(line.partition("#")[0]) for line in sample]
+    if any(row and row["features"] for row in rows[:5]):
+        return libsvm.read
+    features = request.like.features if request.like else None
+    # Lines of text to predict, unless the first is a header that names the model's column.
+    if features and len(features) == 1 and sample and not _is_header(sample[0], features[0]):
+        return fasttext.read
+    return table.read
+
+
+def _is_header(line: str, column: str) -> bool:
+    cells = line.translate(str.maketrans(";\t", ",,", '"')).casefold().split(",")
+    return column.casefold() in map(str.strip, cells)

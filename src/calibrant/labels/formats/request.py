@@ -1,0 +1,62 @@
+"""What a reader is asked for, and the few steps that all readers share."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from functools import partial
+from itertools import islice
+from typing import TypeVar
+
+import numpy as np
+
+from calibrant.arrays import Array
+from calibrant.errors import DataError
+from calibrant.files import open_text
+from calibrant.labels.dataset import Layout
+
+MAX_LINE_LENGTH = 50_000_000
+
+T = TypeVar("T")
+
+
+@dataclass
+class Request:
+    """The arguments of `read_dataset`. Without `labelled`, labels are neither needed nor read."""
+
+    path: str
+    rows: int
+    like: Layout | None = None
+    labelled: bool = True
+    text: str | None = None
+    labels: str | None = None
+    id: str | None = None
+    ignore: str | None = None
+    separator: str | None = None
+    columns: Sequence[str] | None = None
+    encoding: str | None = None
+
+    @property
+    def known_labels(self) -> list[str]:
+        return self.like.label_names if self.like else []
+
+    def lines(self) -> Iterator[tuple[int, str]]:
+        """Yield the lines with their numbers, and without their ends."""
+        with open_text(self.path, self.encoding) as file:
+            for number, line in enumerate(iter(partial(file.readline, MAX_LINE_LENGTH), ""), 1):
+                if len(line) == MAX_LINE_LENGTH:
+                    problem = f"it has over {MAX_LINE_LENGTH:,} characters. Put one row on a line."
+                    raise self.error(number, problem)
+                yield number, line.rstrip("\n")
+
+    def batches(self, rows: Iterable[T]) -> Iterator[tuple[Array, list[T]]]:
+        """Yield rows a batch at a time, with their running numbers as ids."""
+        rows, done = iter(rows), 0
+        while batch := list(islice(rows, self.rows)):
+            yield np.arange(done + 1, done + len(batch) + 1), batch
+            done += len(batch)
+        if not done:
+            raise DataError(
+                f"{self.path}: it has no rows of data. Check that it was saved in full."
+            )
+
+    def error(self, line: int, problem: str) -> DataError:
+        return DataError(f"{self.path}, line {line}: {problem}")

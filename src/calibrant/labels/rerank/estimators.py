@@ -1,0 +1,132 @@
+"""The public rerankers: on features, and on another model's probabilities."""
+
+import re
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+
+from calibrant.archive import storable
+from calibrant.arrays import Floats
+from calibrant.errors import DataError
+from calibrant.labels.preparation import Columns, Preparer
+from calibrant.labels.rerank.reranker import Reranker
+from calibrant.labels.rerank.scorers import EstimatorScorer, fit_logits, to_logits
+from calibrant.labels.search import check_probabilities
+from calibrant.labels.sets import Sets
+from calibrant.labels.solver import as_rows
+from calibrant.tables.table import loose
+
+_AFFIX = r"(p|prob|proba|probability|score|pred|true|label|y)"
+_AFFIXES = re.compile(rf"^{_AFFIX}[\W_]+|[\W_]+{_AFFIX}$", re.IGNORECASE)
+_NEGLIGIBLE = 0.002
+
+
+@storable("br-rerank")
+class BRRerank(Reranker):
+    """Predicts whole label sets, each with the calibrated chance that it is exactly right.
+
+    X may be a matrix, a list of texts, or a DataFrame of text, numbers and categories with missing
+    values. Scaling, the penalty and the length of training are chosen inside `fit`.
+
+    Parameters
+    ----------
+    estimator : A scikit-learn classifier to fit for each label, in place of our regression.
+        Such a model can be pickled, but not saved as a model file.
+    encoder : A Hugging Face sentence encoder, whose embeddings join the features of text.
+    decode : "set" for the set most likely to be exactly right; "f1" for the best expected F1.
+    min_labels, max_labels : Bounds on a set's size. They and `decode` may change after `fit`.
+    random_state : The same seed gives the same model, with any `n_jobs`.
+    n_jobs : Threads, or workers of the joblib backend in use. -1 takes all cores.
+    """
+
+    def __init__(
+        self,
+        estimator: Any = None,
+        *,
+        encoder: str | None = None,
+        decode: str = "set",
+        min_labels: int = 0,
+        max_labels: int | None = None,
+        random_state: Any = 0,
+        n_jobs: int | None = None,
+    ) -> None:
+        self.estimator = estimator
+        self.encoder = encoder
+        self.decode = decode
+        self.min_labels = min_labels
+        self.max_labels = max_labels
+        self.random_state = random_state
+        self.n_jobs = n_jobs
+
+    def _fit_scorer(self, X: sparse.csr_array, expanded: sparse.csr_array, Y: Sets) -> Any:
+        if self.estimator is None:
+            return fit_logits(expanded, Y, self.C_, self.n_jobs)
+        return EstimatorScorer.fit(self.estimator, X, Y, self.n_jobs)
+
+    def _logits(self, given: Any, expanded: sparse.csr_array) -> Floats:
+        own = not isinstance(self.scorer_, EstimatorScorer)
+        return np.asarray(self.scorer_(expanded if own else as_rows(given)))
+
+
+@storable("set-reranker")
+class SetReranker(Reranker):
+    """Calibrated label sets on top of any model's probabilities, of shape (rows, labels).
+
+    Fit it on rows that the other model was not trained on. The columns of a DataFrame are matched
+    to labels by name, with or without a prefix such as `p_`. The parameters are `BRRerank`'s.
+    """
+
+    def __init__(
+        self,
+        *,
+        decode: str = "set",
+        min_labels: int = 0,
+        max_labels: int | None = None,
+        random_state: Any = 0,
+        n_jobs: int | None = None,
+    ) -> None:
+        self.decode = decode
+        self.min_labels = min_labels
+        self.max_labels = max_labels
+        self.random_state = random_state
+        self.n_jobs = n_jobs
+
+    def _fit_preparer(self, X: Any) -> Preparer:
+        names = self.form_.names
+        if isinstance(X, Columns) and self.form_.named:
+            return Preparer(numbers=[_column_of(str(name), X) for name in names])
+        if X.shape[1] != len(names):
+            raise DataError(
+                f"There are probabilities for {X.shape[1]} labels, but Y has {len(names)}. "
+                "Give one column for each label, or name the columns with label_names."
+            )
+        return Preparer(numbers=list(X.values) if isinstance(X, Columns) else [])
+
+    def _prepared(self, X: Any) -> Any:
+        prepared = self.preparer_(X)
+        dense = prepared.toarray() if sparse.issparse(prepared) else prepared
+        return check_probabilities(dense, self.preparer_.numbers)
+
+    def _features(self, given: Any) -> sparse.csr_array:
+        return as_rows(np.sqrt(np.where(given > _NEGLIGIBLE, given, 0)))
+
+    def _fit_scorer(self, X: sparse.csr_array, expanded: sparse.csr_array, Y: Sets) -> None:
+        return None
+
+    def _logits(self, given: Any, expanded: sparse.csr_array) -> Floats:
+        return to_logits(given)
+
+
+def _column_of(label: str, X: Columns) -> str:
+    if label in X.values:
+        return label
+    for wanted in (label, _AFFIXES.sub("", label, 1)):
+        for spell in (str, lambda name: _AFFIXES.sub("", name, 1)):
+            found = [name for name in X.values if loose(spell(name)) == loose(wanted)]
+            if len(found) == 1:
+                return found[0]
+    raise DataError(
+        f"No single column has the probabilities of the label {label!r}. "
+        f"Name one {label!r} or {'p_' + label!r}."
+    )

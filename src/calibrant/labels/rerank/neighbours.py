@@ -1,0 +1,78 @@
+"""Nearest training rows by cosine, at a cost per query that does not grow with the data."""
+
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+from scipy import sparse
+
+from calibrant.archive import storable
+from calibrant.arrays import Floats, Ints, kernel
+from calibrant.labels.search import largest
+
+_MAX_ROWS = 20_000
+_MAX_STEPS = 30_000  # Multiplications for an average query.
+_MAX_DENSE_STEPS = 300_000
+
+
+@storable("neighbours")
+@dataclass
+class Neighbours:
+    """An inverted index: `postings` is (features, indexed rows), and `rows` says which those are.
+
+    Large data is sampled. Of sparse features the commonest are left out: they cost most, and say
+    least about which rows are alike.
+    """
+
+    postings: sparse.csr_array
+    rows: Ints
+
+    @classmethod
+    def fit(cls, X: sparse.csr_array) -> Self:
+        total, width = X.shape
+        full = np.bincount(X.indices, minlength=width) == total
+        limit = min(total, _MAX_ROWS, max(_MAX_DENSE_STEPS // max(full.sum(), 1), 200))
+        rows = np.sort(np.random.default_rng(0).permutation(total)[:limit])
+        X = X[rows]
+        counts = np.bincount(X.indices, minlength=width) * ~full
+        order = np.argsort(counts, kind="stable")
+        kept = np.zeros(width, np.float32)
+        kept[order] = np.cumsum(counts[order] ** 2) <= _MAX_STEPS * limit
+        X.data *= kept[X.indices]
+        X.eliminate_zeros()
+        X.data /= np.repeat(np.sqrt((X * X).sum(axis=1)), np.diff(X.indptr)) + np.float32(1e-12)
+        return cls(X.T.tocsr(), rows)
+
+    def __call__(self, X: sparse.csr_array, k: int) -> tuple[Ints, Floats]:
+        """Return the `k` nearest rows, nearest first, and their cosines."""
+        index = (self.postings.indptr, self.postings.indices, self.postings.data)
+        found, cosines = _nearest(X.indptr, X.indices, X.data, *index, len(self.rows), k)
+        return self.rows[found], cosines
+
+
+@kernel
+def _nearest(
+    indptr: Ints,
+    indices: Ints,
+    data: Floats,
+    starts: Ints,
+    postings: Ints,
+    weights: Floats,
+    indexed: int,
+    k: int,
+) -> tuple[Ints, Floats]:
+    shape = (len(indptr) - 1, min(k, indexed))
+    found, cosines = np.empty(shape, np.int64), np.empty(shape, np.float32)
+    products = np.empty(indexed, np.float32)
+    for row in range(len(found)):
+        products[:] = 0
+        square = 1e-12
+        for entry in range(indptr[row], indptr[row + 1]):
+            value = data[entry]
+            start, stop = np.uint64(starts[indices[entry]]), np.uint64(starts[indices[entry] + 1])
+            square += value * value * (stop > start)
+            for posting in range(start, stop):
+                products[np.uint32(postings[posting])] += value * weights[posting]
+        found[row] = largest(products, k)
+        cosines[row] = products[found[row]] / np.sqrt(square)
+    return found, cosines

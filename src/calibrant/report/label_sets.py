@@ -1,0 +1,33 @@
+"""The report on a label-set model."""
+
+from calibrant.files import StrPath
+from calibrant.labels.base import SetClassifier
+from calibrant.labels.dataset import Dataset
+from calibrant.labels.preparation import Columns
+from calibrant.labels.targets import decode_names
+from calibrant.labels.workflow import Evaluation
+from calibrant.report import Audit, write_report
+
+
+def write_label_report(
+    path: StrPath, model: SetClassifier, data: Dataset, result: Evaluation, subject: str
+) -> None:
+    """Rows are broken down by their rarest true label, since that is what makes a set hard."""
+    truth = decode_names(data.Y, data.label_names)
+    counts = dict(zip(data.label_names, model.label_counts_.tolist(), strict=False))
+    rarest = [min(names, key=lambda name: counts.get(name, 0), default="(none)") for names in truth]
+    counts["(none)"] = rarest.count("(none)") * len(model.training_keys_) // len(data)
+
+    def describe(row: int) -> dict[str, str]:
+        shown = {"Id": str(data.ids[row])}
+        if isinstance(data.X, Columns):
+            shown |= {name: data.X.values[name][row] for name in model.preparer_.texts}
+        (predicted,) = decode_names(result.sets[[row]], data.label_names)
+        return shown | {"Predicted": _listed(predicted), "True": _listed(truth[row])}
+
+    audit = Audit(result.confidence, result.correct, rarest, counts, describe, model.certificate_)
+    write_report(path, audit, subject=subject, metrics=result.metrics)
+
+
+def _listed(names: list[str]) -> str:
+    return ", ".join(names) or "(none)"
