@@ -23,7 +23,7 @@ def predicate_utilities(predicate_counts: Ints, balance: float) -> Floats:
         raise SettingError(f"The balance must be from 0 to 1, not {balance}.")
     rarity = predicate_counts.mean() / (predicate_counts + _ADDED_COUNT)
     # A predicate that training never showed has a probability that means nothing.
-    return (1 - balance + balance * rarity * (predicate_counts > 0)).astype(np.float32)
+    return np.asarray(1 - balance + balance * rarity * (predicate_counts > 0), np.float32)
 
 
 def relation_nms(prediction: GraphPrediction, values: Floats) -> Ints:

@@ -10,7 +10,7 @@ def intersections(first: Floats, second: Floats) -> Floats:
     low = np.maximum(first[..., :2], second[..., :2])
     high = np.minimum(first[..., 2:], second[..., 2:])
     extent = np.maximum(high - low + 1, 0)
-    return extent[..., 0] * extent[..., 1]
+    return np.asarray(extent[..., 0] * extent[..., 1])
 
 
 def areas(boxes: Floats) -> Floats:

@@ -67,14 +67,20 @@ def check_training_data(data: GraphDataset) -> None:
 
 
 def check_known_classes(data: GraphDataset, classes: Sequence[str]) -> None:
-    """Refuse objects of a class that a model cannot be given, since it has never seen it."""
+    """Warn of objects whose class a model has never seen. Refuse data that has no other kind."""
     known = np.isin(data.classes, classes)
-    for index, graph in enumerate(data):
-        if len(unknown := graph.labels[~known[graph.labels]]):
-            raise DataError(
-                f"{data.place(index)}: the class {data.classes[unknown[0]]!r} is not among the "
-                f"model's {len(classes):,}. Rename or remove those objects, or train with them."
-            )
+    unknown = [graph.labels[~known[graph.labels]] for graph in data]
+    if not (count := sum(map(len, unknown))):
+        return
+    first = next(index for index, labels in enumerate(unknown) if len(labels))
+    found = f"{data.place(first)}: the model has no class {data.classes[unknown[first][0]]!r}"
+    if count == sum(len(graph.labels) for graph in data):
+        raise DataError(f"{found}, nor any other of this data. It has: {', '.join(classes)}.")
+    warnings.warn(
+        f"{found}. {count:,} objects have such a class, and are judged by their boxes alone.",
+        CalibrantWarning,
+        stacklevel=2,
+    )
 
 
 def _name(data: GraphDataset) -> str:

@@ -50,6 +50,15 @@ class SceneGraph:
         if self.label_scores is not None:
             self.label_scores = _probabilities("label_scores", self.label_scores, (objects,))
 
+    def with_objects(self, kept: Bools) -> Self:
+        """Return a copy with only the marked objects, and the relations among them."""
+        result = copy(self)
+        result.boxes, result.labels = self.boxes[kept], self.labels[kept]
+        result.label_scores = None if self.label_scores is None else self.label_scores[kept]
+        result.relations = self.relations[kept[self.relations[:, :2]].all(axis=1)]
+        result.relations[:, :2] = (kept.cumsum() - 1)[result.relations[:, :2]]
+        return result
+
 
 @dataclass(eq=False)
 class GraphPrediction:
@@ -101,6 +110,16 @@ class GraphPrediction:
             self.predicate_probs = probs
         elif self.predicates is None or self.scores is None:
             raise DataError("a prediction needs predicate_probs, or else predicates and scores.")
+
+    @property
+    def probs(self) -> Floats:
+        """`predicate_probs`, for work that cannot do without them."""
+        if self.predicate_probs is None:
+            raise DataError(
+                "Balancing and calibrating need every predicate's probability, which a short list "
+                "lacks. Give predictions in .h5, or a dump of the toolkit."
+            )
+        return self.predicate_probs
 
     def pair_weights(self) -> Floats:
         """Return each pair's subject score times its object score."""

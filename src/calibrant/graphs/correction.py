@@ -65,4 +65,4 @@ class LogitCorrection:
 
 
 def _sigmoid(logits: Floats) -> Floats:
-    return 1 / (1 + np.exp(-np.clip(logits, -40, 40)))
+    return np.asarray(1 / (1 + np.exp(-np.clip(logits, -40, 40))))

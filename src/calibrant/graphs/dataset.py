@@ -11,7 +11,7 @@ from typing import Self
 
 import numpy as np
 
-from calibrant.arrays import Ints
+from calibrant.arrays import Bools, Ints
 from calibrant.graphs.containers import SceneGraph
 
 
@@ -93,29 +93,13 @@ class GraphDataset:
 
     def commonest(self, classes: int | None = None, predicates: int | None = None) -> Self:
         """Keep so many classes and predicates, and drop the objects and relations of others."""
-        class_ids = _commonest(self.classes, [graph.labels for graph in self], classes)
-        used = [
-            g.relations[(class_ids[g.labels][g.relations[:, :2]] >= 0).all(axis=1)] for g in self
-        ]
-        predicate_ids = _commonest(self.predicates, [rows[:, 2] for rows in used], predicates)
-        graphs = []
-        for graph, rows in zip(self, used, strict=True):
-            kept = class_ids[graph.labels] >= 0
-            rows = np.column_stack([(kept.cumsum() - 1)[rows[:, :2]], predicate_ids[rows[:, 2]]])
-            graphs.append(
-                replace(
-                    graph,
-                    boxes=graph.boxes[kept],
-                    labels=class_ids[graph.labels[kept]],
-                    relations=rows[rows[:, 2] >= 0],
-                    label_scores=None if graph.label_scores is None else graph.label_scores[kept],
-                )
-            )
-        return replace(
-            self,
-            graphs=graphs,
-            classes=list(compress(self.classes, class_ids >= 0)),
-            predicates=list(compress(self.predicates, predicate_ids >= 0)),
+        common = _commonest(self.classes, [graph.labels for graph in self], classes)
+        graphs = [graph.with_objects(common[graph.labels]) for graph in self]
+        frequent = _commonest(self.predicates, [g.relations[:, 2] for g in graphs], predicates)
+        for graph in graphs:
+            graph.relations = graph.relations[frequent[graph.relations[:, 2]]]
+        return replace(self, graphs=graphs).with_vocabulary(
+            list(compress(self.classes, common)), list(compress(self.predicates, frequent))
         )
 
     def image_path(self, graph: SceneGraph) -> Path | None:
@@ -128,11 +112,9 @@ class GraphDataset:
         return f"{self.path}: image {name}" if self.path else f"image {name}"
 
 
-def _commonest(names: list[str], uses: list[Ints], limit: int | None) -> Ints:
-    """Return each name's new id, or -1 if it is dropped."""
+def _commonest(names: list[str], uses: list[Ints], limit: int | None) -> Bools:
     counts = np.bincount(np.concatenate([np.empty(0, np.int64), *uses]), minlength=len(names))
-    kept = np.isin(np.arange(len(names)), np.argsort(-counts, kind="stable")[:limit])
-    return np.where(kept, kept.cumsum() - 1, -1)
+    return np.isin(np.arange(len(names)), np.argsort(-counts, kind="stable")[:limit])
 
 
 def _renumber(old: list[str], wanted: Sequence[str], uses: list[Ints]) -> tuple[list[str], Ints]:

@@ -17,6 +17,8 @@ from calibrant.graphs.priors import TrainingCounts
 from calibrant.graphs.short_lists import distinct_triplets
 from calibrant.graphs.triplet_calibrator import TripletCalibrator, matching_triplets
 
+_UNLIKELY = 0.02  # Nearly all pairs lie below this match probability, and are never accepted.
+
 
 @storable("graph-decider")
 @dataclass(eq=False)
@@ -42,7 +44,7 @@ class Decider:
         """Return the certificate that holds for just this task, detector and balance."""
         own = self.calibrator(task, detector)
         holds = own and own.certified_balance == (self.balance if balance is None else balance)
-        return own.certificate if own and holds else None
+        return own.certificate if own and holds and not self.rel_nms else None
 
     def fit(
         self,
@@ -92,7 +94,7 @@ class Decider:
             return result.decided()
 
         if balance or suppress:
-            values = result.predicate_probs * utilities
+            values = result.probs * utilities
             result.predicates = relation_nms(result, values) if suppress else values.argmax(axis=1)
             result.scores = result.confidence = None
         result = result.decided()
@@ -130,25 +132,21 @@ class Decider:
                 decided = self.decide(raw, balance, task, detector)
                 right = matching_triplets(graph, decided, task)
                 table = np.c_[decided.match_probability, right, np.full(len(right), image)]
-                yield table[distinct_triplets(decided)]
+                kept = distinct_triplets(decided)
+                yield table[kept & (table[:, 0] >= min(_UNLIKELY, accuracy / 2))]
 
         table = np.vstack([np.empty((0, 3)), *rows()])
         if not len(table):
-            raise DataError("No image has two objects, so there is no triplet to certify.")
+            raise DataError("No triplet is likely to match, so there is nothing to certify.")
         own.certificate = certify_threshold(table[:, 0], table[:, 1], accuracy, level, table[:, 2])
         own.certified_balance = self.balance if balance is None else balance
         return own.certificate
 
     def _checked(self, prediction: GraphPrediction) -> GraphPrediction:
-        probs, predicates = prediction.predicate_probs, len(self.counts.predicate_counts)
-        if len(prediction.pairs) and probs is None:
+        predicates = len(self.counts.predicate_counts)
+        if len(prediction.pairs) and prediction.probs.shape[1] != predicates:
             raise DataError(
-                "Balancing and calibrating need every predicate's probability, which a short list "
-                "lacks. Give predictions in .h5, or a dump of the toolkit."
-            )
-        if len(prediction.pairs) and np.shape(probs)[1] != predicates:
-            raise DataError(
-                f"The predictions score {np.shape(probs)[1]} predicates, but the training counts "
-                f"have {predicates}. Give both the same vocabulary."
+                f"The predictions score {prediction.probs.shape[1]} predicates, but the training "
+                f"counts have {predicates}. Give both the same vocabulary."
             )
         return copy(prediction)

@@ -47,6 +47,7 @@ class PairSamples:
     predicted: Ints
     true: Ints  # the predicted predicate if it is annotated, else the first annotation
     pair: Ints  # the row in its prediction
+    annotation: Ints  # the pair's first, as a row of its graph's relations
     image: Ints  # the position among the images added
 
     @property
@@ -66,8 +67,9 @@ class Evaluator:
     ) -> None:
         choose(TASKS, task, "task")
         self.task = task
-        given = counts is None or isinstance(counts, TrainingCounts)
-        self.counts: TrainingCounts | None = counts if given else TrainingCounts.of(counts)  # type: ignore[arg-type,assignment]
+        self.counts = (
+            counts if isinstance(counts, TrainingCounts | None) else TrainingCounts.of(counts)
+        )
         self._predicates = predicates
         self._has_probs = True
         self._found, self._samples = bytearray(), bytearray()
@@ -118,9 +120,11 @@ class Evaluator:
                 self._objects_right += int(np.count_nonzero(truth.labels == prediction.labels))
 
     def samples(self) -> PairSamples:
-        table = np.frombuffer(bytes(self._samples)).reshape(-1, 5)
-        predicted, true, pair = table[:, 2:].astype(np.int64).T
-        return PairSamples(*table[:, :2].T, predicted, true, pair, _owners(self._sample_counts))  # type: ignore[call-arg,arg-type]
+        table = np.frombuffer(bytes(self._samples)).reshape(-1, 6)
+        predicted, true, pair, row = table[:, 2:].astype(np.int64).T
+        return PairSamples(
+            table[:, 0], table[:, 1], predicted, true, pair, row, _owners(self._sample_counts)
+        )
 
     def annotation_counts(self) -> Ints:
         """Return the number of annotations of each predicate that mR averages over."""

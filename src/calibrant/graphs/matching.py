@@ -165,8 +165,8 @@ def judge_image(
 def _samples(
     links: Ints, relations: Ints, probs: Floats, chosen: Ints, annotated: Bools, confidence: Floats
 ) -> Floats:
-    """Columns: confidence, the share on all annotations, chosen and true predicate, pair."""
-    samples = np.full((annotated.sum(), 5), np.nan)
+    """Columns: confidence, the share on all annotations, chosen and true predicate, pair, row."""
+    samples = np.full((annotated.sum(), 6), np.nan)
     sample_of = np.full(len(chosen), -1)
     counted = np.zeros((len(samples), probs.shape[1]), np.bool_)
     totals, count = np.empty(len(samples)), 0
@@ -176,7 +176,8 @@ def _samples(
         pair, predicate = link[PAIR], relations[link[ROW], 2]
         if sample_of[pair] < 0:
             sample_of[pair] = count
-            samples[count, 2], samples[count, 3], samples[count, 4] = chosen[pair], predicate, pair
+            samples[count, 2], samples[count, 3] = chosen[pair], predicate
+            samples[count, 4], samples[count, 5] = pair, link[ROW]
             if len(probs):
                 total = 1e-300
                 for value in probs[pair]:

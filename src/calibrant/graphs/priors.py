@@ -38,7 +38,15 @@ class TrainingCounts:
     @property
     def head(self) -> Bools:
         """Which predicates have a count above the mean. The others are the tail."""
-        return self.predicate_counts * len(self.predicate_counts) > self.predicate_counts.sum()
+        counts = self.predicate_counts
+        return np.asarray(counts * len(counts) > counts.sum())
+
+    def first(self, predicates: int) -> Self:
+        """Return the counts of the first so many predicates."""
+        kept = self.triplets[:, 2] < predicates
+        return type(self)(
+            self.triplets[kept], self.counts[kept], self.predicate_counts[:predicates], self.images
+        )
 
     def count(self, subjects: Ints, objects: Ints, predicates: Ints) -> Ints:
         """Return the count of each triplet of classes."""
@@ -97,4 +105,4 @@ def class_triplets(graph: SceneGraph) -> Ints:
 
 
 def _keys(subjects: Ints, objects: Ints, predicates: Ints | int) -> Ints:
-    return (np.asarray(subjects, np.int64) * MAX_ID + objects) * MAX_ID + predicates
+    return np.asarray((np.asarray(subjects, np.int64) * MAX_ID + objects) * MAX_ID + predicates)

@@ -79,7 +79,7 @@ class TripletCalibrator:
         # A triplet cannot match unless its predicate is right.
         match = np.minimum(self.match.predict(wider), confidence)
         if balance == 1:
-            values = prediction.predicate_probs * predicate_utilities(counts.predicate_counts, 1)
+            values = prediction.probs * predicate_utilities(counts.predicate_counts, 1)
             confidence = self.balanced_confidence.predict(_balanced_features(values, predicates))
         return confidence, match
 
@@ -99,7 +99,7 @@ def _examples(
     task: str,
     random: np.random.Generator,
 ) -> tuple[Floats, Floats, Floats]:
-    probs = np.asarray(prediction.predicate_probs)
+    probs = prediction.probs
     links = find_links(truth, prediction, task)
     same, matching = (links[links[:, column] > 0] for column in (SAME_PAIR, MATCHES))
 

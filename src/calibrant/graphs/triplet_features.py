@@ -36,10 +36,9 @@ def triplet_features(
     The first column of each is the model's own logit for the same question. Only the second
     looks at the rest of the image, so that the first carries over to other detectors' boxes.
     """
-    assert prediction.predicate_probs is not None
-    related = prediction.predicate_probs.sum(axis=1) + _TINY
+    related = prediction.probs.sum(axis=1) + _TINY
     subjects, objects = prediction.pairs[rows].T
-    others = prediction.predicate_probs[rows]
+    others = prediction.probs[rows]
     spread = np.einsum("ij,ij->i", others, others) / related[rows] ** 2
     probability = others[np.arange(len(rows)), predicates]
     others[np.arange(len(rows)), predicates] = 0
@@ -57,7 +56,7 @@ def triplet_features(
     ]
     weights = prediction.pair_weights()
     whole = probability * weights[rows]
-    ranking = np.sort(prediction.predicate_probs.max(axis=1) * weights)
+    ranking = np.sort(prediction.probs.max(axis=1) * weights)
     rank = len(ranking) - np.searchsorted(ranking, whole, side="right")
     wider = [
         *with_bends(logit(whole), (-3, -1)),

@@ -37,7 +37,8 @@ def read_detections(path: Path, data: GraphDataset) -> tuple[list[str], list[Flo
     else:
         with located(path):
             return data.classes, _result_tables(document, data)
-    index, tables = ImageIndex(found), []
+    index = ImageIndex(found)
+    tables: list[Floats] = []
     for position, graph in enumerate(data):
         if (at := index.find(graph.image, data.image_folder, position)) is None:
             raise DataError(
@@ -46,7 +47,7 @@ def read_detections(path: Path, data: GraphDataset) -> tuple[list[str], list[Flo
             )
         own = found[at]
         scores = np.ones(len(own.labels)) if own.label_scores is None else own.label_scores
-        tables.append(np.column_stack([own.boxes / (own.size * 2), scores, own.labels]))
+        tables.append(np.c_[own.boxes / (own.size * 2), scores, own.labels])
     return found.classes, tables
 
 

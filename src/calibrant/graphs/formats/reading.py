@@ -4,7 +4,7 @@ from pathlib import Path
 from typing import Any
 
 from calibrant.errors import DataError, SettingError
-from calibrant.files import StrPath, plain_name
+from calibrant.files import StrPath, open_bytes, plain_name
 from calibrant.graphs.dataset import GraphDataset, is_file
 from calibrant.graphs.formats import (
     coco,
@@ -91,6 +91,13 @@ def holds_predictions(path: StrPath) -> bool:
     if suffix in hdf5.SUFFIXES:
         return prediction_hdf5.holds_predictions(path)
     return suffix in toolkit.SUFFIXES or toolkit.starts_as_custom(path)
+
+
+def is_model_file(path: StrPath) -> bool:
+    """Whether a file is meant as a model: it starts as a zip, but not as one of torch's."""
+    with open_bytes(path) as file:
+        start = file.read(200)
+    return start.startswith(b"PK") and b"data.pkl" not in start
 
 
 def _suffix(path: Path) -> str:

@@ -12,6 +12,7 @@ from calibrant.graphs.dataset import GraphDataset
 from calibrant.graphs.formats import coco, jsonl, prediction_hdf5, prediction_jsonl, psg
 from calibrant.graphs.formats.image_index import relative_name
 from calibrant.graphs.formats.prediction_file import Predictions
+from calibrant.graphs.formats.records import frame_around
 
 _GRAPH_WRITERS = {"jsonl": jsonl.write, "coco": coco.write, "psg": psg.write}
 _GRAPH_SUFFIXES = {".jsonl": "jsonl", ".ndjson": "jsonl", ".json": "coco"}
@@ -43,6 +44,8 @@ def write_predictions(path: StrPath, predictions: Predictions) -> None:
     def renamed() -> Iterator[GraphPrediction]:
         for prediction in map(copy, predictions):
             prediction.image = relative_name(prediction.image, predictions.image_folder, path)
+            if prediction.size is None:
+                prediction.size = frame_around(prediction.boxes.tolist())
             yield prediction
 
     module = prediction_hdf5 if prediction_format(path) == "h5" else prediction_jsonl

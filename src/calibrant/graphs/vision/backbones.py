@@ -55,9 +55,8 @@ class PretrainedBackbone:
         return network, processor.image_mean, processor.image_std
 
     def _forward(self, pixels: torch.Tensor) -> torch.Tensor:
-        maps: torch.Tensor
         if self._is_timm:
-            maps = self._network.forward_intermediates(
+            maps: torch.Tensor = self._network.forward_intermediates(
                 pixels, indices=1, norm=True, intermediates_only=True
             )[0][0]
             return maps.permute(1, 2, 0)

@@ -35,11 +35,12 @@ def detect(
     source: StrPath,
     progress: Progress | None = None,
     cache: StrPath | None = None,
+    class_map: Mapping[str, str] | None = None,
 ) -> GraphDataset:
     """Return the images of `data` with a detector's objects, best first, and no relations.
 
     `source` is a Hugging Face detector or a detections file. The classes are those of `data`,
-    followed by the detector's own that map to none of them.
+    followed by the detector's own that map to none of them, unless `class_map` says so.
     """
     if is_detections_file(source):
         names, tables = read_detections(Path(source), data)
@@ -49,15 +50,15 @@ def detect(
         detector = PretrainedDetector(str(source))
         files = fill_cache(data, detector, f"detections-{detector.fingerprint}", cache, progress)
         names, tables = detector.classes, [np.load(file) for file in files]
-    classes, ids = extend_classes(data.classes, names)
+    classes, ids = _extend_classes(data.classes, names, class_map)
     graphs = [
-        detected_graph(table, ids, graph.size, graph.image)
+        _detected_graph(table, ids, graph.size, graph.image)
         for graph, table in zip(data, tables, strict=True)
     ]
     return replace(data, graphs=graphs, classes=classes)
 
 
-def extend_classes(
+def _extend_classes(
     classes: Sequence[str], names: Sequence[str], chosen: Mapping[str, str] | None = None
 ) -> tuple[list[str], Ints]:
     """Return `classes` followed by the `names` that map to none of them, and each name's id."""
@@ -68,16 +69,15 @@ def extend_classes(
     return [*classes, *unknown], np.array(ids, np.int64)
 
 
-def detected_graph(
+def _detected_graph(
     table: Floats,
     class_ids: Ints,
     size: tuple[int, int],
     image: str | None,
-    lowest_score: float = LOWEST_SCORE,
 ) -> SceneGraph:
     """Keep the best distinct rows of: x1, y1, x2, y2 as shares of the image, score, class."""
     table = table[np.argsort(-table[:, 4], kind="stable")][: 10 * MAX_DETECTIONS]
-    table = table[table[:, 4] >= lowest_score]
+    table = table[table[:, 4] >= LOWEST_SCORE]
     boxes = safe_boxes((table[:, :4] * (size * 2)).round(1).astype(np.float32), size)
     labels = class_ids[table[:, 5].astype(np.int64)]
     same = (box_iou(boxes, boxes) > _SAME_OBJECT) & (labels[:, None] == labels)

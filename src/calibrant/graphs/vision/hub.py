@@ -9,6 +9,8 @@ from calibrant.errors import SettingError, needs_extra
 with needs_extra("graphs"):
     import torch
 
+__all__ = ["DEVICE", "fingerprint", "loading", "torch"]
+
 DEVICE = torch.device("cuda" if torch.cuda.is_available() else "cpu")
 
 

@@ -19,20 +19,14 @@ _FORMATS = ("JPEG", "PNG", "WEBP", "BMP", "GIF", "TIFF", "AVIF")
 _QUARTER_TURNS = (5, 6, 7, 8)
 
 
-def find_photos(folder: Path) -> list[Path]:
-    """Return the photos in a folder and below it, in order, without hidden ones."""
-    return [
-        path
-        for path in sorted(folder.rglob("*"))
-        if path.suffix.lower() in SUFFIXES
-        and not path.is_dir()
-        and not any(part.startswith(".") for part in path.relative_to(folder).parts)
-    ]
+def load_photo(path: Path, enough: int | None = None) -> Image.Image:
+    """Return the photo in RGB, turned as its EXIF data says, with white behind any transparency.
 
-
-def load_photo(path: Path) -> Image.Image:
-    """Return the photo in RGB, turned as its EXIF data says, with white behind any transparency."""
+    Given a side that is `enough`, a large JPEG is decoded smaller, which is far quicker.
+    """
     with _opened(path) as stored:
+        if enough:
+            stored.draft(None, (enough, enough))
         photo = ImageOps.exif_transpose(stored)
         if photo.mode.startswith("I"):
             photo = Image.fromarray((np.asarray(photo) >> 8).astype(np.uint8))
@@ -42,16 +36,26 @@ def load_photo(path: Path) -> Image.Image:
         return photo.convert("RGB")
 
 
+def check_photo(path: Path) -> tuple[int, int]:
+    """Read the whole photo, and return its upright width and height."""
+    load_photo(path, enough=1)
+    (width, height), turned = _stored_size(path)
+    return (height, width) if turned else (width, height)
+
+
 def check_frame(path: Path, size: tuple[int, int]) -> None:
     """Refuse a photo whose annotations lie on their side. A resized photo is fine."""
-    with _opened(path) as photo:
-        turned = photo.getexif().get(ExifTags.Base.Orientation) in _QUARTER_TURNS
-        width, height = photo.size
+    (width, height), turned = _stored_size(path)
     if turned and width != height and size == (width, height):
         raise DataError(
             f"{path} is {height} by {width} once its EXIF data turns it upright, but the file says "
             f"{width} by {height}. Give its boxes in the upright frame, or remove the rotation."
         )
+
+
+def _stored_size(path: Path) -> tuple[tuple[int, int], bool]:
+    with _opened(path) as photo:
+        return photo.size, photo.getexif().get(ExifTags.Base.Orientation) in _QUARTER_TURNS
 
 
 @contextmanager

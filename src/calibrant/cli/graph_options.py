@@ -1,0 +1,92 @@
+"""Options and steps that the commands which use a scene-graph model share."""
+
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from calibrant.cli.output import progress_bar
+from calibrant.errors import SettingError, needs_extra
+
+if TYPE_CHECKING:
+    from calibrant.graphs import GraphDataset
+    from calibrant.graphs.predictor import GraphPredictor
+
+Annotations = Annotated[Path, typer.Argument(metavar="FILE", help="Annotated scene graphs.")]
+Task = Annotated[str | None, typer.Option(help="predcls, sgcls or sgdet. By default the model's.")]
+Split = Annotated[
+    str | None, typer.Option(metavar="NAME", help="train, val or test, of a file that has them.")
+]
+Images = Annotated[Path | None, typer.Option(metavar="DIR", help="The folder of photos.")]
+Features = Annotated[
+    Path | None, typer.Option(metavar="DIR", help="The folder of feature maps, if not the cache.")
+]
+Detector = Annotated[
+    str | None,
+    typer.Option(metavar="NAME", help="For sgdet: a Hugging Face detector or a detections file."),
+]
+ClassMap = Annotated[
+    list[str] | None,
+    typer.Option(
+        "--map", metavar="DETECTED=CLASS", help="Give a detector's class one of the model's."
+    ),
+]
+Balance = Annotated[
+    float | None,
+    typer.Option(min=0, max=1, help="0 favours common predicates, and 1 rare ones."),
+]
+RelNms = Annotated[
+    bool, typer.Option("--rel-nms", help="Give duplicate boxes different predicates (RelNms).")
+]
+Train = Annotated[
+    Path | None,
+    typer.Option(metavar="FILE", help="What the predicting system was trained on, for its counts."),
+]
+Calibrator = Annotated[
+    Path | None,
+    typer.Option(
+        metavar="FILE", help="What `graphs calibrate` fitted on this system's predictions."
+    ),
+]
+Top = Annotated[int, typer.Option(min=1, metavar="K", help="Triplets an image, in JSON Lines.")]
+
+BALANCED_CONFIDENCE = (
+    "At --balance 1, confidence treats all predicates as equally common, so it overstates the "
+    "rare ones. Use 0.99 for nearly the same triplets with a confidence that holds for each."
+)
+
+
+def load_model(path: Path) -> "GraphPredictor":
+    from calibrant import load
+
+    with needs_extra("graphs"):
+        model: GraphPredictor = load(path, kind="graphs")
+    return model
+
+
+def read_part(file: Path, split: str | None, images: Path | None, usual: str) -> "GraphDataset":
+    """Read the split that the user named, or else the `usual` one if the file has it."""
+    from calibrant.graphs import read_graphs
+
+    data = read_graphs(file, split, images)
+    return data if split else data.part(usual)
+
+
+def parse_class_map(entries: list[str] | None) -> dict[str, str]:
+    if wrong := [entry for entry in entries or () if "=" not in entry]:
+        raise SettingError(f"--map {wrong[0]}: write it as DETECTED=CLASS, such as tv=screen.")
+    return dict(entry.split("=", 1) for entry in entries or ())
+
+
+@contextmanager
+def stage_bars() -> Iterator[Callable[[str], Callable[[int, int], None]]]:
+    """Yield a function that starts a stage's progress bar, in place of the one before."""
+    with ExitStack() as stack:
+
+        def start(title: str) -> Callable[[int, int], None]:
+            stack.close()
+            return stack.enter_context(progress_bar(title))
+
+        yield start
