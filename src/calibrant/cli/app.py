@@ -5,7 +5,7 @@ from typing import Any
 
 import typer
 
-from calibrant.cli import audit, graphs, labels
+from calibrant.cli import audit, data, graphs, labels
 from calibrant.cli.output import say
 from calibrant.errors import CalibrantError
 
@@ -19,6 +19,7 @@ app = typer.Typer(
 app.command()(audit.audit)
 app.add_typer(labels.app, name="labels")
 app.add_typer(graphs.app, name="graphs")
+app.add_typer(data.app, name="data")
 
 
 def main(arguments: list[str] | None = None) -> None:
