@@ -1,11 +1,12 @@
 """The `calibrant` command, and how it reports mistakes."""
 
+import logging
 import warnings
 from typing import Any
 
 import typer
 
-from calibrant.cli import audit, data, graphs, labels
+from calibrant.cli import audit, data, demo, graphs, labels
 from calibrant.cli.output import say
 from calibrant.errors import CalibrantError
 
@@ -16,14 +17,23 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
 )
+app.command()(demo.demo)
 app.command()(audit.audit)
 app.add_typer(labels.app, name="labels")
 app.add_typer(graphs.app, name="graphs")
 app.add_typer(data.app, name="data")
 
 
+class _Notices(logging.Handler):
+    def emit(self, record: logging.LogRecord) -> None:
+        say(record.getMessage())
+
+
 def main(arguments: list[str] | None = None) -> None:
     """Run a command. A user's mistake exits with status 2 and no traceback."""
+    notices = logging.getLogger("calibrant")
+    notices.handlers, notices.propagate = [_Notices()], False
+    notices.setLevel(logging.INFO)
     with warnings.catch_warnings():
         warnings.showwarning = _show_warning
         try:

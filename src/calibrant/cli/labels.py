@@ -6,6 +6,7 @@ from typing import Annotated, Any
 
 import typer
 
+from calibrant.cli.label_compare import compare
 from calibrant.cli.label_options import (
     ColumnNames,
     Decode,
@@ -174,6 +175,9 @@ def certify(
     else:
         loaded.save(out or model)
         say(f"Saved {out or model}.")
+
+
+app.command()(compare)
 
 
 def _decoding(context: typer.Context) -> dict[str, Any]:

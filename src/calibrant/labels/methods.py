@@ -6,6 +6,7 @@ from typing import Any
 
 from calibrant.errors import SettingError, choose
 from calibrant.labels.base import SetClassifier
+from calibrant.labels.baselines import BASELINES
 from calibrant.labels.poster import PosterRerank
 from calibrant.labels.relevance import BinaryRelevance
 from calibrant.labels.rerank import BRRerank, SetReranker
@@ -15,6 +16,7 @@ METHODS: dict[str, Callable[[], SetClassifier]] = {
     "scores": SetReranker,
     "poster": PosterRerank,
     "br": partial(BinaryRelevance, C=10.0, scale=True),
+    **BASELINES,
 }
 
 

@@ -107,13 +107,13 @@ def search_rows(logits: Floats, k: int) -> tuple[Ints, Ints, Ints, Floats]:
     labels, log_probabilities = [np.int32(0) for _ in range(0)], [0.0 for _ in range(0)]
     # A subset is a chain: its last flip, and the subset before that one.
     last, before, cost = np.zeros(k, np.int64), np.zeros(k, np.int64), np.zeros(k)
+    nearness, chosen = np.empty(logits.shape[1]), np.empty(logits.shape[1], np.bool_)
     for row, scores in enumerate(logits):
-        nearness = -np.abs(scores)
+        for label, score in enumerate(scores):
+            nearness[label], chosen[label] = -abs(score), score >= 0
         flips = largest(nearness, k - 1)
-        flips = flips[np.isfinite(nearness[flips])]
-        best = np.flatnonzero(scores >= 0)
-        involved = np.unique(np.concatenate((best, flips)))
-        chosen = scores >= 0
+        furthest = nearness[flips[-1]] if len(flips) else 0.0
+        involved = [at for at in range(len(chosen)) if chosen[at] or nearness[at] >= furthest]
         top = -log_partition(nearness)
         heap, found = [(0.0, -1, -1)], 0
         while heap and found < k:
@@ -126,7 +126,7 @@ def search_rows(logits: Floats, k: int) -> tuple[Ints, Ints, Ints, Floats]:
             ends.append(len(labels))
             log_probabilities.append(top - cost[found])
             following = last[found] + 1
-            if following < len(flips):
+            if following < len(flips) and nearness[flips[following]] > -np.inf:
                 price = -nearness[flips[following]]
                 heapq.heappush(heap, (cost[found] + price, following, found))
                 if found:
@@ -172,8 +172,19 @@ def largest(values: Floats, k: int) -> Ints:
 
 
 @kernel
+def largest_in_rows(values: Floats, k: int) -> Ints:
+    positions = np.empty((len(values), min(k, values.shape[1])), np.int64)
+    for row in range(len(values)):
+        for rank, position in enumerate(largest(values[row], k)):
+            positions[row, rank] = position
+    return positions
+
+
+@kernel
 def _best(scores: Floats, offsets: Ints) -> Ints:
     best = offsets[:-1].copy()
     for row in range(len(best)):
-        best[row] += np.argmax(scores[offsets[row] : offsets[row + 1]])
+        for candidate in range(offsets[row], offsets[row + 1]):
+            if scores[candidate] > scores[best[row]]:
+                best[row] = candidate
     return best

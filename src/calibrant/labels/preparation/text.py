@@ -3,6 +3,7 @@
 import unicodedata
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import pairwise
 from typing import Self
 
 import numpy as np
@@ -16,7 +17,7 @@ MAX_TERMS = 1 << 18
 
 # The kinds of term, kept in a hash's top three bits, and the length of each kind's vector.
 _WORD, _STEM, _PAIR, _LEAD, _LETTERS = range(5)
-_KIND_WEIGHTS = np.array([1.0, 0.7, 0.5, 0.5, 0.7])
+_KIND_WEIGHTS = np.sqrt([0.4, 0.2, 0.1, 0.1, 0.2])
 _STEM_LETTERS = 5
 _LEAD_WORDS = 16  # A title or a first sentence says more than the same words later on.
 _SPELLED_WORDS = 32  # Runs of four letters rescue short texts from typos; long ones need none.
@@ -44,12 +45,23 @@ class TextFeatures:
 
     def __call__(self, texts: Sequence[str]) -> sparse.csr_array:
         """Return rows of length at most 1."""
-        chunks = []
-        for at in range(0, max(len(texts), 1), _CHUNK):
-            data, indices, offsets = _weigh(*_terms(texts[at : at + _CHUNK]), self.terms, self.idf)
-            shape = (len(offsets) - 1, len(self.terms))
-            chunks.append(sparse.csr_array((data, indices, offsets), shape=shape))
+        chunks = [
+            self._weigh(texts[at : at + _CHUNK]) for at in range(0, max(len(texts), 1), _CHUNK)
+        ]
         return chunks[0] if len(chunks) == 1 else sparse.vstack(chunks, format="csr")
+
+    def _weigh(self, texts: Sequence[str]) -> sparse.csr_array:
+        bounds, found, counts = _terms(texts)
+        columns = np.searchsorted(self.terms, found)
+        known = np.flatnonzero(columns < len(self.terms))
+        known = known[self.terms[columns[known]] == found[known]]
+        offsets, columns = np.searchsorted(known, bounds), columns[known]
+        values = (1 + np.log(counts[known])) * self.idf[columns]
+        kinds = (found[known] >> np.uint64(61)).astype(int)
+        vectors = np.repeat(np.arange(len(texts)), np.diff(offsets)) * len(_KIND_WEIGHTS) + kinds
+        values *= _KIND_WEIGHTS[kinds] / np.sqrt(np.bincount(vectors, values**2)[vectors])
+        parts = values.astype(np.float32), columns.astype(np.int32), offsets.astype(np.int32)
+        return sparse.csr_array(parts, shape=(len(texts), len(self.terms)))
 
 
 def inverse_frequency(counts: Ints, rows: int) -> Floats:
@@ -57,11 +69,19 @@ def inverse_frequency(counts: Ints, rows: int) -> Floats:
 
 
 def _terms(texts: Sequence[str]) -> tuple[Ints, Array, Ints]:
+    """Return where each text's terms start, its distinct terms in order, and their counts."""
     folded = [unicodedata.normalize("NFKC", text).casefold() for text in texts]
     codes = np.frombuffer("".join(folded).encode("utf-32-le", "surrogatepass"), np.uint32)
     for code in np.unique(codes[_roles[codes] == _UNKNOWN]):
         _roles[code] = _role(chr(code))
-    return _count_terms(codes, _roles, np.cumsum([0, *map(len, folded)]))
+    bounds, found = _list_terms(codes, _roles, np.cumsum([0, *map(len, folded)]))
+    for start, stop in pairwise(bounds.tolist()):
+        found[start:stop].sort()
+    is_first = np.ones(len(found) + 1, bool)
+    is_first[1:-1] = found[1:] != found[:-1]
+    is_first[bounds] = True
+    firsts = np.flatnonzero(is_first)
+    return np.searchsorted(firsts, bounds), found[firsts[:-1]], np.diff(firsts)
 
 
 def _role(character: str) -> int:
@@ -74,25 +94,16 @@ def _role(character: str) -> int:
 
 
 @kernel
-def _count_terms(codes: Array, roles: Array, bounds: Ints) -> tuple[Ints, Array, Ints]:
-    """Return, for each text, its distinct terms in order and how often each occurs."""
-    offsets = np.zeros(len(bounds), np.int32)
-    terms, counts = [np.uint64(0) for _ in range(0)], [np.int32(0) for _ in range(0)]
+def _list_terms(codes: Array, roles: Array, bounds: Ints) -> tuple[Ints, Array]:
+    offsets, terms = np.zeros(len(bounds), np.int64), [np.uint64(0) for _ in range(0)]
     for text in range(len(bounds) - 1):
-        found = np.sort(_text_terms(codes[bounds[text] : bounds[text + 1]], roles))
-        for position, term in enumerate(found):
-            if position and term == found[position - 1]:
-                counts[-1] += 1
-            else:
-                terms.append(term)
-                counts.append(np.int32(1))
+        _add_terms(terms, codes[bounds[text] : bounds[text + 1]], roles)
         offsets[text + 1] = len(terms)
-    return offsets, np.array(terms), np.array(counts)
+    return offsets, np.array(terms)
 
 
 @kernel
-def _text_terms(codes: Array, roles: Array) -> Array:
-    terms = [np.uint64(0) for _ in range(0)]
+def _add_terms(terms: list[np.uint64], codes: Array, roles: Array) -> None:
     previous, words, stop = np.uint64(0), 0, 0
     while stop < len(codes):
         start, role = stop, roles[codes[stop]]
@@ -116,7 +127,6 @@ def _text_terms(codes: Array, roles: Array) -> Array:
                 run = _hash(letters[max(at, 0) : at + 4]) + np.uint64(at < 0)
                 terms.append(_term(_LETTERS, run))
         previous, words = word, words + 1
-    return np.array(terms)
 
 
 @kernel
@@ -130,25 +140,3 @@ def _hash(letters: Array) -> np.uint64:
 @kernel
 def _term(kind: int, value: np.uint64) -> np.uint64:
     return np.uint64(kind) << np.uint64(61) | scramble(value) >> np.uint64(3)
-
-
-@kernel
-def _weigh(
-    bounds: Ints, found: Array, counts: Ints, terms: Array, idf: Floats
-) -> tuple[Floats, Ints, Ints]:
-    data, indices = np.empty(len(found), np.float32), np.empty(len(found), np.int32)
-    offsets, columns = np.zeros(len(bounds), np.int32), np.searchsorted(terms, found)
-    weights, stop = _KIND_WEIGHTS / np.sqrt(np.sum(_KIND_WEIGHTS**2)), 0
-    for text in range(len(bounds) - 1):
-        squares = np.zeros(len(weights))
-        for entry in range(bounds[text], bounds[text + 1]):
-            column = columns[entry]
-            if column < len(terms) and terms[column] == found[entry]:
-                indices[stop], data[stop] = column, (1 + np.log(counts[entry])) * idf[column]
-                squares[found[entry] >> np.uint64(61)] += data[stop] ** 2
-                stop += 1
-        scales = weights / np.sqrt(squares)
-        for entry in range(offsets[text], stop):
-            data[entry] *= scales[terms[indices[entry]] >> np.uint64(61)]
-        offsets[text + 1] = stop
-    return data[:stop].copy(), indices[:stop].copy(), offsets

@@ -4,7 +4,7 @@ import numpy as np
 
 from calibrant.arrays import Floats, Ints, kernel
 from calibrant.labels.rerank.evidence import Evidence
-from calibrant.labels.search import Candidates, largest, search_rows
+from calibrant.labels.search import Candidates, largest, largest_in_rows, search_rows
 from calibrant.labels.sets import key_of, sets_from
 
 _SEARCHED = 14
@@ -27,14 +27,19 @@ def propose(evidence: Evidence, more_sizes: tuple[int, ...] = ()) -> Candidates:
     picks = np.hstack(
         [
             _likely_known(logits, known.indptr, known.indices, priors, _LIKELY_KNOWN),
-            _top_columns(evidence.set_margins, _BY_SET_MARGIN),
+            largest_in_rows(evidence.set_logits, _BY_SET_MARGIN),
             evidence.neighbour_sets[:, :_BY_NEIGHBOUR],
         ]
     )
     searched = search_rows(logits, _SEARCHED)[:3]
     prefixes = np.array(_PREFIX_SIZES + more_sizes)
-    offsets, ends, labels = _merge(*searched, picks, known.indptr, known.indices, logits, prefixes)
-    return Candidates(sets_from(ends, labels, logits.shape[1]), np.zeros(len(ends) - 1), offsets)
+    rankings = largest_in_rows(logits, prefixes.max()).astype(np.int32)
+    offsets, ends, labels = _merge(
+        *searched, picks, known.indptr, known.indices, rankings, prefixes
+    )
+    sets = sets_from(ends, labels, logits.shape[1])
+    sets.sort_indices()
+    return Candidates(sets, np.zeros(len(ends) - 1), offsets)
 
 
 @kernel
@@ -47,15 +52,8 @@ def _likely_known(logits: Floats, ends: Ints, labels: Ints, priors: Floats, k: i
             for entry in range(np.uint64(ends[known]), np.uint64(ends[known + 1])):
                 total += scores[np.uint32(labels[entry])]
             totals[known] = total
-        picks[row] = largest(totals, k)
-    return picks
-
-
-@kernel
-def _top_columns(scores: Floats, k: int) -> Ints:
-    picks = np.empty((len(scores), min(k, scores.shape[1])), np.int64)
-    for row in range(len(scores)):
-        picks[row] = largest(scores[row], k)
+        for rank, known in enumerate(largest(totals, k)):
+            picks[row, rank] = known
     return picks
 
 
@@ -67,21 +65,20 @@ def _merge(
     picks: Ints,
     known_ends: Ints,
     known_labels: Ints,
-    logits: Floats,
+    rankings: Ints,
     prefixes: Ints,
 ) -> tuple[Ints, Ints, Ints]:
-    offsets = np.zeros(len(logits) + 1, np.int64)
+    offsets = np.zeros(len(picks) + 1, np.int64)
     ends, labels = [np.int32(0)], [np.int32(0) for _ in range(0)]
-    for row in range(len(logits)):
+    for row in range(len(picks)):
         offered = [
             searched_labels[searched_ends[found] : searched_ends[found + 1]]
             for found in range(searched_offsets[row], searched_offsets[row + 1])
         ]
         for known in picks[row]:
             offered.append(known_labels[known_ends[known] : known_ends[known + 1]])
-        ranking = largest(logits[row], prefixes.max()).astype(np.int32)
         for size in prefixes:
-            offered.append(np.sort(ranking[:size]))
+            offered.append(rankings[row, :size])
         seen = [np.uint64(0) for _ in range(0)]
         for members in offered:
             key = key_of(members)

@@ -9,11 +9,9 @@ from scipy import sparse
 from calibrant.archive import storable
 from calibrant.arrays import Floats, Ints
 from calibrant.labels.rerank.neighbours import Neighbours
-from calibrant.labels.rerank.scorers import TOLERANCE
-from calibrant.labels.sets import SetCounts, Sets, keys, sizes
+from calibrant.labels.rerank.scorers import TOLERANCE, fit_logits, relevance
+from calibrant.labels.sets import SetCounts, Sets, keys
 from calibrant.labels.solver import LinearScorer, fit_linear
-
-SIZE_CLASSES = 8  # Sizes 0 to 6, and larger.
 
 _NEIGHBOURS = 24
 _HINGE_SHARE = 1 / 12  # The squared hinge is best at about this share of the logistic C.
@@ -30,8 +28,7 @@ class Evidence:
     known: SetCounts
     logits: Floats  # (rows, labels)
     margins: Floats  # (rows, labels)
-    size_margins: Floats  # (rows, SIZE_CLASSES)
-    set_margins: Floats  # (rows, the commonest sets)
+    set_logits: Floats  # (rows, the commonest sets)
     neighbour_sets: Ints  # (rows, neighbours)
     cosines: Floats  # (rows, neighbours)
     affinity: Floats  # (slots, slots): how much more often two labels meet than by chance
@@ -47,10 +44,11 @@ def label_slots(Y: Sets) -> Ints:
 @storable("first-stage")
 @dataclass
 class FirstStage:
-    """Support-vector margins for labels, sizes and whole sets; neighbours; and set statistics."""
+    """Support-vector margins for labels, a model for each common set, neighbours, and counts."""
 
     known: SetCounts
     hinge: LinearScorer
+    whole: LinearScorer
     neighbours: Neighbours
     row_sets: Ints
     affinity: Floats
@@ -70,29 +68,25 @@ class FirstStage:
         known = SetCounts.of(Y)
         row_sets = known.find(keys(Y))
         whole_sets = int(np.clip(np.sum(known.counts > 1), 1, whole_sets))
-        size_classes = np.minimum(sizes(Y), SIZE_CLASSES - 1)
-        targets = [Y, _one_hot(size_classes, SIZE_CLASSES), _one_hot(row_sets, whole_sets)]
+        whole = fit_logits(expanded, _one_hot(row_sets, whole_sets), C, n_jobs)
         hinge = fit_linear(
             expanded,
-            sparse.hstack(targets),
+            Y,
             C * _HINGE_SHARE,
             loss="squared_hinge",
+            variances=relevance,
             tol=TOLERANCE,
             n_jobs=n_jobs,
         )
-        return cls(known, hinge, Neighbours.fit(X), row_sets, _affinity(Y, slots), slots)
+        return cls(known, hinge, whole, Neighbours.fit(X), row_sets, _affinity(Y, slots), slots)
 
     def __call__(self, X: sparse.csr_array, expanded: sparse.csr_array, logits: Floats) -> Evidence:
-        scores, labels = self.hinge(expanded), logits.shape[1]
-        parts = np.split(scores, [labels, labels + SIZE_CLASSES], axis=1)
-        margins, size_margins, set_margins = map(np.ascontiguousarray, parts)
         nearest, cosines = self.neighbours(X, _NEIGHBOURS)
         return Evidence(
             self.known,
             logits,
-            margins,
-            size_margins,
-            set_margins,
+            self.hinge(expanded),
+            self.whole(expanded),
             self.row_sets[nearest],
             cosines,
             self.affinity,

@@ -73,6 +73,6 @@ def _nearest(
             square += value * value * (stop > start)
             for posting in range(start, stop):
                 products[np.uint32(postings[posting])] += value * weights[posting]
-        found[row] = largest(products, k)
-        cosines[row] = products[found[row]] / np.sqrt(square)
+        for rank, nearest in enumerate(largest(products, k)):
+            found[row, rank], cosines[row, rank] = nearest, products[nearest] / np.sqrt(square)
     return found, cosines

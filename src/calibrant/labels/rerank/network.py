@@ -16,7 +16,6 @@ from calibrant.arrays import Bools, Floats, Ints, vector_kernel
 from calibrant.labels.solver import lanes
 from calibrant.labels.solver.lanes import LANES, load, spread, store
 
-_MEMBERS = 5
 _BATCH_ROWS = 32
 _RATE = 0.01
 _DECAY = 3.0
@@ -64,7 +63,7 @@ class SetNetwork:
 
     def __call__(self, lists: Lists) -> Floats:
         lists = lists._replace(features=(lists.features - self.means) * self.scales)
-        return _average(self.members, *lists)
+        return np.minimum(_total(self.members, lists) / len(self.members), 1.0)
 
 
 def _train(
@@ -81,8 +80,8 @@ def _train(
     passes = -(-_MIN_STEPS * _BATCH_ROWS // len(rows))
     for _ in range(_MAX_EPOCHS):
         order = np.concatenate([random.permutation(rows) for _ in range(passes)])
-        step = _epoch(weights, average, moments, decay, step, order, correct, *lists)
-        loss = _loss(average, np.flatnonzero(held_out), correct, *lists)
+        step = _epoch(weights, average, moments, decay, step, order, correct, lists)
+        loss = _loss(average, np.flatnonzero(held_out), correct, lists)
         waited = 0 if loss < least - 1e-3 else waited + 1
         if loss < least:
             best, least = average.copy(), loss
@@ -97,7 +96,7 @@ def _forward(
     row: int,
     hidden: Floats,
     chances: Floats,
-    lists: tuple[Ints, Floats, Ints, Ints],
+    lists: Lists,
 ) -> float:
     """Fill in one row's hidden layer and chances. Return the chance that none is right."""
     offsets, features, ends, slots = lists
@@ -125,19 +124,22 @@ def _forward(
 
 @vector_kernel
 def _workspace(offsets: Ints) -> tuple[Floats, Floats]:
-    most = np.diff(offsets).max()
+    most = 0
+    for row in range(len(offsets) - 1):
+        most = max(most, offsets[row + 1] - offsets[row])
     return np.empty((most, LANES), np.float32), np.empty(most, np.float32)
 
 
 @vector_kernel
-def _average(members: Floats, offsets: Ints, features: Floats, ends: Ints, slots: Ints) -> Floats:
+def _total(members: Floats, lists: Lists) -> Floats:
+    offsets, features = lists.offsets, lists.features
     total, (hidden, chances) = np.zeros(len(features)), _workspace(offsets)
     for row in range(len(offsets) - 1):
         for weights in members:
-            _forward(weights, row, hidden, chances, (offsets, features, ends, slots))
+            _forward(weights, row, hidden, chances, lists)
             for candidate in range(offsets[row], offsets[row + 1]):
                 total[candidate] += chances[candidate - offsets[row]]
-    return np.minimum(total / len(members), 1.0)
+    return total
 
 
 @vector_kernel
@@ -145,14 +147,12 @@ def _loss(
     weights: Floats,
     rows: Ints,
     correct: Bools,
-    offsets: Ints,
-    features: Floats,
-    ends: Ints,
-    slots: Ints,
+    lists: Lists,
 ) -> float:
+    offsets = lists.offsets
     total, (hidden, chances) = 0.0, _workspace(offsets)
     for row in rows:
-        chance = _forward(weights, row, hidden, chances, (offsets, features, ends, slots))
+        chance = _forward(weights, row, hidden, chances, lists)
         for candidate in range(offsets[row], offsets[row + 1]):
             if correct[candidate]:
                 chance = chances[candidate - offsets[row]]
@@ -169,16 +169,14 @@ def _epoch(
     step: int,
     order: Ints,
     correct: Bools,
-    offsets: Ints,
-    features: Floats,
-    ends: Ints,
-    slots: Ints,
+    lists: Lists,
 ) -> int:
+    offsets, features, ends, slots = lists
     hidden, chances = _workspace(offsets)
     gradient, width, output = np.zeros_like(weights), features.shape[1], len(weights) - 1
     for start in range(0, len(order), _BATCH_ROWS):
         for row in order[start : start + _BATCH_ROWS]:
-            _forward(weights, row, hidden, chances, (offsets, features, ends, slots))
+            _forward(weights, row, hidden, chances, lists)
             for position in range(offsets[row + 1] - offsets[row]):
                 candidate = offsets[row] + position
                 error = (chances[position] - correct[candidate]) / _BATCH_ROWS

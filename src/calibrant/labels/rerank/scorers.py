@@ -50,9 +50,10 @@ def _count_together(indptr: Ints, indices: Ints, truth: Bools, width: int) -> tu
         features = indices[indptr[row] : indptr[row + 1]]
         for feature in features:
             occurs[feature, 0] += 1
-        for label in np.flatnonzero(truth[row]):
-            for feature in features:
-                together[feature, label] += 1
+        for label, present in enumerate(truth[row]):
+            if present:
+                for feature in features:
+                    together[feature, label] += 1
     return together, occurs
 
 

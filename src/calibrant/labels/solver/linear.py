@@ -120,7 +120,8 @@ def _scores(
     scores = np.empty((len(indptr) - 1, len(intercepts)), np.float32)
     for row in range(len(scores)):
         total = scores[row]
-        total[:] = intercepts
+        for label in range(len(total)):
+            total[label] = intercepts[label]
         for entry in range(indptr[row], indptr[row + 1]):
             feature, value = weights[indices[entry]], data[entry]
             for label in range(len(total)):

@@ -1,0 +1,81 @@
+"""`calibrant demo`."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from calibrant.cli.output import format_metric, print_table, say
+from calibrant.errors import MissingExtraError, OutputError, needs_extra
+
+
+def demo(
+    out: Annotated[Path, typer.Option(metavar="DIR", help="Where to write.")] = Path(
+        "calibrant-demo"
+    ),
+) -> None:
+    """Train, certify and evaluate both kinds of model on synthetic data, and write reports."""
+    try:
+        out.mkdir(parents=True, exist_ok=True)
+    except OSError as error:
+        raise OutputError(f"{out}: cannot make this folder: {error.strerror}.") from error
+    print("All data here is synthetic, made by seeded generators.")
+    _label_sets(out)
+    try:
+        _scene_graphs(out)
+    except MissingExtraError as error:
+        say(f"The scene-graph half is skipped: {error}")
+    print(f"\nThe data, the models and the reports (.html) are in {out}.")
+
+
+def _label_sets(out: Path) -> None:
+    from calibrant.datasets import make_documents
+    from calibrant.labels import evaluate, predict_file, train
+    from calibrant.labels.targets import decode_names
+    from calibrant.report.label_sets import write_label_report
+    from calibrant.tables import write_table
+
+    print("\nLabel sets: 6,000 documents to learn from, 3,000 to test on\n")
+    training, test = make_documents(6000, seed=0), make_documents(3000, seed=1)
+    for name, data in {"train": training, "test": test}.items():
+        labels = decode_names(data.Y, data.label_names)
+        with write_table(out / f"documents-{name}.csv", ["id", "text", "labels"]) as write:
+            write({"id": data.ids, "text": data.X.values["text"], "labels": labels})
+    model = train(training, accuracy=0.9)
+    result = evaluate(model, test)
+    results = {"br": evaluate(train(training, "br"), test).metrics, "rerank": result.metrics}
+    _print_comparison(results, ("set_accuracy", "instance_f1", "ece", "coverage@80"))
+    if model.certificate_:
+        print(f"\n{model.certificate_.verdict()}")
+    model.save(out / "documents.calibrant")
+    predict_file(model, out / "documents-test.csv", out / "documents-predicted.csv")
+    write_label_report(out / "documents.html", model, test, result, "Synthetic documents")
+
+
+def _scene_graphs(out: Path) -> None:
+    with needs_extra("graphs"):
+        from calibrant.graphs.training import train
+    from calibrant.datasets import make_scenes
+    from calibrant.graphs import write_graphs
+    from calibrant.graphs.assessment import CURVE, assess
+    from calibrant.graphs.running import prepare_run
+    from calibrant.graphs.trial import Trial
+    from calibrant.report.graph_evaluation import write_evaluation
+
+    print("\nScene graphs: 1,000 scenes to learn from, 500 to test on\n")
+    training, test = make_scenes(1000, seed=0), make_scenes(500, seed=1)
+    write_graphs(out / "scenes-train.jsonl", training)
+    write_graphs(out / "scenes-test.jsonl", test)
+    results = {}
+    for method in ("ce", "coc", "coc-plus"):
+        model = train(training, method=method, epochs=8, members=1)
+        assessment = assess(Trial.of_run(prepare_run(model, test)), curve=CURVE)
+        results[method] = assessment.metrics
+    _print_comparison(results, ("R@100", "mR@100", "MR@100", "ece", "sgece"))
+    model.save(out / "scenes.calibrant")
+    write_evaluation(out / "scenes.html", "Synthetic scenes", assessment)
+
+
+def _print_comparison(results: dict[str, dict[str, float]], keys: tuple[str, ...]) -> None:
+    rows = [(name, *(format_metric(found[key]) for key in keys)) for name, found in results.items()]
+    print_table(("method", *keys), rows)
