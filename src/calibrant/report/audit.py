@@ -123,8 +123,9 @@ class Audit:
             return f"{opening} So there is no sign of a fault."
         lean = self.pairs[0].mean(dtype=float) - accuracy
         if abs(lean) < error / 2:
-            return f"{opening} The gap is beyond that: too sure in places, too modest in others."
-        return f"{opening} The gap is beyond that: the model is too {'sure' if lean > 0 else 'modest'}."
+            return f"{opening} The gap is beyond that: here too sure, there too modest."
+        fault = "sure" if lean > 0 else "modest"
+        return f"{opening} The gap is beyond that: the model is too {fault}."
 
 
 def surest_mistakes(confidence: ArrayLike, correct: ArrayLike) -> Ints:

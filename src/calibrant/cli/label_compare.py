@@ -1,0 +1,66 @@
+"""`calibrant labels compare`."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from calibrant.cli.label_options import (
+    ColumnNames,
+    Id,
+    Ignore,
+    Jobs,
+    Labels,
+    Separator,
+    Text,
+    reading,
+)
+from calibrant.cli.options import AsJson, Encoding, Report, Seed
+from calibrant.cli.output import print_json, print_table, say
+
+
+def compare(
+    context: typer.Context,
+    train: Annotated[Path, typer.Argument(help="Labelled rows to train and tune on.")],
+    test: Annotated[Path, typer.Argument(help="Labelled rows to measure on.")],
+    methods: Annotated[
+        str | None, typer.Option(metavar="A,B", help="The methods to compare. Default: all.")
+    ] = None,
+    time_limit: Annotated[
+        float, typer.Option(metavar="SECONDS", help="Give up on a method after this long.")
+    ] = 600,
+    report: Report = None,
+    as_json: AsJson = False,
+    text: Text = None,
+    labels: Labels = None,
+    id: Id = None,
+    ignore: Ignore = None,
+    separator: Separator = None,
+    columns: ColumnNames = None,
+    encoding: Encoding = None,
+    seed: Seed = 0,
+    jobs: Jobs = -1,
+) -> None:
+    """Train several methods, and compare their accuracy, calibration and speed."""
+    from calibrant.files import check_output
+    from calibrant.labels import comparison, read_dataset
+    from calibrant.report.label_methods import comparison_tables, write_comparison
+
+    names = comparison.check_methods(methods.replace(",", " ").split() if methods else None)
+    if report:
+        check_output(report, [train, test])
+    known = read_dataset(train, **reading(context))
+    unseen = read_dataset(test, like=known, **reading(context))
+    result = comparison.compare(known, unseen, names, time_limit, seed, jobs, say)
+    if as_json:
+        print_json(result.as_dict())
+    else:
+        for table in comparison_tables(result):
+            print(f"{table.title}. {table.text}")
+            print_table(table.header, table.rows)
+            print()
+    if report:
+        write_comparison(report, result, f"Trained on {train.name}, tested on {test.name}")
+        say(f"Wrote {report}.")
+    if not result.methods:
+        raise typer.Exit(1)

@@ -1,0 +1,109 @@
+"""What the comparison methods share: a small search on validation rows, and a confidence."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, field, fields
+from itertools import product
+from typing import Any, ClassVar
+
+import numpy as np
+from scipy import sparse
+
+from calibrant.arrays import Floats
+from calibrant.calibration import IsotonicCalibrator
+from calibrant.errors import SettingError
+from calibrant.labels.base import SetClassifier
+from calibrant.labels.folds import assign_folds, seed_of
+from calibrant.labels.metrics import exactly_right
+from calibrant.labels.sets import Sets
+from calibrant.labels.solver import as_rows
+from calibrant.labels.threads import single_threaded_blas
+
+TOLERANCE = 0.005
+MAX_WEIGHTS = 1 << 25
+
+
+def searched(*choices: float, refit: bool = True) -> Any:
+    """Declare a setting that is chosen from `choices` unless the user gives it.
+
+    One that matters only when predicting needs no `refit`.
+    """
+    return field(default=None, metadata={"choices": choices, "refit": refit})
+
+
+@dataclass(eq=False, repr=False, kw_only=True)
+class Baseline(SetClassifier):
+    """A method implements `_learn` and `_decode`, and reads its settings from `settings_`.
+
+    Searched settings are chosen by set accuracy on a fifth of the rows; then all rows are learned.
+    A method without a probability for its set gives any score instead, and an isotonic map,
+    fitted on that fifth, makes a confidence of it.
+    """
+
+    encoder: str | None = None
+    random_state: Any = 0
+    n_jobs: int | None = None
+
+    min_rows: ClassVar[int] = 5
+    gives_probability: ClassVar[bool] = True
+
+    def _learn(self, X: sparse.csr_array, Y: Sets) -> None:
+        raise NotImplementedError
+
+    def _decode(self, X: sparse.csr_array) -> tuple[Sets, Floats]:
+        raise NotImplementedError
+
+    def _most_features(self, Y: Sets) -> int:
+        """How many features fit in memory and time. The rarest are left out beyond that."""
+        return int(MAX_WEIGHTS // Y.shape[1])
+
+    def _fit(self, X: Any, Y: Sets) -> None:
+        X = as_rows(X)
+        commonest = np.argsort(-np.bincount(X.indices, minlength=X.shape[1]), kind="stable")
+        most = self._most_features(Y)
+        self.features_ = np.sort(commonest[:most]) if X.shape[1] > most else None
+        self.seed_ = seed_of(self.random_state)
+        X = self._narrow(X)
+        grid = [slow | quick for slow in self._grid(True) for quick in self._grid(False)]
+        with single_threaded_blas():
+            searching = len(grid) > 1 or not self.gives_probability
+            self.settings_ = self._search(X, Y) if searching else grid[0]
+            self._learn(X, Y)
+
+    def _predict(self, X: Any) -> tuple[Sets, Floats]:
+        sets, score = self._decode(self._narrow(as_rows(X)))
+        confidence = score if self.gives_probability else self.calibrator_.predict(score)
+        return sets, np.clip(confidence.astype(float), 0, 1)
+
+    def _search(self, X: sparse.csr_array, Y: Sets) -> dict[str, Any]:
+        held_out = assign_folds(X, self.seed_) == 0
+        trials = []
+        for slow in self._grid(True):
+            for position, quick in enumerate(self._grid(False)):
+                self.settings_ = slow | quick
+                if position == 0:
+                    self._learn(X[~held_out], Y[~held_out])
+                parts = self._over_batches(X[held_out])
+                sets, scores = sparse.vstack([p[0] for p in parts], "csr"), [p[1] for p in parts]
+                trials.append((exactly_right(Y[held_out], sets), np.hstack(scores), self.settings_))
+        correct, score, settings = max(trials, key=lambda trial: trial[0].sum())
+        if not self.gives_probability:
+            self.calibrator_ = IsotonicCalibrator().fit(score, correct)
+        return settings
+
+    def _over_batches(self, X: sparse.csr_array) -> list[tuple[Sets, Floats]]:
+        return [self._decode(X[start : start + 1024]) for start in range(0, X.shape[0], 1024)]
+
+    def _grid(self, refit: bool) -> Iterator[dict[str, Any]]:
+        choices = {}
+        for setting in fields(self):
+            if setting.metadata.get("refit") is refit:
+                given = getattr(self, setting.name)
+                if given is not None and not 0 < given < np.inf:
+                    raise SettingError(f"{setting.name} is {given}, but must be positive.")
+                choices[setting.name] = setting.metadata["choices"] if given is None else [given]
+        return (dict(zip(choices, values, strict=True)) for values in product(*choices.values()))
+
+    def _narrow(self, X: sparse.csr_array) -> sparse.csr_array:
+        if self.features_ is None:
+            return X
+        return as_rows(X[:, self.features_])

@@ -1,0 +1,41 @@
+"""DVN: the sigmoid of the score should be the candidate's F1."""
+
+import torch
+from torch import Tensor
+from torch.nn import functional
+
+from calibrant.labels.baselines.neural.network import Network, View, soft_f1
+from calibrant.labels.baselines.neural.training import local_loss
+
+_STEPS, _STEP_SIZE = 20, 0.5
+
+
+def infer(network: Network, view: View) -> Tensor:
+    y = torch.zeros_like(view.labels)
+    for _ in range(_STEPS):
+        value = network.score(view.labels, y).sigmoid()[:, None]
+        y = (y + _STEP_SIZE * value * (1 - value) * network.slope(view.labels, y)).clamp(0, 1)
+    return y
+
+
+def loss(network: Network, view: View, truth: Tensor) -> Tensor:
+    with torch.no_grad():
+        own = torch.rand(len(truth), 1) < 0.5
+        y = torch.where(own, infer(network, view), _adversary(network, view, truth))
+    return value_error(network, view.labels, y, truth) + local_loss(network, view, truth)
+
+
+def value_error(network: Network, local: Tensor, y: Tensor, truth: Tensor) -> Tensor:
+    """The cross-entropy between the predicted and the true F1."""
+    logits = network.score(local, y)
+    return functional.softplus(logits) - soft_f1(y, truth) * logits
+
+
+def _adversary(network: Network, view: View, truth: Tensor) -> Tensor:
+    """From the truth or from nothing, step to where the value is most wrong."""
+    y = truth * (torch.rand(len(truth), 1) < 0.5)
+    for _ in range(3):
+        with torch.enable_grad():
+            error = value_error(network, view.labels.detach(), y.requires_grad_(), truth).sum()
+            y = (y + _STEP_SIZE * torch.autograd.grad(error, y)[0]).clamp(0, 1).detach()
+    return y

@@ -1,0 +1,45 @@
+"""Probabilistic classifier chain."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy import sparse
+from scipy.special import log_expit
+
+from calibrant.archive import storable
+from calibrant.arrays import Floats
+from calibrant.labels.baselines.base import Baseline, searched
+from calibrant.labels.baselines.trees import LabelTrees, first_stage
+from calibrant.labels.sets import Sets, as_sets
+
+
+@storable("pcc")
+@dataclass(eq=False, repr=False, kw_only=True)
+class ClassifierChain(Baseline):
+    """Each label is modelled given the commoner ones, and a beam search finds the likeliest set.
+
+    The features reach the boosted trees through the logits of logistic BR, not one by one.
+    """
+
+    C: float | None = searched(5.0, 15.0, 50.0)
+    beam: int = 5
+
+    def _learn(self, X: sparse.csr_array, Y: Sets) -> None:
+        self.scorer_, logits = first_stage(X, Y, self.settings_["C"], self.seed_, self.n_jobs)
+        self.order_ = np.argsort(-Y.sum(axis=0, dtype=int), kind="stable")
+        place = self.order_.argsort()
+        self.trees_ = LabelTrees.fit(logits, Y.toarray(), Y, place < place[:, None], self.n_jobs)
+
+    def _decode(self, X: sparse.csr_array) -> tuple[Sets, Floats]:
+        logits = np.asfortranarray(self.scorer_(X))
+        rows, labels = logits.shape
+        each = np.arange(rows)[:, None]
+        paths, scores = np.zeros((rows, 1, labels), bool), np.zeros((rows, 1))
+        for label in self.order_:
+            logit = self.trees_.logit(label, logits, paths.reshape(-1, labels)).reshape(rows, -1)
+            grown = np.hstack([scores + log_expit(-logit), scores + log_expit(logit)])
+            kept = np.argsort(-grown, axis=1, kind="stable")[:, : self.beam]
+            on, parent = np.divmod(kept, scores.shape[1])
+            paths, scores = paths[each, parent], grown[each, kept]
+            paths[:, :, label] = on
+        return as_sets(paths[:, 0]), np.exp(scores[:, 0])
