@@ -1,15 +1,14 @@
 """`calibrant graphs train` and `calibrant graphs compare`."""
 
 import os
-from collections.abc import Callable, Iterator
-from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from calibrant.cli.graph_options import Detector, Features, Images, stage_bars
 from calibrant.cli.options import AsJson, Report
-from calibrant.cli.output import print_json, print_table, progress_bar, say
+from calibrant.cli.output import print_json, print_table, say
 from calibrant.errors import needs_extra
 
 if TYPE_CHECKING:
@@ -32,18 +31,11 @@ SettingsFile = Annotated[
     str | None,
     typer.Option("--settings", metavar="FILE", help="A TOML file, or the preset vg150 or gqa200."),
 ]
-Images = Annotated[Path | None, typer.Option(metavar="DIR", help="The folder of photos.")]
 Pixels = Annotated[
     bool | None, typer.Option(help="Look at the photos. By default, if they are on disk.")
 ]
 Backbone = Annotated[
     str | None, typer.Option(help='A Hugging Face or timm model, or "own" with --features.')
-]
-Features = Annotated[
-    Path | None, typer.Option(metavar="DIR", help="The folder of feature maps, if not the cache.")
-]
-Detector = Annotated[
-    str | None, typer.Option(help="For sgdet: a Hugging Face detector or a detections file.")
 ]
 
 
@@ -81,13 +73,14 @@ def train(
         backbone=backbone,
         detector=detector,
     )
-    data, val_data = read_graphs(file, images=images), val and read_graphs(val, images=images)
+    data = read_graphs(file, images=images)
+    val_data = read_graphs(val, images=images) if val else None
     with needs_extra("graphs"):
         from calibrant.graphs import training
         from calibrant.graphs.learning.checkpoints import clear_folder
 
     checkpoints = out.with_name(f"{out.name}.checkpoints")
-    with _stages() as stages:
+    with stage_bars() as stages:
         material = training.gather(data, val_data, [given], features, stages)
         outcome = training.train_on(material, given, checkpoints, stages)
     if _is_first_process():
@@ -140,14 +133,14 @@ def compare(
         detector=detector,
     )
     data, test_data = read_graphs(train, images=images), read_graphs(test, images=images)
-    val_data = val and read_graphs(val, images=images)
+    val_data = read_graphs(val, images=images) if val else None
     with needs_extra("graphs"):
         from calibrant.graphs import comparison
         from calibrant.graphs.vision.cache import default_cache
         from calibrant.report.graph_comparison import write_comparison
 
     variants = comparison.by_method(given, methods and [n.strip() for n in methods.split(",")])
-    with _stages() as stages:
+    with stage_bars() as stages:
         results = comparison.compare(
             data,
             test_data,
@@ -179,15 +172,3 @@ def _settings(source: str | None, **options: object) -> "Settings":
 
 def _is_first_process() -> bool:
     return os.environ.get("RANK", "0") == "0"
-
-
-@contextmanager
-def _stages() -> Iterator[Callable[[str], Callable[[int, int], None]] | None]:
-    """Show one bar at a time, for the latest stage."""
-    with ExitStack() as bars:
-
-        def start(title: str) -> Callable[[int, int], None]:
-            bars.close()
-            return bars.enter_context(progress_bar(title))
-
-        yield start if _is_first_process() else None

@@ -13,8 +13,9 @@ from calibrant.files import StrPath
 from calibrant.graphs.checks import check_known_classes
 from calibrant.graphs.dataset import GraphDataset
 from calibrant.graphs.evaluation import Evaluator, PairSamples
-from calibrant.graphs.learning.material import Material, Stages
+from calibrant.graphs.learning.material import Material
 from calibrant.graphs.methods import METHODS
+from calibrant.graphs.running import Stages
 from calibrant.graphs.settings import Settings
 from calibrant.graphs.training import Outcome, gather, train_on
 from calibrant.graphs.vision.detectors import detect
@@ -94,9 +95,9 @@ class _Exam:
         self.truth = self.inputs = test.with_vocabulary(data.classes, data.predicates)
         self.maps: FeatureMaps | None = None
         if spec is not None:
-            self.maps = open_features(test, spec, features, stages and stages("features"))
+            self.maps = open_features(test, spec, features, stages and stages("Features"))
         if material.detector and settings.detector:
-            self.inputs = detect(self.truth, settings.detector, stages and stages("detecting"))
+            self.inputs = detect(self.truth, settings.detector, stages and stages("Detecting"))
 
     def sit(self, outcome: Outcome) -> Result:
         model = outcome.model

@@ -31,6 +31,7 @@ def coc_objective(study: Study) -> COCObjective:
 COC_PLUS = {
     "head": "hyperspherical",
     "frequency_bias": "learned",
+    "shared_words": True,
     "contact": True,
     "flips": True,
     "width": 64,
@@ -38,7 +39,6 @@ COC_PLUS = {
     "dropout": 0.1,
     "label_dropout": 0.2,
     "learning_rate": 0.008,
-    "weight_decay": 0.15,
     "averaging": 0.2,
     "select_by": "nll",
     "balance": BEST_FOR_BOTH,

@@ -4,13 +4,13 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 from typing import Any
 
+import numpy as np
 import torch
 
 from calibrant.archive import storable, write_model
 from calibrant.errors import SettingError, choose
 from calibrant.files import StrPath
 from calibrant.graphs import methods  # noqa: F401  (It registers the adjustments that files hold.)
-from calibrant.graphs.checks import check_known_classes
 from calibrant.graphs.containers import TASKS, GraphPrediction
 from calibrant.graphs.dataset import GraphDataset
 from calibrant.graphs.decisions import Decider
@@ -21,9 +21,9 @@ from calibrant.graphs.models import build_network
 from calibrant.graphs.nn.batch import Schema
 from calibrant.graphs.nn.network import Network
 from calibrant.graphs.priors import TrainingCounts
+from calibrant.graphs.running import prepare_run
 from calibrant.graphs.settings import Settings
-from calibrant.graphs.vision.detectors import detect, detector_name
-from calibrant.graphs.vision.features import FeatureSpec, open_features
+from calibrant.graphs.vision.features import FeatureSpec
 
 
 @storable("graph-predictor")
@@ -34,7 +34,6 @@ class GraphPredictor:
     settings: Settings = field(repr=False)
     classes: list[str] = field(repr=False)
     predicates: list[str] = field(repr=False)
-    counts: TrainingCounts = field(repr=False)  # of the whole training file
     networks: list[Network] = field(repr=False)
     adjustment: Adjustment | None = field(repr=False)
     decider: Decider = field(repr=False)
@@ -44,6 +43,10 @@ class GraphPredictor:
     @property
     def task(self) -> str:
         return self.settings.task
+
+    @property
+    def counts(self) -> TrainingCounts:
+        return self.decider.counts
 
     def predict(
         self,
@@ -58,20 +61,7 @@ class GraphPredictor:
         Names are matched to the model's, and the predictions have the model's ids. With a
         `detector`, which an SGDet model needs, its boxes take the place of those in `data`.
         """
-        if detector is None and self.task == "sgdet":
-            detector = self.settings.detector
-        task = self.task if detector is None else "sgdet"
-        if task == "predcls":
-            check_known_classes(data, self.classes)
-        data = data.with_vocabulary(self.classes, self.predicates)
-        maps = self.feature_spec and open_features(data, self.feature_spec, features)
-        name = None if detector is None else detector_name(detector)
-        if detector is not None:
-            data = detect(replace(data, classes=self.classes), detector)
-        return (
-            self.decider.decide(raw, balance=balance, task=task, detector=name)
-            for raw in self.probabilities(data, task, maps)
-        )
+        return prepare_run(self, data, detector=detector, features=features).decided(balance)
 
     def probabilities(
         self, data: GraphDataset, task: str | None = None, maps: Maps | None = None
@@ -110,20 +100,21 @@ class GraphPredictor:
         schema = self.networks[0].schema
         state = vars(self) | {
             "settings": self.settings.model_dump(),
-            "schema": vars(schema) | {"counts": schema.counts.numpy()},
-            "weights": [
-                {name: value.cpu().numpy() for name, value in network.state_dict().items()}
-                for network in self.networks
-            ],
+            "schema": _to_numpy(vars(schema)),
+            "weights": [_to_numpy(network.state_dict()) for network in self.networks],
         }
         del state["networks"]
         return state
 
     def __setstate__(self, state: dict[str, Any]) -> None:
-        settings, sizes = Settings.of(state["settings"]), state.pop("schema")
-        schema = Schema(**sizes | {"counts": torch.from_numpy(sizes["counts"])})
-        networks = [
-            build_network(settings, schema, {k: torch.from_numpy(v) for k, v in weights.items()})
-            for weights in state.pop("weights")
-        ]
+        settings, schema = Settings.of(state["settings"]), Schema(**_to_torch(state.pop("schema")))
+        networks = [build_network(settings, schema, _to_torch(w)) for w in state.pop("weights")]
         vars(self).update(state, settings=settings, networks=networks)
+
+
+def _to_numpy(values: dict[str, Any]) -> dict[str, Any]:
+    return {k: v.cpu().numpy() if torch.is_tensor(v) else v for k, v in values.items()}
+
+
+def _to_torch(values: dict[str, Any]) -> dict[str, Any]:
+    return {k: torch.from_numpy(v) if isinstance(v, np.ndarray) else v for k, v in values.items()}

@@ -57,19 +57,20 @@ class Settings(_Checked):
     width: Width = 128  # of objects and their context
     pair_width: Width = 256
     embedding_width: Width = 64  # of labels
-    dropout: Annotated[float, Field(ge=0, le=0.9)] = 0.2
+    dropout: Annotated[float, Field(ge=0, le=0.9)] = 0.15
     head: Literal["linear", "hyperspherical", "none"] = "linear"
     generated_weights: bool = False  # class weights come out of an MLP, as in COC's own code
+    shared_words: bool = False  # predicates that share a word share part of their weights
     frequency_bias: Literal["none", "table", "learned"] = "none"
     contact: bool = False  # describe how boxes overlap, beyond COC's 28 numbers
     label_dropout: Share = 0.0
 
-    epochs: Count = 10  # unless this is given, small data gets more
-    batch_size: Count = 32  # images, over all processes together
+    epochs: Count = 14  # unless this is given, small data gets more
+    batch_size: Count = 48  # images, over all processes together
     related_pairs: Count = 256  # at most, an image
-    background_pairs: Count = 24
-    learning_rate: Annotated[float, Field(gt=0)] = 0.003
-    weight_decay: Annotated[float, Field(ge=0)] = 0.05
+    background_pairs: Count = 16
+    learning_rate: Annotated[float, Field(gt=0)] = 0.006
+    weight_decay: Annotated[float, Field(ge=0)] = 0.15
     averaging: Share = 0.0  # the share of training that a moving average of weights remembers
     flips: bool = False
     members: Count = 1  # networks that are trained apart, and averaged
@@ -79,7 +80,7 @@ class Settings(_Checked):
 
     mixed_precision: bool = True  # where the GPU or CPU has it
     threads: Count = 1  # a setting, since sums over other threads round differently
-    checkpoint_steps: Count = 2000
+    checkpoint_steps: Count = 500
 
     coc: COCSettings = COCSettings()
 

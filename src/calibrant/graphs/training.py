@@ -14,12 +14,13 @@ from calibrant.graphs.decisions import Decider
 from calibrant.graphs.learning.checkpoints import prepare_folder
 from calibrant.graphs.learning.inference import threads
 from calibrant.graphs.learning.loop import make_accelerator
-from calibrant.graphs.learning.material import Material, Stages, hold_out, prepare, standard_splits
+from calibrant.graphs.learning.material import Material, hold_out, prepare, standard_splits
 from calibrant.graphs.learning.mirrors import find_opposites
 from calibrant.graphs.learning.study import Study
 from calibrant.graphs.methods import METHODS, resolve
 from calibrant.graphs.predictor import GraphPredictor
 from calibrant.graphs.priors import TrainingCounts
+from calibrant.graphs.running import Stages
 from calibrant.graphs.settings import Settings
 
 FEWEST_STEPS = 300
@@ -58,8 +59,8 @@ def gather(
     """Refuse any of the runs that cannot be done, then prepare what they all share."""
     resolved = [resolve(settings) for settings in runs]
     data, val = standard_splits(data, val)
-    parts = hold_out(data, val, resolved[0])
-    counts = torch.from_numpy(TrainingCounts.of(parts[0]).predicate_counts).float()
+    training, held = hold_out(data, val, resolved[0])
+    counts = torch.from_numpy(TrainingCounts.of(training.data).predicate_counts).float()
     for settings in resolved:
         method, annotated = METHODS[settings.method], int(counts.count_nonzero())
         if annotated < method.fewest_predicates:
@@ -70,7 +71,7 @@ def gather(
         if method.check:
             method.check(counts)
     with make_accelerator().main_process_first():  # The others then find the caches filled.
-        return prepare(data, parts, resolved[0], features, stages)
+        return prepare(training, held, resolved[0], features, stages)
 
 
 @dataclass
@@ -101,6 +102,7 @@ def train_on(
     study = Study(
         settings,
         scenes,
+        data.predicates,
         material.counts,
         material.validation,
         material.detections,
@@ -121,7 +123,6 @@ def train_on(
         settings=settings,
         classes=data.classes,
         predicates=data.predicates,
-        counts=TrainingCounts.of(data),
         networks=networks,
         adjustment=adjustment,
         decider=decider,

@@ -108,7 +108,8 @@ def composition_loss(study: Study) -> CompositionLoss:
     counts, classes = study.counts, study.scenes.classes
     profiles = np.zeros((classes + 1, 2, len(counts.predicate_counts)))
     for role in (0, 1):
-        np.add.at(profiles, (counts.triplets[:, role], role, counts.triplets[:, 2]), counts.counts)
+        cells = counts.triplets[:, role], counts.triplets[:, 2]
+        np.add.at(profiles[:, role], cells, counts.counts)
     shares = np.sqrt(profiles / profiles.sum((1, 2), keepdims=True).clip(min=1))
     # Visual Genome's 150 classes form 15 clusters.
     wanted = min(max(classes // 10, 1), len(np.unique(shares, axis=0)))

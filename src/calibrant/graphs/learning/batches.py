@@ -93,7 +93,7 @@ def training_batch(
     if processes == 1:
         return make_batch(scenes, grid, rates), 1.0
     mine = np.arange(rank, len(scenes), processes)
-    share = np.count_nonzero(grid[mine] != IGNORED) / max(np.count_nonzero(grid != IGNORED), 1)
+    share = (grid[mine] != IGNORED).sum() / (grid != IGNORED).sum().clip(min=1)
     if not len(mine):  # Every process must take part in every step.
         mine = np.zeros(1, np.int64)
     part = scenes.take(mine)

@@ -40,7 +40,7 @@ def threads(count: int) -> Iterator[None]:
 
 def on_device(batch: Batch, network: Network) -> Batch:
     device = network.head.seeds.device
-    return batch._make(None if part is None else part.to(device) for part in batch)
+    return batch._replace(**{k: v.to(device) for k, v in batch._asdict().items() if v is not None})
 
 
 @torch.inference_mode()

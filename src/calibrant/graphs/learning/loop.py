@@ -26,8 +26,7 @@ from calibrant.graphs.nn.batch import Batch
 from calibrant.graphs.nn.network import Network
 from calibrant.graphs.nn.objective import Objective
 from calibrant.graphs.settings import Settings
-
-Progress = Callable[[int, int], None]
+from calibrant.graphs.vision.cache import Progress
 
 _WARM_UP = 0.05
 _LARGEST_GRADIENT = 5.0
@@ -40,7 +39,8 @@ class Run:
 
     settings: Settings
     seed: tuple[int, ...]
-    build: Callable[[], tuple[Network, Objective]]
+    build: Callable[[], Network]
+    objective: Objective
     draw_epoch: Callable[[np.random.Generator], Scenes]
     judge: Callable[[Network], float] | None  # higher is better; without it the last epoch wins
     checkpoint: Checkpoint
@@ -91,7 +91,7 @@ def make_accelerator(mixed_precision: bool = True) -> Accelerator:
 def fit(run: Run) -> Trained:
     """Train, or go on from the run's checkpoint, and return the best epoch's weights."""
     state = run.checkpoint.read()
-    earlier = 0.0 if state is None else state.get("finished", state.get("place"))["seconds"]
+    earlier = 0.0 if state is None else (state.get("finished") or state["place"])["seconds"]
     if state is None or "finished" not in state:
         accelerator = make_accelerator(run.settings.mixed_precision)
         devices = [accelerator.device] if accelerator.device.type == "cuda" else []
@@ -107,11 +107,13 @@ class _Loop:
     def __init__(self, run: Run, accelerator: Accelerator, state: dict[str, Any] | None) -> None:
         self.run, self.settings, self.accelerator = run, run.settings, accelerator
         self._seed_torch(0)
-        self.learner = Learner(*run.build()).to(accelerator.device)
+        self.learner = Learner(run.build(), run.objective).to(accelerator.device)
         network = self.learner.network
         self.average = deepcopy(network) if self.settings.averaging else network
-        parameters = list(self.learner.parameters())
-        groups = [
+        self.latest: list[Tensor] = list(network.parameters())
+        self.averaged: list[Tensor] = list(self.average.parameters())
+        self.parameters = parameters = list(self.learner.parameters())
+        groups: list[dict[str, Any]] = [
             {"params": [p for p in parameters if p.ndim > 1]},
             {"params": [p for p in parameters if p.ndim <= 1], "weight_decay": 0.0},
         ]
@@ -144,7 +146,8 @@ class _Loop:
                     self._save()
             place["epoch"], place["step"] = place["epoch"] + 1, 0
             self._keep_if_best()
-        return Trained(*place["best"][1:], time.perf_counter() - self.started)
+        _, weights, epoch = place["best"]
+        return Trained(weights, epoch, time.perf_counter() - self.started)
 
     def _step(self, scenes: Scenes, epoch_steps: int) -> None:
         settings, accelerator = self.settings, self.accelerator
@@ -166,14 +169,13 @@ class _Loop:
             )
         accelerator.backward(loss * weight)
         accelerator.unscale_gradients()
-        nn.utils.clip_grad_norm_(self.learner.parameters(), _LARGEST_GRADIENT, foreach=True)
+        nn.utils.clip_grad_norm_(self.parameters, _LARGEST_GRADIENT, foreach=True)
         self.optimizer.step()
         self.optimizer.zero_grad()
         if settings.averaging:
             memory = epoch_steps * settings.epochs * min(settings.averaging, progress / 2)
             with torch.no_grad():
-                now = list(self.learner.network.parameters())
-                torch._foreach_lerp_(list(self.average.parameters()), now, 1 / max(memory, 1))
+                torch._foreach_lerp_(self.averaged, self.latest, 1 / max(memory, 1))
         if self.run.progress:
             self.run.progress(round(progress * _PROGRESS_STEPS), _PROGRESS_STEPS)
 

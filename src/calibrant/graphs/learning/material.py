@@ -1,31 +1,29 @@
 """Check the data, split off validation images, and get features and detections for all runs."""
 
-from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
+from calibrant.arrays import Ints
 from calibrant.errors import DataError, SettingError
 from calibrant.files import StrPath
 from calibrant.graphs.checks import check_known_classes, check_training_data
 from calibrant.graphs.dataset import GraphDataset
-from calibrant.graphs.learning.loop import Progress
 from calibrant.graphs.learning.scenes import Scenes
 from calibrant.graphs.learning.study import Validation
 from calibrant.graphs.priors import TrainingCounts
+from calibrant.graphs.running import Stages
 from calibrant.graphs.settings import Settings
 from calibrant.graphs.vision.detectors import detect, detector_name
 from calibrant.graphs.vision.features import (
     OWN,
-    FeatureMaps,
     FeatureSpec,
     has_photos,
     open_features,
 )
 
 MOST_VALIDATION_IMAGES = 5000
-
-Stages = Callable[[str], Progress]  # gives the progress bar for the stage of that name
 
 
 @dataclass(frozen=True)
@@ -50,68 +48,77 @@ def standard_splits(
     return data.part("train"), data.part("val") if val is None and "val" in data.splits else val
 
 
-def hold_out(
-    data: GraphDataset, val: GraphDataset | None, settings: Settings
-) -> tuple[GraphDataset, GraphDataset]:
+class Part(NamedTuple):
+    """Some images of a file. Detections may be numbered by their places in the whole of it."""
+
+    whole: GraphDataset
+    rows: Ints
+
+    @property
+    def data(self) -> GraphDataset:
+        return self.whole.take(self.rows)
+
+
+def hold_out(data: GraphDataset, val: GraphDataset | None, settings: Settings) -> tuple[Part, Part]:
     """Return the annotated images to train on and to validate on, in the training vocabulary."""
     check_training_data(data)
-    data = _annotated(data)
+    rows = _annotated(data)
     if val is None:
-        if len(data) < 2:
+        if len(rows) < 2:
             raise DataError(
                 f"{data.path or 'The data'} has one annotated image, and training needs two: "
                 "one to learn from and one to validate on. Add images."
             )
-        return data.split(min(settings.validation_share, MOST_VALIDATION_IMAGES / len(data)))
+        held = round(settings.validation_share * len(rows))
+        held = min(max(held, 1), len(rows) - 1, MOST_VALIDATION_IMAGES)
+        rows = np.random.default_rng(0).permutation(rows)
+        return Part(data, np.sort(rows[held:])), Part(data, np.sort(rows[:held]))
     if settings.task == "predcls":
         check_known_classes(val, data.classes)
-    if not len(annotated := _annotated(val)):
+    if not len(val_rows := _annotated(val)):
         raise DataError(
             f"{val.path or 'The validation data'} has no relation between two objects. "
             "Give annotated images, or leave it out to split some off the training file."
         )
-    return data, annotated.with_vocabulary(data.classes, data.predicates)
+    return Part(data, rows), Part(val.with_vocabulary(data.classes, data.predicates), val_rows)
 
 
 def prepare(
-    data: GraphDataset,
-    parts: tuple[GraphDataset, GraphDataset],
+    training: Part,
+    val: Part,
     settings: Settings,
     features: StrPath | None = None,
     stages: Stages | None = None,
 ) -> Material:
-    """Look at the photos of the `parts` that `hold_out` gave."""
-    (training, val), classes = parts, len(data.classes)
-    spec = _feature_spec(data, settings)
-    maps: list[FeatureMaps | None] = [None, None]
-    for index, part in enumerate(parts):
-        if spec is not None:
-            maps[index] = opened = open_features(
-                part, spec, features, stages and stages("features")
-            )
-            spec = opened.spec
+    """Get the feature maps and detections that the settings ask for."""
+    data, classes = training.whole, len(training.whole.classes)
+    spec, maps, val_maps = _feature_spec(data, settings), None, None
+    if spec is not None:
+        maps = open_features(training.data, spec, features, stages and stages("Features"))
+        spec = maps.spec
+        val_maps = open_features(val.data, spec, features, stages and stages("Features"))
     detector = settings.detector if settings.task == "sgdet" else None
-    detections, inputs = None, val
+    detections, inputs = None, val.data
     if detector is not None:
-        found, inputs = (
-            detect(replace(part, classes=data.classes), detector, stages and stages("detecting"))
-            for part in parts
-        )
-        detections = Scenes.of(found.graphs, classes, detected=True)
-    seen = Scenes.of(inputs.graphs, classes, maps[1], detected=detector is not None)
+        found = detect(data, detector, stages and stages("Detecting"))
+        detections = Scenes.of(found.take(training.rows).graphs, classes, detected=True)
+        if val.whole is not data:
+            found = detect(val.whole, detector, stages and stages("Detecting"))
+        inputs = found.take(val.rows)
+    seen = Scenes.of(inputs.graphs, classes, val_maps, detected=detector is not None)
     return Material(
         data,
-        Scenes.of(training.graphs, classes, maps[0]),
-        TrainingCounts.of(training),
-        Validation(val.graphs, inputs.graphs, seen),
+        Scenes.of(training.data.graphs, classes, maps),
+        TrainingCounts.of(training.data),
+        Validation(val.data.graphs, inputs.graphs, seen),
         detections,
         spec,
         detector and detector_name(detector),
     )
 
 
-def _annotated(data: GraphDataset) -> GraphDataset:
-    return data.take(np.flatnonzero([np.diff(graph.relations[:, :2]).any() for graph in data]))
+def _annotated(data: GraphDataset) -> Ints:
+    return np.flatnonzero([np.diff(graph.relations[:, :2]).any() for graph in data])
 
 
 def _feature_spec(data: GraphDataset, settings: Settings) -> FeatureSpec | None:

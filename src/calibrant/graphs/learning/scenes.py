@@ -124,7 +124,7 @@ class Scenes:
 
     def unannotated_pairs(self) -> Ints:
         pairs, key = self.all_pairs(), (len(self.boxes), 1)
-        return pairs[~np.isin(pairs @ key, self.relations[:, :2] @ key)]
+        return np.asarray(pairs[~np.isin(pairs @ key, self.relations[:, :2] @ key)])
 
     def touching(self, pairs: Ints) -> Bools:
         first, second = self.boxes[pairs[:, 0]], self.boxes[pairs[:, 1]]

@@ -1,8 +1,11 @@
 """One training run's data and settings, and the seams at which a method changes the run."""
 
+import re
+from collections import Counter
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
+from itertools import chain
 from pathlib import Path
 
 import numpy as np
@@ -16,7 +19,7 @@ from calibrant.graphs.containers import GraphPrediction, SceneGraph
 from calibrant.graphs.evaluation import Evaluator
 from calibrant.graphs.learning.checkpoints import Checkpoint
 from calibrant.graphs.learning.inference import answer, as_prediction, chunks
-from calibrant.graphs.learning.loop import Progress, Run, Trained, fit
+from calibrant.graphs.learning.loop import Run, Trained, fit
 from calibrant.graphs.learning.mirrors import mirrored
 from calibrant.graphs.learning.proposals import with_proposals
 from calibrant.graphs.learning.scenes import Scenes
@@ -25,9 +28,12 @@ from calibrant.graphs.nn.batch import Schema
 from calibrant.graphs.nn.network import Network
 from calibrant.graphs.nn.objective import Objective
 from calibrant.graphs.priors import TrainingCounts
+from calibrant.graphs.running import Stages
 from calibrant.graphs.settings import Settings
 
 Adjustment = Callable[[GraphPrediction], GraphPrediction]  # of a storable class
+
+_NO_PART_IN_TRAINING = {"method", "members", "balance", "checkpoint_steps", "detector"}
 
 
 @dataclass(frozen=True)
@@ -54,6 +60,10 @@ class Validation:
     inputs: Sequence[SceneGraph]  # the same, or else their detections
     scenes: Scenes  # of the inputs
 
+    @cached_property
+    def fingerprint(self) -> str:
+        return self.scenes.fingerprint() + Scenes.of(self.truth, self.scenes.classes).fingerprint()
+
     def predict(self, networks: Sequence[Network]) -> Iterator[GraphPrediction]:
         """Under torchrun, the processes share the work and each gets every prediction."""
         state = PartialState()
@@ -70,12 +80,13 @@ class Study:
 
     settings: Settings
     scenes: Scenes  # the training images, as annotated
+    predicates: Sequence[str]
     counts: TrainingCounts  # of their annotations, with public ids
     validation: Validation
     detections: Scenes | None = None  # of the training images, for SGDet
     opposites: Ints | None = None  # each predicate's mirror image, if flips are safe
     folder: Path | None = None  # of checkpoints
-    progress: Callable[[str], Progress] | None = None
+    stages: Stages | None = None
     runs: list[Trained] = field(default_factory=list)  # all so far, a tutor's too
 
     @property
@@ -91,7 +102,8 @@ class Study:
             for images in chunks(self.scenes.sizes):
                 rows.append(_background_rows(self.scenes.take(images)))
         counts = torch.from_numpy(_count_rows(np.vstack(rows)))
-        return Schema(self.scenes.classes, predicates, maps.channels if maps else 0, counts)
+        words = shared_words(self.predicates) if self.settings.shared_words else None
+        return Schema(self.scenes.classes, predicates, maps.channels if maps else 0, counts, words)
 
     def networks(self, method: Method) -> list[Network]:
         """Train the method's networks, or read them from their checkpoints."""
@@ -119,30 +131,35 @@ class Study:
             drawn = method.sample(scenes, rng) if method.sample else scenes
             return drawn if self.opposites is None else mirrored(drawn, self.opposites, rng)
 
-        def build() -> tuple[Network, Objective]:
+        with torch.random.fork_rng([]):
+            torch.default_generator.manual_seed(settings.seed)
             objective = method.objective(self) if method.objective else Objective()
-            return build_network(settings, self.schema), objective
+        run = Run(
+            settings,
+            seed=(settings.seed, member),
+            build=lambda: build_network(settings, self.schema),
+            objective=objective,
+            draw_epoch=draw_epoch,
+            judge=None if settings.select_by == "last" else self._judge,
+            checkpoint=self._checkpoint(method, member, scenes),
+            progress=self.stages and self.stages(f"Network {member + 1} of {settings.members}"),
+        )
+        self.runs.append(fit(run))
+        return build_network(settings, self.schema, self.runs[-1].weights)
 
-        # Methods that only adjust scores afterwards have the same identity as the baseline.
-        parts = [
-            part and f"{part.__module__}.{part.__qualname__}"
-            for part in (method.sample, method.objective)
-        ]
-        checkpoint = Checkpoint(
+    def _checkpoint(self, method: Method, member: int, scenes: Scenes) -> Checkpoint:
+        """A method that only adjusts scores afterwards gets the baseline's own checkpoint."""
+        parts = filter(None, (method.sample, method.objective))
+        return Checkpoint(
             self.folder,
-            settings.model_dump(exclude={"method", "members", "balance", "checkpoint_steps"}),
-            parts,
+            self.settings.model_dump(exclude=_NO_PART_IN_TRAINING),
+            [f"{part.__module__}.{part.__qualname__}" for part in parts],
+            self.opposites is not None and self.opposites.tolist(),
+            self.settings.shared_words and list(self.predicates),
             member,
             scenes.fingerprint(),
-            self.validation.scenes.fingerprint(),
+            self.validation.fingerprint,
         )
-        judge = None if settings.select_by == "last" else self._judge
-        progress = self.progress and self.progress(f"network {member + 1} of {settings.members}")
-        trained = fit(
-            Run(settings, (settings.seed, member), build, draw_epoch, judge, checkpoint, progress)
-        )
-        self.runs.append(trained)
-        return build_network(settings, self.schema, trained.weights)
 
     def _judge(self, network: Network) -> float:
         evaluator = Evaluator(self.settings.task, predicates=len(self.counts.predicate_counts))
@@ -154,6 +171,13 @@ class Study:
             if self.settings.select_by == "nll"
             else metrics[self.settings.select_by]
         )
+
+
+def shared_words(predicates: Sequence[str]) -> Tensor:
+    """Mark the words of each predicate, background first, that some other predicate has too."""
+    own = [set(re.findall(r"[^\W_]+", name.lower())) for name in ["", *predicates]]
+    shared = sorted(word for word, uses in Counter(chain(*own)).items() if uses > 1)
+    return torch.tensor([[word in words for word in shared] for words in own], dtype=torch.float32)
 
 
 def _background_rows(scenes: Scenes) -> Ints:

@@ -16,6 +16,7 @@ class Schema:
     predicates: int  # with background
     channels: int  # of feature maps; 0 without pixels
     counts: Tensor  # (rows, 4): subject class, object class, predicate, training count
+    words: Tensor | None = None  # (predicates, words): which words a predicate shares with others
 
 
 class Batch(NamedTuple):

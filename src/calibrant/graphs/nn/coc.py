@@ -10,6 +10,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn.functional import cross_entropy, normalize
 
+from calibrant.arrays import Ints
 from calibrant.errors import DataError, choose
 from calibrant.graphs.nn.tables import PairTable
 from calibrant.graphs.settings import COCSettings
@@ -88,7 +89,9 @@ class COCLoss(nn.Module):
     is_tail: Tensor
     label_factors: Tensor
 
-    def __init__(self, triplets: Tensor, classes: int, settings: COCSettings | None = None) -> None:
+    def __init__(
+        self, triplets: Tensor | Ints, classes: int, settings: COCSettings | None = None
+    ) -> None:
         super().__init__()
         triplets = torch.as_tensor(triplets, dtype=torch.int64).cpu()
         if not len(triplets) or triplets[:, 2].min() < 1 or triplets[:, 2].max() >= classes:

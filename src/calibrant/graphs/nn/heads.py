@@ -10,18 +10,32 @@ from calibrant.graphs.nn.layers import mlp
 
 
 class Classifier(nn.Module):
-    """Holds the class weights: plain, or `generated` from seeds by an MLP as in COC's own code."""
+    """Holds the class weights: plain, or `generated` from seeds by an MLP as in COC's own code.
 
-    def __init__(self, width: int, classes: int, generated: bool = False) -> None:
+    Given a 0/1 matrix of the `words` in each class's name, classes also share a vector for each
+    word, so that a rare "sitting in" learns from "sitting on" and from "in".
+    """
+
+    words: Tensor | None
+
+    def __init__(
+        self, width: int, classes: int, generated: bool = False, words: Tensor | None = None
+    ) -> None:
         super().__init__()
         self.seeds = nn.Parameter(nn.init.xavier_uniform_(torch.empty(classes, width)))
+        self.register_buffer("words", words, persistent=False)
+        if words is not None:
+            spread = math.sqrt(2 / (classes + width))
+            self.word_vectors = nn.Parameter(spread * torch.randn(words.shape[1], width))
+            self.seeds.data /= 2
         self.generator = (
             nn.Sequential(nn.ReLU(), mlp(width, width // 2, width)) if generated else nn.Identity()
         )
 
     @property
     def weight(self) -> Tensor:
-        weight: Tensor = self.generator(self.seeds)
+        shared = 0 if self.words is None else self.words @ self.word_vectors
+        weight: Tensor = self.generator(self.seeds + shared)
         return weight
 
     def norms_and_biases(self) -> tuple[Tensor, Tensor]:
@@ -32,8 +46,10 @@ class Classifier(nn.Module):
 class LinearClassifier(Classifier):
     """Eq. 6."""
 
-    def __init__(self, width: int, classes: int, generated: bool = False) -> None:
-        super().__init__(width, classes, generated)
+    def __init__(
+        self, width: int, classes: int, generated: bool = False, words: Tensor | None = None
+    ) -> None:
+        super().__init__(width, classes, generated, words)
         self.bias = nn.Parameter(torch.zeros(classes))
 
     def forward(self, features: Tensor) -> Tensor:
@@ -46,8 +62,10 @@ class LinearClassifier(Classifier):
 class HypersphericalClassifier(Classifier):
     """Eq. 10, in place of `nn.Linear(width, classes)`: cosines times a learned scale, no bias."""
 
-    def __init__(self, width: int, classes: int, generated: bool = False) -> None:
-        super().__init__(width, classes, generated)
+    def __init__(
+        self, width: int, classes: int, generated: bool = False, words: Tensor | None = None
+    ) -> None:
+        super().__init__(width, classes, generated, words)
         self.log_scale = nn.Parameter(torch.tensor(math.log(1 / 0.07)))
 
     def forward(self, features: Tensor) -> Tensor:
@@ -61,7 +79,7 @@ class NoClassifier(Classifier):
     """Leaves the logits to the frequency bias."""
 
     def forward(self, features: Tensor) -> Tensor:
-        return torch.zeros(len(features), len(self.seeds), device=features.device)
+        return 0 * linear(features, self.seeds).float()  # Still a loss that can be differentiated.
 
 
 HEADS: dict[str, type[Classifier]] = {

@@ -42,7 +42,7 @@ class Network(nn.Module):
             )  # Their product starts out as their sum, which learns faster.
         self.fusion = context.fusion(settings)
         self.head = HEADS[settings.head](
-            pair_width // 2, schema.predicates, settings.generated_weights
+            pair_width // 2, schema.predicates, settings.generated_weights, schema.words
         )
         self.bias = BIASES[settings.frequency_bias](schema, pair_width // 2)
 

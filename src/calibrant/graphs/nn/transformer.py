@@ -45,7 +45,7 @@ class Attention(nn.Module):
 
     def forward(self, objects: Tensor, present: Tensor) -> Tensor:
         roles = self.roles(objects).unflatten(-1, (3, self.HEADS, -1)).permute(2, 0, 3, 1, 4)
-        heard = scaled_dot_product_attention(*roles, attn_mask=present[:, None, None])
+        heard = scaled_dot_product_attention(roles[0], roles[1], roles[2], present[:, None, None])
         objects = objects + self.merge(heard.transpose(1, 2).flatten(2))
         fed: Tensor = objects + self.feed(objects)
         return fed

@@ -110,7 +110,7 @@ class TreePass(nn.Module):
 
     def forward(self, nodes: Tensor, sources: Tensor, positions: range) -> Tensor:
         inputs = self.from_input(nodes).unbind(1)
-        states = inputs[0].new_zeros(len(nodes), len(inputs) + 1, 2 * self.hidden)
+        states: Tensor = inputs[0].new_zeros(len(nodes), len(inputs) + 1, 2 * self.hidden)
         for position in positions:
             hidden, cells = reorder(states, sources[:, position]).chunk(2, -1)
             gates = inputs[position] + self.from_state(hidden.flatten(1))

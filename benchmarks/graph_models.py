@@ -1,0 +1,16 @@
+"""Every context model with cross-entropy and with COC, for PredCls on VRD."""
+
+from graph_data import RUNS, load, print_table
+
+from calibrant.graphs.comparison import compare, tabulate
+from calibrant.graphs.models import MODELS
+from calibrant.graphs.settings import Settings
+
+if __name__ == "__main__":
+    variants = {
+        f"{model}, {method}": Settings(model=model, method=method)
+        for model in MODELS
+        for method in (["ce"] if model == "frequency" else ["ce", "coc"])
+    }
+    training, test, val = load("vrd")
+    print_table(*tabulate(compare(training, test, variants, val, runs=RUNS)))
