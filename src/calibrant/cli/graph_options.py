@@ -50,7 +50,6 @@ Calibrator = Annotated[
         metavar="FILE", help="What `graphs calibrate` fitted on this system's predictions."
     ),
 ]
-Top = Annotated[int, typer.Option(min=1, metavar="K", help="Triplets an image, in JSON Lines.")]
 
 BALANCED_CONFIDENCE = (
     "At --balance 1, confidence treats all predicates as equally common, so it overstates the "

@@ -31,7 +31,12 @@ def predict(
     draw: Annotated[
         Path | None, typer.Option(metavar="DIR", help="Also draw each image's graph here.")
     ] = None,
-    top: shared.Top = 10,
+    top: Annotated[
+        int | None,
+        typer.Option(
+            min=1, metavar="K", help="Triplets an image. By default up to 10 likely ones."
+        ),
+    ] = None,
     class_map: shared.ClassMap = None,
     task: shared.Task = None,
     split: shared.Split = None,

@@ -8,9 +8,7 @@ import numpy as np
 from calibrant.archive import storable
 from calibrant.arrays import Array, Floats
 
-# Ridge penalties on standardised features. The scale and shift of the given logit are nearly free.
-_PENALTY = 20.0
-_FREE_PENALTY = 1.0
+_FREE_PENALTY = 1.0  # on the scale and the shift of the given logit
 _STEPS = 50
 
 
@@ -28,9 +26,9 @@ class LogitCorrection:
         features: Floats,
         correct: Array,
         weights: Floats | None = None,
-        penalty: float = _PENALTY,
+        penalty: float = 1.0,
     ) -> Self:
-        """Newton's method on the penalised log loss. With no rows, the logit is left as it is."""
+        """Minimise log loss plus a ridge `penalty` on standardised features, by Newton's method."""
         unchanged = np.eye(features.shape[1])[0]
         if not len(features):
             return cls(unchanged, 0.0)

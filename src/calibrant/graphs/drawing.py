@@ -122,8 +122,9 @@ def _scene(
     taken = boxes[[index for index in order if areas(boxes[index]) < (4 * _CHIP) ** 2]]
     for index in reversed(order):
         (left, top, right, bottom), extent = boxes[index], (chips[index].width, _CHIP)
+        xs = (left, right - extent[0], left - extent[0], right)
         ys = (top - _CHIP, top, bottom, bottom - _CHIP)
-        spots = np.array([(x, y) for y in ys for x in (left, right - extent[0])])
+        spots = np.array([(x, y) for x in xs for y in ys])
         spots = np.minimum(spots, np.subtract(scene.size, extent)).clip(0)
         places = np.hstack([spots, spots + extent])
         best = places[intersections(places[:, None], taken[None]).sum(axis=1).argmin()]

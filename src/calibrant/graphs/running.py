@@ -6,10 +6,14 @@ from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, TypeAlias
 
+import numpy as np
+
+from calibrant.arrays import Bools
 from calibrant.errors import CalibrantWarning, SettingError, choose
 from calibrant.files import StrPath
+from calibrant.graphs.boxes import areas, box_iou, intersections
 from calibrant.graphs.checks import check_known_classes
-from calibrant.graphs.containers import TASKS, GraphPrediction
+from calibrant.graphs.containers import TASKS, GraphPrediction, SceneGraph
 from calibrant.graphs.dataset import GraphDataset
 from calibrant.graphs.vision.cache import Progress
 from calibrant.graphs.vision.detectors import detect, detector_name
@@ -88,6 +92,7 @@ def _trusted(scenes: GraphDataset, known: int) -> GraphDataset:
     for graph in scenes:
         assert graph.label_scores is not None
         sure = graph.label_scores >= _LOWEST_TRUSTED_SCORE
+        sure &= ~_repeats(graph)
         unknown.update(scenes.classes[label] for label in graph.labels[sure] if label >= known)
         graphs.append(graph.with_objects(sure & (graph.labels < known)))
     if unknown:
@@ -99,3 +104,11 @@ def _trusted(scenes: GraphDataset, known: int) -> GraphDataset:
             stacklevel=3,
         )
     return replace(scenes, graphs=graphs, classes=scenes.classes[:known])
+
+
+def _repeats(graph: SceneGraph) -> Bools:
+    """Mark a better detection's box under another name, or a large part of it under the same."""
+    overlap, sizes = box_iou(graph.boxes, graph.boxes), areas(graph.boxes)
+    nested = intersections(graph.boxes[:, None], graph.boxes) > 0.9 * np.minimum.outer(sizes, sizes)
+    part = nested & (overlap > 0.3) & (graph.labels[:, None] == graph.labels)
+    return np.asarray(np.tril(part | (overlap > 0.85), -1).any(axis=1))  # The best come first.

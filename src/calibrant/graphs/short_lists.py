@@ -6,7 +6,9 @@ from calibrant.arrays import Bools, Floats
 from calibrant.graphs.boxes import same_objects
 from calibrant.graphs.containers import GraphPrediction
 
-SHORT_LIST = 10
+_USUAL_LENGTH = 10
+_LOWEST_CONFIDENCE = 0.15
+_LOWEST_SHARE_OF_BEST = 0.05
 
 
 def distinct_triplets(prediction: GraphPrediction) -> Bools:
@@ -25,11 +27,20 @@ def distinct_triplets(prediction: GraphPrediction) -> Bools:
     return distinct
 
 
-def short_list(prediction: GraphPrediction, length: int = SHORT_LIST) -> GraphPrediction:
-    """Keep the best `length` distinct triplets, and any further ones that are accepted."""
+def short_list(prediction: GraphPrediction, length: int | None = None) -> GraphPrediction:
+    """Keep the best `length` distinct triplets, and any further ones that are accepted.
+
+    By default keep up to ten, but after the likeliest only those that are worth reading.
+    """
     ranked = prediction.ranked()
     kept = distinct_triplets(ranked)
-    kept &= kept.cumsum() <= length
+    if length is None and kept.any():
+        chances = np.where(kept, likelihoods(ranked), -1)
+        kept &= chances >= _LOWEST_SHARE_OF_BEST * chances.max()
+        if ranked.confidence is not None:
+            kept &= ranked.confidence >= _LOWEST_CONFIDENCE
+        kept[chances.argmax()] = True
+    kept &= kept.cumsum() <= (length or _USUAL_LENGTH)
     # A certificate speaks of all accepted triplets together, so none may be cut.
     return ranked.take(kept if ranked.accepted is None else kept | ranked.accepted)
 

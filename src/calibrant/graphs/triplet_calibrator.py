@@ -25,7 +25,9 @@ from calibrant.graphs.triplet_features import (
 
 # It learns from the predicates that any of these would choose, and so holds at every balance.
 _BALANCES = (0, 0.25, 0.5, 0.75, 0.9, 1)
-_BALANCED_KNOTS = (-1.5, -0.5, 0.5)
+_BALANCED_KNOTS = (-2, -1, 0, 1, 2)
+_PRIOR_DISCOUNT = 0.1  # Equal priors alone leave the common predicates somewhat surer.
+_PENALTIES = (100, 1, 20)  # for confidence, balanced confidence and match probability
 _UNLIKELY_PAIRS_KEPT = 60  # an image
 
 
@@ -65,8 +67,8 @@ class TripletCalibrator:
                 for table, part in zip(tables, parts, strict=True):
                     table.append(part)
         confidence, balanced, match = (
-            LogitCorrection.fit(rows[:, :-2], rows[:, -2], rows[:, -1], *penalty)
-            for rows, penalty in zip(map(np.vstack, tables), ((), (1.0,), ()), strict=True)
+            LogitCorrection.fit(rows[:, :-2], rows[:, -2], rows[:, -1], penalty)
+            for rows, penalty in zip(map(np.vstack, tables), _PENALTIES, strict=True)
         )
         return cls(task, detector, confidence, balanced, match, image_digests(graphs))
 
@@ -79,8 +81,9 @@ class TripletCalibrator:
         # A triplet cannot match unless its predicate is right.
         match = np.minimum(self.match.predict(wider), confidence)
         if balance == 1:
-            values = prediction.probs * predicate_utilities(counts.predicate_counts, 1)
-            confidence = self.balanced_confidence.predict(_balanced_features(values, predicates))
+            utilities = predicate_utilities(counts.predicate_counts, 1)
+            features = _balanced_features(prediction.probs, utilities, predicates)
+            confidence = self.balanced_confidence.predict(features)
         return confidence, match
 
 
@@ -114,23 +117,25 @@ def _examples(
     weights = 1 / kept_share[rows]
 
     annotated = np.unique(same[:, PAIR])
-    values = probs[annotated] * utilities[-1]
-    rarest = values.argmax(axis=1)
-    balanced = _balanced_features(values, rarest), _annotated(same, truth, annotated, rarest)
+    rarest = (probs[annotated] * utilities[-1]).argmax(axis=1)
+    balanced = _balanced_features(probs[annotated], utilities[-1], rarest)
     return (
         np.c_[local, _annotated(same, truth, rows, predicates), weights][np.isin(rows, annotated)],
-        np.column_stack([*balanced, np.ones(len(annotated))]),
+        np.c_[balanced, _annotated(same, truth, annotated, rarest), np.ones(len(annotated))],
         np.c_[wider, _annotated(matching, truth, rows, predicates), weights],
     )
 
 
-def _balanced_features(values: Floats, predicates: Ints) -> Floats:
+def _balanced_features(probs: Floats, utilities: Floats, predicates: Ints) -> Floats:
     """Describe only the predicate's share under equal priors, as if all were equally common.
 
     SGECE weighs all true predicates alike, so it punishes any use of how common they really are.
     """
-    share = values[np.arange(len(values)), predicates] / np.maximum(values.sum(axis=1), 1e-30)
-    return np.column_stack(with_bends(logit(share), _BALANCED_KNOTS))
+    balanced, plain = (
+        logit(values[np.arange(len(values)), predicates] / np.maximum(values.sum(axis=1), 1e-30))
+        for values in (probs * utilities, probs)
+    )
+    return np.column_stack(with_bends(balanced - _PRIOR_DISCOUNT * plain, _BALANCED_KNOTS))
 
 
 def _annotated(links: Ints, truth: SceneGraph, rows: Ints, predicates: Ints) -> Bools:

@@ -10,8 +10,8 @@ from calibrant.graphs.boxes import areas, intersections, same_objects
 from calibrant.graphs.containers import GraphPrediction
 from calibrant.graphs.priors import TrainingCounts
 
-CONFIDENCE_FEATURES = 13
-MATCH_FEATURES = 29
+CONFIDENCE_FEATURES = 14
+MATCH_FEATURES = 30
 
 _TINY = 1e-6
 _PRIOR_SMOOTHING = 2
@@ -41,11 +41,14 @@ def triplet_features(
     others = prediction.probs[rows]
     spread = np.einsum("ij,ij->i", others, others) / related[rows] ** 2
     probability = others[np.arange(len(rows)), predicates]
+    # The share at twice the temperature, for systems that are too sharp or too flat.
+    softened = np.sqrt(probability) / (np.sqrt(others).sum(axis=1) + _TINY)
     others[np.arange(len(rows)), predicates] = 0
     scores = _log(prediction.label_scores)
     local = [
         *with_bends(logit(probability / related[rows]), (-2, 0)),
         _log(others.max(axis=1) / related[rows]),
+        logit(softened),
         _log(spread),
         _log(related[rows]),
         scores[subjects] + scores[objects],

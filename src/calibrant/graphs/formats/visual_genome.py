@@ -51,14 +51,14 @@ class _Relationship:
 
 @dataclass
 class _Image:
-    image_id: int
     relationships: list[_Relationship]
+    image_id: int | None = None
     objects: list[_Object] = field(default_factory=list)
 
 
 def recognises(document: Any) -> bool:
     first = document[0] if isinstance(document, list) and document else None
-    return isinstance(first, dict) and {"relationships", "image_id"} <= first.keys()
+    return isinstance(first, dict) and "relationships" in first
 
 
 def read_image_data(path: Path) -> list[ImageData]:
@@ -68,7 +68,9 @@ def read_image_data(path: Path) -> list[ImageData]:
 
 
 def read(path: Path, document: list[Any]) -> GraphDataset:
-    sizes = {item.image_id: (item.width, item.height) for item in read_image_data(path)}
+    sizes: dict[int | None, tuple[float, float]] = {
+        item.image_id: (item.width, item.height) for item in read_image_data(path)
+    }
     builder, dangling = DatasetBuilder(), 0
     for number, record in enumerate(document, 1):
         with located(f"{path}, image number {number}"):
@@ -89,6 +91,7 @@ def read(path: Path, document: list[Any]) -> GraphDataset:
             ]
             dangling += len(triplets) - len(relations)
             boxes = [(o.label, corners(o.x, o.y, o.w, o.h)) for o in objects.values()]
-            builder.add(f"{image.image_id}.jpg", sizes.get(image.image_id), boxes, relations)
+            name = None if image.image_id is None else f"{image.image_id}.jpg"
+            builder.add(name, sizes.get(image.image_id), boxes, relations)
     warn_of_dangling(path, dangling)
     return builder.build(path, sizes_from="image_data.json")

@@ -1,0 +1,76 @@
+"""Time a photo's way to a drawn graph, by stage.
+
+    python benchmarks/photos.py MODEL [PHOTOS]
+
+All but the detector's own call counts as added: reading and checking the photo, the cache, the
+network, calibration, the short list and the file. Loading the models is left out.
+"""
+
+import os
+import sys
+import tempfile
+import time
+import warnings
+from collections import Counter
+from pathlib import Path
+
+from calibrant import load
+from calibrant.graphs import Predictions, write_predictions
+from calibrant.graphs.drawing import Drawer
+from calibrant.graphs.running import prepare_run
+from calibrant.graphs.short_lists import short_list
+from calibrant.graphs.vision.albums import read_album
+from calibrant.graphs.vision.backbones import PretrainedBackbone
+from calibrant.graphs.vision.pretrained_detector import PretrainedDetector
+
+DETECTOR = "facebook/detr-resnet-50"
+SECONDS = Counter()
+
+
+def time_calls(owner, method, stage):
+    original = getattr(owner, method)
+
+    def timed(*arguments):
+        start = time.perf_counter()
+        result = original(*arguments)
+        SECONDS[stage] += time.perf_counter() - start
+        return result
+
+    setattr(owner, method, timed)
+
+
+def main(model, photos, scratch):
+    os.environ["CALIBRANT_CACHE"] = str(scratch)
+    time_calls(PretrainedDetector, "__init__", "loading")
+    time_calls(PretrainedBackbone, "__init__", "loading")
+    time_calls(PretrainedDetector, "__call__", "Detector")
+    time_calls(Drawer, "draw", "Drawing")
+    (scratch / "photos").mkdir()
+    for photo in photos:
+        (scratch / "photos" / photo.name).write_bytes(photo.read_bytes())
+
+    start = time.perf_counter()
+    data, _ = read_album(scratch / "photos")
+    run, drawer = prepare_run(model, data, detector=DETECTOR), Drawer(scratch / "drawn", data)
+    lists = [short_list(prediction) for prediction in run.decided()]
+    write_predictions(
+        scratch / "out.jsonl",
+        Predictions(lambda: iter(lists), run.scenes.classes, model.predicates),
+    )
+    for index, prediction in enumerate(lists):
+        drawer.draw(index, prediction, run.scenes)
+    SECONDS["All else"] = time.perf_counter() - start - SECONDS.total()
+
+    print("| Stage | ms a photo | Share of the detector's |\n|---|---|---|")
+    for stage in ("Detector", "All else", "Drawing"):
+        seconds = SECONDS[stage]
+        print(
+            f"| {stage} | {1000 * seconds / len(data):.0f} | {seconds / SECONDS['Detector']:.1%} |"
+        )
+
+
+if __name__ == "__main__":
+    warnings.simplefilter("ignore")
+    folder = sys.argv[2] if sys.argv[2:] else f"{os.environ['CALIBRANT_DATA']}/graphs/photos/images"
+    with tempfile.TemporaryDirectory() as scratch:
+        main(load(sys.argv[1]), sorted(Path(folder).glob("*.jpg"))[:20], Path(scratch))

@@ -1,0 +1,30 @@
+from collections import Counter
+
+import numpy as np
+import pytest
+
+from calibrant.archive import read_model, write_model
+from calibrant.datasets import make_scenes
+from calibrant.graphs import TrainingCounts
+
+
+def test_counts_agree_with_a_counter(tmp_path):
+    data = make_scenes(30)
+    counter = Counter((g.labels[s], g.labels[o], p) for g in data for s, o, p in g.relations)
+    dense = np.zeros((12, 12, 12), int)
+    for key, count in counter.items():
+        dense[key] = count
+    write_model(tmp_path / "counts", "graphs", TrainingCounts.of(data))
+    counts = read_model(tmp_path / "counts")
+
+    assert (counts.count(*np.indices(dense.shape).reshape(3, -1)) == dense.ravel()).all()
+    pairs, table = np.indices((12, 12)).reshape(2, -1), dense.reshape(-1, 12)
+    assert (counts.pair_counts(*pairs) == table).all()
+    assert (counts.pair_totals(*pairs) == table.sum(axis=1)).all()
+    assert (counts.head == (table.sum(axis=0) > table.sum() / 12)).all()
+
+    marginal, totals = table.sum(axis=0) / table.sum(), table.sum(axis=1, keepdims=True)
+    smooth = (table + 2 * marginal) / (totals + 2)
+    assert counts.within_triplet_prior(*pairs, 2) == pytest.approx(smooth, abs=1e-6)
+    plain = np.where(totals > 0, table / np.maximum(totals, 1), marginal)
+    assert counts.within_triplet_prior(*pairs) == pytest.approx(plain, abs=1e-6)
