@@ -73,6 +73,7 @@ def test_a_broken_promise_is_the_verdict(rows):
     cut = certify_threshold(confidence, correct)
     assert Audit(confidence, correct, certificate=cut).verdict().startswith("Accepts")
     assert "does not hold" in Audit(confidence, correct[::-1], certificate=cut).verdict()
+    assert "drifted" in Audit(confidence**3, correct, certificate=cut).drift_finding()
 
 
 @pytest.mark.parametrize(

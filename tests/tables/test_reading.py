@@ -127,6 +127,11 @@ def test_a_lone_column_is_not_split_at_its_commas(tmp_path):
     assert read_table(path, ["text"]).texts("text") == ["a, b", "c; d"]
 
 
+def test_a_cell_that_spells_a_column_does_not_become_the_header(tmp_path):
+    path = saved(tmp_path, "a.csv", "country,size\nNL,1\nID,2\nDE,3\n")
+    assert read_table(path, ["id", "text"]).texts("country") == ["NL", "ID", "DE"]
+
+
 def test_full_rows_above_the_header_are_not_dropped_silently(tmp_path):
     with pytest.warns(CalibrantWarning, match="line 2 is the header"):
         assert len(read_table(saved(tmp_path, "a.csv", "1,2\na,b\n3,4\n"), ["a"])) == 1
@@ -137,7 +142,7 @@ def test_full_rows_above_the_header_are_not_dropped_silently(tmp_path):
     [
         (["1e-3", " 2 ", "NA", "?"], [0.001, 2, np.nan, np.nan]),
         (["1,234", "0,5"], [1.234, 0.5]),
-        (["57%", "−2"], [0.57, -2]),
+        (["57%", "−2", "３"], [0.57, -2, 3]),
         (["red", "3"], None),
         (["1_0", "2_0"], None),
         (["", "NA"], None),
@@ -179,6 +184,8 @@ def test_faults_are_named_with_their_place(tmp_path, name, content, message):
 def test_tables_past_the_limits_are_refused(tmp_path):
     with pytest.raises(DataError, match="over 200,000 columns"):
         read_table(saved(tmp_path, "a.csv", ",".join(map(str, range(request.MAX_COLUMNS + 1)))))
+    with pytest.raises(DataError, match="20,000 different keys"):
+        read_table(saved(tmp_path, "a.jsonl", "".join(f'{{"{n}": 1}}\n' for n in range(20_000))))
     endless = gzip.compress(b"x" * (1 << 20)) * 2000
     with pytest.raises(DataError, match="a line has over"):
         read_table(saved(tmp_path, "a.csv.gz", endless), encoding="utf-8")

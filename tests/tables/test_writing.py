@@ -19,7 +19,7 @@ def test_what_is_written_reads_back(tmp_path_factory, name, rows):
     with write_table(path, ["text", "number"]) as write:
         for text, number in rows:
             write({"number": np.array([number]), "text": [text]})
-    table = read_table(path, ["text", "number"], encoding="utf-8")
+    table = read_table(path, ["text", "number"])
     assert list(zip(table.texts("text"), table.numbers("number"), strict=True)) == rows
 
 

@@ -111,7 +111,7 @@ def compare(
 
         for name in names:
             result.methods |= attempt(name, _try_method, name)
-        for name in [*SET_CALIBRATORS, *{"rerank"}.intersection(result.methods)]:
+        for name in [*SET_CALIBRATORS, *["default"] * ("rerank" in result.methods)]:
             result.calibrators |= attempt(f"calibrator {name}", _try_calibrator, name)
     result.methods = dict(
         sorted(result.methods.items(), key=lambda item: -item[1].evaluation.correct.mean())
@@ -163,7 +163,7 @@ def _try_calibrator(train: Dataset, test: Dataset, name: str, settings: dict[str
         return _try_method(train, test, "poster", plain | {"calibrator": name})
     outcome = _try_calibrator(train, test, "uncalibrated", settings)
     found, started = outcome.evaluation, (time.perf_counter(), time.process_time())
-    model: Any = workflow.train(train, name, **settings)
+    model: Any = workflow.train(train, "rerank", **settings)
     seconds = _since(*started)
     found.confidence = model.confidence_in(test.X, found.sets)
     found.metrics = set_metrics(test.Y, found.sets, found.confidence)

@@ -11,6 +11,7 @@ from numpy.typing import ArrayLike
 from calibrant.arrays import Ints
 from calibrant.calibration import (
     Certificate,
+    DriftCheck,
     binomial_interval,
     certify_threshold,
     ece_noise,
@@ -110,6 +111,13 @@ class Audit:
         measured = f"Here, {self.decisions['accepted_accuracy']:.1%} of the accepted were right."
         unseen = "" if self.certificate else f" This assumes no training on these {self.unit}."
         return f"{explanation} {measured}{unseen}"
+
+    def drift_finding(self) -> str | None:
+        if self.certificate is None:
+            return None
+        watch = DriftCheck(self.certificate)
+        watch.update(self.pairs[0])
+        return watch.warning(self.unit)
 
     def calibration_finding(self) -> str:
         error, accuracy = self.metrics["ece"], self.metrics["accuracy"]

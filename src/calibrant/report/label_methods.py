@@ -43,7 +43,7 @@ def comparison_tables(result: Comparison) -> list[Section]:
         Section(
             "Calibrators",
             "Each gives a confidence to the same BR predictions. Lower MSE and higher sharpness "
-            "are better. `reranker` is the poster's, and `rerank` is our default.",
+            "are better. The reranker is the poster's.",
             header=("calibrator", "MSE", "sharpness", "ECE"),
             rows=calibrators,
         ),

@@ -38,7 +38,7 @@ def read_audit(
     wanted = {option: name for option, name in named.items() if name is not None}
     parts: dict[str, list[Array]] = {option: [] for option in wanted}
     mistakes: dict[int, dict[str, str]] = {}
-    one_spelling = cache(lambda name: unicodedata.normalize("NFC", name))
+    one_spelling = cache(lambda name: unicodedata.normalize("NFKC", name))
     start = 0
     for table in read_batches(
         path, list(wanted.values()), only=not with_mistakes, header=header, encoding=encoding

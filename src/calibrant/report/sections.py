@@ -60,11 +60,12 @@ def write_report(
     """Write the page. `metrics` replace the audit's own, and `extra` sections are added."""
     sections = [_reliability(audit), _coverage(audit), *_classes(audit), *extra]
     sections += [*_mistakes(audit), _metrics(audit, metrics or audit.metrics)]
+    findings = audit.promise_finding(), audit.drift_finding(), audit.calibration_finding()
     write_page(
         path,
         subject,
         audit.verdict(),
-        [audit.promise_finding(), audit.calibration_finding()],
+        [finding for finding in findings if finding],
         sorted(sections, key=lambda section: section.draw is None),
         good=audit.promise.certified and not audit.promise_broken,
     )

@@ -2,6 +2,7 @@
 
 import math
 import re
+import unicodedata
 from typing import Any
 
 MISSING = frozenset({"", "na", "n/a", "#n/a", "nan", "null", "none", "?", "-"})
@@ -34,7 +35,7 @@ def as_number(text: str) -> float:
     """Read a number with a decimal point or comma, or a percentage. A missing one is NaN."""
     if text.lower() in MISSING:
         return math.nan
-    text = text.replace(",", ".").replace("−", "-")
+    text = unicodedata.normalize("NFKC", text).replace(",", ".").replace("−", "-")
     number = float(text[:-1].rstrip() + "e-2" if text.endswith("%") else text)
     if math.isinf(number):
         raise ValueError(text)

@@ -8,7 +8,7 @@ from operator import itemgetter
 from typing import Any, TypeAlias
 
 from calibrant.errors import CalibrantWarning, DataError
-from calibrant.tables.cells import as_text
+from calibrant.tables.cells import NUMBER_LIKE, as_text
 from calibrant.tables.request import MAX_COLUMNS, Request
 from calibrant.tables.table import Table, loose
 
@@ -24,7 +24,10 @@ def header_merit(row: Row, request: Request) -> tuple[int, bool, int, int]:
     """Rank rows as headers: most expected names, then the first with several cells."""
     position, cells = row
     names = [name for name in _names(cells[:MAX_COLUMNS]) if name]
-    return len(request.expected & set(map(loose, names))), len(names) > 1, -position, len(names)
+    found = len(request.expected & set(map(loose, names)))
+    if found == 1 and any(map(NUMBER_LIKE.fullmatch, names)):
+        found = 0  # More likely a row of data that happens to say "ID" or "text".
+    return found, len(names) > 1, -position, len(names)
 
 
 def batches(

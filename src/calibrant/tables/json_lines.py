@@ -11,6 +11,9 @@ from calibrant.files import open_text
 from calibrant.tables.request import Request
 from calibrant.tables.table import Table
 
+# Each row gets a cell for every key of any row, so a small file could fill the memory.
+MAX_CELLS = 1 << 28
+
 
 def read(request: Request) -> Iterator[Table]:
     with open_text(request.path, request.encoding) as file:
@@ -50,5 +53,11 @@ def _batches(records: Iterator[tuple[int, Any]], request: Request, unit: str) ->
             rows.append(record)
         if not rows:
             return
-        data = {key: [row.get(key) for row in rows] for key in request.choose_columns(list(keys))}
+        names = request.choose_columns(list(keys))
+        if len(names) * len(rows) > MAX_CELLS:
+            raise DataError(
+                f"{request.path}: {len(rows):,} rows with {len(names):,} different keys make over "
+                f"{MAX_CELLS:,} cells. Use the same keys in all rows, or save as LIBSVM."
+            )
+        data = {name: [row.get(name) for row in rows] for name in names}
         yield Table(request.path, data, positions, unit)

@@ -31,7 +31,7 @@ def read(request: Request) -> Iterator[Table]:
                 data = {name: [row[at] for row in batch] for at, name in enumerate(names)}
                 yield Table(request.path, data, range(start, start + len(batch)), "row")
                 start += len(batch)
-        except (duckdb.Error, UnicodeError) as error:
+        except (duckdb.Error, RuntimeError, UnicodeError) as error:
             raise DataError(
                 f"{request.path}: cannot read it as Parquet ({str(error).splitlines()[0]}). "
                 "Check that this is the right file, and that it was saved in full."

@@ -21,6 +21,8 @@ from calibrant.labels.threads import single_threaded_blas
 TOLERANCE = 0.005
 MAX_WEIGHTS = 1 << 25
 
+_BATCH_ROWS = 1024
+
 
 def searched(*choices: float, refit: bool = True) -> Any:
     """Declare a setting that is chosen from `choices` unless the user gives it.
@@ -76,22 +78,20 @@ class Baseline(SetClassifier):
 
     def _search(self, X: sparse.csr_array, Y: Sets) -> dict[str, Any]:
         held_out = assign_folds(X, self.seed_) == 0
-        trials = []
+        rows, trials = np.flatnonzero(held_out), []
+        batches = [X[part] for part in np.array_split(rows, len(rows) // _BATCH_ROWS + 1)]
         for slow in self._grid(True):
             for position, quick in enumerate(self._grid(False)):
                 self.settings_ = slow | quick
                 if position == 0:
                     self._learn(X[~held_out], Y[~held_out])
-                parts = self._over_batches(X[held_out])
-                sets, scores = sparse.vstack([p[0] for p in parts], "csr"), [p[1] for p in parts]
-                trials.append((exactly_right(Y[held_out], sets), np.hstack(scores), self.settings_))
+                sets, scores = zip(*map(self._decode, batches), strict=True)
+                correct = exactly_right(Y[held_out], sparse.vstack(sets, "csr"))
+                trials.append((correct, np.hstack(scores), self.settings_))
         correct, score, settings = max(trials, key=lambda trial: trial[0].sum())
         if not self.gives_probability:
             self.calibrator_ = IsotonicCalibrator().fit(score, correct)
         return settings
-
-    def _over_batches(self, X: sparse.csr_array) -> list[tuple[Sets, Floats]]:
-        return [self._decode(X[start : start + 1024]) for start in range(0, X.shape[0], 1024)]
 
     def _grid(self, refit: bool) -> Iterator[dict[str, Any]]:
         choices = {}
