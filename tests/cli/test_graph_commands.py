@@ -57,6 +57,8 @@ def test_a_model_and_its_saved_predictions_score_alike(graphs):
     saved = graphs("evaluate all.h5 test.jsonl --train train.jsonl --json").json
     assert saved == pytest.approx(own)
     common = graphs("evaluate model test.jsonl --balance 0 --json").json
+    again = graphs("evaluate all.h5 test.jsonl --train train.jsonl --balance 0 --json").json
+    assert again["A@100"] == common["A@100"]
     assert common["R@100"] > own["R@100"]
     assert common["mR@100"] < own["mR@100"]
 
@@ -77,6 +79,7 @@ def test_certified_decisions_are_those_that_evaluation_counts(graphs, tmp_path):
     decisions = [relation["decision"] for relation in relations(tmp_path / "few.jsonl")]
     assert decisions.count("accept") == found["accepted_triplets"] > 150
     assert found["accepted_accuracy"] > 0.4
+    assert "have drifted" not in (tmp_path / "page.html").read_text()
     run = graphs("predict sure test.jsonl --out few.jsonl --balance 0.2")
     assert "decision is left out" in run.err
     assert "decision" not in relations(tmp_path / "few.jsonl")[0]

@@ -74,7 +74,7 @@ def _convert_predictions(
     from calibrant.graphs.formats import sgbench
     from calibrant.graphs.short_lists import short_list
 
-    if balance and not calibrator:
+    if balance is not None and not calibrator:
         raise SettingError("--balance needs --calibrator, which holds the training counts.")
     predictions = whole = read_predictions(file)
     if calibrator:

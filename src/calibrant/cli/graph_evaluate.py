@@ -171,7 +171,8 @@ def _refuse(source: str, **options: object) -> None:
 
 def _explain(assessment: "Assessment") -> None:
     decider = assessment.trial.decider
-    say(f"Evaluated {assessment.trial.setting}, at --balance {assessment.balance:g}.")
+    dial = "" if assessment.balance is None else f", at --balance {assessment.balance:g}"
+    say(f"Evaluated {assessment.trial.setting}{dial}.")
     if absent := assessment.absent_predicates:
         say(
             f"{absent:,} of {assessment.metrics['predicates']:,} predicates have no annotation "

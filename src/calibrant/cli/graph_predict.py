@@ -59,7 +59,8 @@ def predict(
     model.decider.rel_nms |= rel_nms
     if is_album(inputs) and not (detector := detector or model.settings.detector):
         raise SettingError("Photos need a detector. Add --detector facebook/detr-resnet-50.")
-    data, faults = _read_inputs(model, inputs, split, images, detector, draw)
+    usual = model.settings.detector if (task or model.task) == "sgdet" else None
+    data, faults = _read_inputs(model, inputs, split, images, detector or usual, draw)
     for fault in faults:
         say(f"Skipped: {fault}")
     if not len(data):
@@ -70,7 +71,7 @@ def predict(
 
     with shared.stage_bars() as stages:
         run = prepare_run(model, data, task, detector, features, mapping, stages)
-        _explain(run, source, balance)
+        _explain(run, source, detector or usual, balance)
 
         def predictions() -> Iterator[GraphPrediction]:
             for index, decided in enumerate(run.decided(balance)):
@@ -108,11 +109,11 @@ def _read_inputs(
     return with_readable_photos(data, needed) if needed or draw else (data, [])
 
 
-def _explain(run: "Run", source: Path, balance: float | None) -> None:
+def _explain(run: "Run", source: Path, detector: str | None, balance: float | None) -> None:
     decider = run.model.decider
     own = decider.calibrator(run.task, run.detector)
     if own is None and decider.calibrators:
-        option = f"--detector {run.detector}" if run.detector else f"--task {run.task}"
+        option = f"--detector {detector}" if run.detector else f"--task {run.task}"
         say(
             "match_probability and decision are left out, since they were fitted for another task "
             f"or detector. Fit them with: calibrant graphs calibrate {source} ANNOTATED {option}"

@@ -8,11 +8,10 @@ import numpy as np
 
 from calibrant.arrays import Floats
 from calibrant.calibration import Certificate
-from calibrant.errors import DataError, SettingError
+from calibrant.errors import DataError
 from calibrant.graphs.containers import GraphPrediction, SceneGraph
 from calibrant.graphs.evaluation import Evaluator
-from calibrant.graphs.matching import DEPTH
-from calibrant.graphs.short_lists import short_list
+from calibrant.graphs.short_lists import likely_triplets
 from calibrant.graphs.trial import Trial
 from calibrant.graphs.triplet_calibrator import matching_triplets
 
@@ -20,7 +19,7 @@ CURVE = (0.0, 0.1, 0.2, 0.35, 0.5, 0.65, 0.8, 0.9, 1.0)
 
 
 class Triplets(NamedTuple):
-    """Each image's best distinct triplets."""
+    """The triplets that a certificate is about."""
 
     match_probability: Floats
     matches: Floats
@@ -33,7 +32,7 @@ class Triplets(NamedTuple):
 @dataclass
 class Assessment:
     trial: Trial
-    balance: float
+    balance: float | None  # None where a file's own choices were judged
     evaluator: Evaluator
     order: list[int]  # the position in the truth of each image that the evaluator was given
     metrics: dict[str, float]
@@ -49,23 +48,17 @@ class Assessment:
 
 def assess(trial: Trial, balance: float | None = None, curve: Sequence[float] = ()) -> Assessment:
     """Score the trial at `balance`, and at each balance of `curve` if the input allows."""
-    decider, setting = trial.decider, (trial.task, trial.detector)
-    if decider is None and balance:
-        raise SettingError(
-            "--balance needs the training counts. Give the training file as --train."
-        )
     if not any(len(graph.relations) for graph in trial.truth):
         raise DataError(f"{trial.truth.path}: no image has a relation. Give annotated images.")
-    if balance is None:
-        balance = decider.balance if decider else 0.0
-    counts = decider.counts if decider else None
-    certificate = decider.certificate(*setting, balance) if decider else None
+    decider = trial.decider
+    counts = trial.model_counts or (decider.counts if decider else None)
+    certificate = decider.certificate(trial.task, trial.detector, balance) if decider else None
     evaluator = Evaluator(trial.task, counts, predicates=trial.predicates)
     others = {at: Evaluator(trial.task, predicates=trial.predicates) for at in curve if decider}
     order, rows = [], []
     for index, raw in trial.raw():
         graph = trial.truth[index]
-        decided = decider.decide(raw, balance, *setting) if decider else raw
+        decided = trial.decide(raw, balance)
         evaluator.add(graph, decided)
         order.append(index)
         if (curve or certificate) and decided.match_probability is not None:
@@ -73,8 +66,7 @@ def assess(trial: Trial, balance: float | None = None, curve: Sequence[float] = 
         if raw.predicate_probs is None and len(raw.pairs):
             others = {}
         for at, other in others.items():
-            assert decider
-            other.add(graph, decider.decide(raw, at, *setting))
+            other.add(graph, trial.decide(raw, at))
 
     metrics = evaluator.metrics()
     triplets = Triplets(*np.vstack(rows).T) if sum(map(len, rows)) else None
@@ -85,12 +77,14 @@ def assess(trial: Trial, balance: float | None = None, curve: Sequence[float] = 
             metrics["accepted_accuracy"] = float(triplets.matches[accepted].mean())
     if decider and decider.rel_nms and trial.task != "sgdet":
         metrics["rel_nms"] = True
+    if balance is None and decider and trial.model_counts:
+        balance = decider.balance
     points = {at: other.metrics() for at, other in others.items()}
     return Assessment(trial, balance, evaluator, order, metrics, points, triplets, certificate)
 
 
 def _triplet_rows(graph: SceneGraph, decided: GraphPrediction, task: str, index: int) -> Floats:
-    best = short_list(decided, DEPTH)
+    best = decided.take(likely_triplets(decided))
     matches, image = matching_triplets(graph, best, task), np.full(len(best.pairs), index)
     rows: Floats = np.c_[
         best.match_probability, matches, image, best.labels[best.pairs], best.predicates

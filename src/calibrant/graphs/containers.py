@@ -19,6 +19,7 @@ MAX_RELATIONS = 100_000
 MAX_ID = 1_000_000
 MAX_COORDINATE = 1e7
 
+_BITS_OF_ONE = {4: np.float32(1).view(np.uint32), 8: np.float64(1).view(np.uint64)}
 _PER_PAIR = ["pairs", "predicate_probs", "predicates", "scores"]
 _PER_PAIR += ["confidence", "match_probability", "accepted"]
 
@@ -141,6 +142,13 @@ class GraphPrediction:
         result.confidence = share if self.confidence is None else self.confidence
         return result
 
+    def undecided(self) -> Self:
+        """Return a copy with only the probabilities, from which to choose again."""
+        result = copy(self)
+        vars(result).update(dict.fromkeys(_PER_PAIR), pairs=self.pairs)
+        result.predicate_probs = self.probs if len(self.pairs) else self.predicate_probs
+        return result
+
     def take(self, rows: Array) -> Self:
         """Return a copy with only the given pairs, in the given order."""
         result = copy(self)
@@ -194,26 +202,28 @@ def _boxes(values: Any) -> Floats:
 
 def _ids(name: str, values: Any, shape: tuple[int, ...]) -> Ints:
     ids = _numbers(name, values, shape, None)
-    in_range = not ids.size or 0 <= ids.min() <= ids.max() < MAX_ID
-    if not in_range or (ids.dtype.kind == "f" and (ids % 1).any()):
-        raise DataError(f"{name} must hold whole numbers from 0 to {MAX_ID - 1:,}.")
-    return ids.astype(np.int64, copy=False)
+    if ids.dtype.kind != "f" or ((np.abs(ids) < MAX_ID) & (np.floor(ids) == ids)).all():
+        ids = ids.astype(np.int64, copy=False)
+        if ids.view(np.uint64).max(initial=0) < MAX_ID:
+            return ids
+    raise DataError(f"{name} must hold whole numbers from 0 to {MAX_ID - 1:,}.")
 
 
 def _probabilities(
     name: str, values: Any, shape: tuple[int, ...], dtype: type = np.float32
 ) -> Floats:
     array = _numbers(name, values, shape, dtype)
-    if array.size and not 0 <= array.min() <= array.max() <= 1:
-        if np.isnan(array).any():
-            raise DataError(f"{name} holds NaN. Give probabilities from 0 to 1.")
-        if array.min() < 0 or array.max() > 1 + 1e-5:
-            raise DataError(
-                f"{name} runs from {array.min():.3g} to {array.max():.3g}. "
-                "Give probabilities from 0 to 1, not logits or percentages."
-            )
-        return np.minimum(array, 1)  # Rounding, as in a sum of probabilities.
-    return array
+    # One pass is enough: read as unsigned integers, negatives and NaN lie above 1 too.
+    if array.view(f"u{array.itemsize}").max(initial=0) <= _BITS_OF_ONE[array.itemsize]:
+        return array
+    if np.isnan(array).any():
+        raise DataError(f"{name} holds NaN. Give probabilities from 0 to 1.")
+    if array.min() < 0 or array.max() > 1 + 1e-5:
+        raise DataError(
+            f"{name} runs from {array.min():.3g} to {array.max():.3g}. "
+            "Give probabilities from 0 to 1, not logits or percentages."
+        )
+    return np.asarray(np.abs(array).clip(max=1))  # A rounded sum, or a negative zero.
 
 
 def _check_ends(what: str, ends: Ints, objects: int) -> None:

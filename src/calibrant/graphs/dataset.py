@@ -17,7 +17,7 @@ from calibrant.graphs.containers import SceneGraph
 
 def clean_name(name: str) -> str:
     """Names that differ only in surrounding space or Unicode form are one name."""
-    return unicodedata.normalize("NFC", name).strip()
+    return unicodedata.normalize("NFKC", name).strip()
 
 
 def is_file(path: Path | None) -> bool:

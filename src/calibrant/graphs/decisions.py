@@ -14,10 +14,8 @@ from calibrant.errors import DataError, SettingError, choose
 from calibrant.graphs.balance import predicate_utilities, relation_nms
 from calibrant.graphs.containers import TASKS, GraphPrediction, SceneGraph
 from calibrant.graphs.priors import TrainingCounts
-from calibrant.graphs.short_lists import distinct_triplets
+from calibrant.graphs.short_lists import likely_triplets
 from calibrant.graphs.triplet_calibrator import TripletCalibrator, matching_triplets
-
-_UNLIKELY = 0.02  # Nearly all pairs lie below this match probability, and are never accepted.
 
 
 @storable("graph-decider")
@@ -106,7 +104,7 @@ class Decider:
                 result.scores = result.match_probability = match
         result.scores = result.scores * utilities[chosen]
         if certificate:
-            result.accepted = certificate.accepts(match) & distinct_triplets(result)
+            result.accepted = certificate.accepts(match) & likely_triplets(result)
         return result
 
     def certify(
@@ -132,8 +130,7 @@ class Decider:
                 decided = self.decide(raw, balance, task, detector)
                 right = matching_triplets(graph, decided, task)
                 table = np.c_[decided.match_probability, right, np.full(len(right), image)]
-                kept = distinct_triplets(decided)
-                yield table[kept & (table[:, 0] >= min(_UNLIKELY, accuracy / 2))]
+                yield table[likely_triplets(decided)]
 
         table = np.vstack([np.empty((0, 3)), *rows()])
         if not len(table):

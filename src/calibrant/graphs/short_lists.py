@@ -7,6 +7,7 @@ from calibrant.graphs.boxes import same_objects
 from calibrant.graphs.containers import GraphPrediction
 
 _USUAL_LENGTH = 10
+_LOWEST_MATCH_PROBABILITY = 0.02
 _LOWEST_CONFIDENCE = 0.15
 _LOWEST_SHARE_OF_BEST = 0.05
 
@@ -25,6 +26,11 @@ def distinct_triplets(prediction: GraphPrediction) -> Bools:
         _, first = np.unique(low * len(identity) + high, return_index=True)
         distinct[order[first[low[first] != high[first]]]] = True
     return distinct
+
+
+def likely_triplets(prediction: GraphPrediction) -> Bools:
+    """Mark the distinct triplets that a certificate is about. Nearly all pairs fall short."""
+    return distinct_triplets(prediction) & (likelihoods(prediction) >= _LOWEST_MATCH_PROBABILITY)
 
 
 def short_list(prediction: GraphPrediction, length: int | None = None) -> GraphPrediction:

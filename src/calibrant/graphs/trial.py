@@ -36,10 +36,13 @@ class SystemCalibrator:
 
     def apply(self, predictions: Predictions, balance: float | None = None) -> Predictions:
         self.check(predictions)
-        task = predictions.task or self.task
-        return replace(
-            predictions, read=lambda: (self.decider.decide(p, balance, task) for p in predictions)
-        )
+
+        def decided() -> Iterator[GraphPrediction]:
+            for item in predictions:
+                raw = item if balance is None else item.undecided()
+                yield self.decider.decide(raw, balance, predictions.task or self.task)
+
+        return replace(predictions, read=decided)
 
     def check(self, predictions: Predictions) -> None:
         if (predictions.classes, predictions.predicates) != (self.classes, self.predicates):
@@ -62,11 +65,19 @@ class Trial:
     task: str
     detector: str | None = None
     decider: Decider | None = None
+    model_counts: TrainingCounts | None = None  # of its whole training file, if it is our model
 
     @classmethod
     def of_run(cls, run: "Run") -> Self:
-        predicates, decider = len(run.model.predicates), run.model.decider
-        return cls(run.data, lambda: enumerate(run), predicates, run.task, run.detector, decider)
+        model, setting = run.model, (run.task, run.detector)
+        return cls(
+            run.data,
+            lambda: enumerate(run),
+            len(model.predicates),
+            *setting,
+            model.decider,
+            model.counts,
+        )
 
     @classmethod
     def of_predictions(
@@ -99,6 +110,12 @@ class Trial:
             counts = TrainingCounts.of(train.with_vocabulary(truth.classes, truth.predicates))
             decider = Decider(counts.first(predicates) if whole else counts)
         return cls(truth, lambda: pair_up(predictions, truth), predicates, task, None, decider)
+
+    def decide(self, raw: GraphPrediction, balance: float | None) -> GraphPrediction:
+        """A file's own choices stand until a balance is asked for."""
+        if self.model_counts is None and balance is not None:
+            return self.needed_decider().decide(raw.undecided(), balance, self.task)
+        return self.decider.decide(raw, balance, self.task, self.detector) if self.decider else raw
 
     @property
     def setting(self) -> str:

@@ -67,12 +67,7 @@ def _triplet_audit(assessment: Assessment, triplets: Triplets) -> Audit:
 
     def describe(row: int) -> dict[str, str]:
         index, subject, target, predicate = (int(column[row]) for column in triplets[2:])
-        # A detector's own class may pass through, and the truth has no name for it.
-        first, second = (
-            truth.classes[label] if label < len(truth.classes) else "?"
-            for label in (subject, target)
-        )
-        triplet = f"{first} {truth.predicates[predicate]} {second}"
+        triplet = f"{truth.classes[subject]} {truth.predicates[predicate]} {truth.classes[target]}"
         return {"Image": truth[index].image or f"number {index + 1}", "Not annotated": triplet}
 
     return Audit(
@@ -81,7 +76,7 @@ def _triplet_audit(assessment: Assessment, triplets: Triplets) -> Audit:
         describe=describe,
         certificate=assessment.certificate,
         groups=triplets.image,
-        unit="triplets",
+        unit="likely triplets",
     )
 
 
@@ -117,7 +112,7 @@ def _reliability_section(assessment: Assessment) -> list[Section]:
         "match_probability": (triplets.match_probability, triplets.matches),
     }
     text = (
-        "Confidence is judged on annotated pairs. Match probability is judged on each image's best "
+        "Confidence is judged on annotated pairs. Match probability is judged on the likely "
         "triplets, where a true one that nobody annotated counts as wrong."
     )
     return [Section("Both probabilities", text, lambda ax: plot_reliabilities(ax, curves))]

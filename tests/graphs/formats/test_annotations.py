@@ -75,6 +75,7 @@ def test_json_lines_as_people_save_them(sample, encoding):
         ("vrd", '"category": 1', '"category": 2', "image 7.jpg: class 2 is unknown"),
         ("vrd", '"predicate": 1', '"predicate": -1', "predicate -1 is unknown"),
         ("gqa200", "[[2, 1]]", "[[2, 0]]", "image 7.jpg: class 0 is unknown"),
+        ("coco", '"man"', '" "', "not blank"),
         ("coco", '"subject_id": 8', '"subject_id": 1', "annotation 1 is used, but is not listed"),
     ],
 )
@@ -83,6 +84,12 @@ def test_errors_name_the_place(sample, name, old, new, message):
     with pytest.raises(DataError, match=message) as caught:
         read_graphs(path)
     assert str(path) in str(caught.value)
+
+
+def test_our_records_as_one_json_list(sample):
+    path = sample("jsonl")
+    path.with_suffix(".json").write_text(json.dumps([json.loads(path.read_text())] * 2, indent=1))
+    assert content(read_graphs(path.with_suffix(".json"))) == SCENE * 2
 
 
 def test_missing_companions(sample):
@@ -137,7 +144,10 @@ def test_photos_stay_reachable_from_another_folder(tmp_path):
 
 
 NAMES = st.lists(
-    st.text(min_size=1).map(clean_name).filter(bool), min_size=3, max_size=3, unique=True
+    st.text().map(clean_name).filter(lambda name: name and "\0" not in name),
+    min_size=3,
+    max_size=3,
+    unique=True,
 )
 
 

@@ -9,7 +9,7 @@ from calibrant.errors import DataError, SettingError
 from calibrant.graphs import SceneGraph, read_graphs, write_graphs
 from calibrant.graphs.boxes import box_iou
 from calibrant.graphs.vision.class_names import map_class_names
-from calibrant.graphs.vision.detectors import detect
+from calibrant.graphs.vision.detectors import detect, detector_name
 
 
 def test_class_names():
@@ -35,6 +35,13 @@ def test_a_detections_file_is_scaled_mapped_and_thinned(tmp_path, name):
     assert len(result[1].boxes) == 0
     with pytest.raises(DataError, match=r"scene-0-2\.png"):
         detect(make_scenes(3), tmp_path / name)
+
+
+def test_a_detections_file_may_name_its_detector(tmp_path):
+    line = {"width": 9, "height": 9, "objects": []}
+    for record, name in ((line, "a detections file"), (line | {"detector": "yolo"}, "yolo")):
+        (tmp_path / "found.jsonl").write_text(json.dumps(record))
+        assert detector_name(tmp_path / "found.jsonl") == name
 
 
 def test_coco_results_for_a_converted_file(tmp_path):

@@ -14,6 +14,8 @@ from calibrant.graphs.formats.jsonl import given, short_numbers
 from calibrant.graphs.formats.records import (
     Box,
     DatasetBuilder,
+    Name,
+    Size,
     checked,
     corners,
     located,
@@ -24,17 +26,15 @@ _BACKGROUND = "__background__"
 
 
 @dataclass
-class _Image:
+class _Image(Size):
     id: int | str
-    width: float
-    height: float
     file_name: str | None = None
 
 
 @dataclass
 class _Category:
     id: int
-    name: str
+    name: Name
 
 
 @dataclass

@@ -11,7 +11,7 @@ from calibrant.arrays import Floats
 from calibrant.errors import DataError
 from calibrant.files import plain_name
 from calibrant.graphs.dataset import GraphDataset
-from calibrant.graphs.formats import coco
+from calibrant.graphs.formats import coco, jsonl
 from calibrant.graphs.formats.image_index import ImageIndex, image_ids
 from calibrant.graphs.formats.reading import read_graphs
 from calibrant.graphs.formats.records import Box, checked, corners, located, pick, read_json
@@ -23,6 +23,13 @@ class _Result:
     category_id: int
     bbox: Box
     score: Annotated[float, Field(ge=0, le=1)]
+
+
+def named_detector(path: Path) -> str | None:
+    """Return the "detector" on the first line of a JSON Lines file."""
+    if plain_name(path).suffix.lower() not in jsonl.SUFFIXES:
+        return None
+    return next((record.detector for _, record in jsonl.read_records(path)), None)
 
 
 def read_detections(path: Path, data: GraphDataset) -> tuple[list[str], list[Floats]]:

@@ -9,6 +9,7 @@ from calibrant.graphs.dataset import GraphDataset
 from calibrant.graphs.formats.records import (
     Box,
     DatasetBuilder,
+    Name,
     Size,
     checked,
     corners,
@@ -41,7 +42,7 @@ class _RawRelation:
 
 @dataclass
 class _RawObject:
-    name: str
+    name: Name
     x: float
     y: float
     w: float

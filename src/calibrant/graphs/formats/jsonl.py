@@ -14,11 +14,19 @@ from calibrant.errors import DataError
 from calibrant.files import open_text, write_text
 from calibrant.graphs.containers import GraphPrediction, SceneGraph
 from calibrant.graphs.dataset import GraphDataset
-from calibrant.graphs.formats.records import Box, DatasetBuilder, checked, located, parse_json
+from calibrant.graphs.formats.records import (
+    Box,
+    DatasetBuilder,
+    Name,
+    Size,
+    checked,
+    located,
+    parse_json,
+)
 
+SUFFIXES = (".jsonl", ".ndjson")
 MAX_LINE_CHARACTERS = 64 << 20
 
-Name = Annotated[str, Field(pattern=r"\S")]
 Index = Annotated[int, Field(ge=0, lt=1 << 31)]
 
 
@@ -40,12 +48,11 @@ class RelationRecord:
 
 
 @dataclass
-class ImageRecord:
-    width: float
-    height: float
+class ImageRecord(Size):
     objects: list[ObjectRecord]
     relations: list[RelationRecord] = field(default_factory=list)
     image: str | None = None
+    detector: str | None = None  # in a detections file, which one made it
 
     def label_scores(self) -> list[float] | None:
         return given("score", [item.score for item in self.objects], "objects")
@@ -70,16 +77,34 @@ def read_records(path: Path) -> Iterator[tuple[str, ImageRecord]]:
                 if len(line) == MAX_LINE_CHARACTERS:
                     raise DataError("the line is over 64 MB long. Put one image on each line.")
                 document = parse_json(line)
-            if isinstance(document, dict) and isinstance(document.get("image"), str):
-                place += f", image {document['image']}"
-            with located(place):
-                record = checked(ImageRecord, document)
-            yield place, record
+            yield _named_record(place, document)
 
 
 def read(path: Path) -> GraphDataset:
+    return _build(path, read_records(path))
+
+
+def recognises(document: Any) -> bool:
+    """Whether a JSON file holds our records, as a list or one alone."""
+    first = document[0] if isinstance(document, list) and document else document
+    return isinstance(first, dict) and {"objects", "width"} <= first.keys()
+
+
+def read_list(path: Path, document: Any) -> GraphDataset:
+    records = enumerate(document if isinstance(document, list) else [document], 1)
+    return _build(path, (_named_record(f"{path}, entry {at}", item) for at, item in records))
+
+
+def _named_record(place: str, document: Any) -> tuple[str, ImageRecord]:
+    if isinstance(document, dict) and isinstance(document.get("image"), str):
+        place += f", image {document['image']}"
+    with located(place):
+        return place, checked(ImageRecord, document)
+
+
+def _build(path: Path, records: Iterable[tuple[str, ImageRecord]]) -> GraphDataset:
     builder = DatasetBuilder()
-    for place, record in read_records(path):
+    for place, record in records:
         with located(place):
             builder.add(
                 record.image,

@@ -4,7 +4,9 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
+from calibrant.errors import DataError
 from calibrant.graphs.containers import GraphPrediction
+from calibrant.graphs.dataset import Vocabulary
 
 
 @dataclass
@@ -21,6 +23,11 @@ class Predictions:
     whole_vocabulary: bool = True
     # For boxes in a frame that the file does not state: that frame, from the photo's size.
     frame: Callable[[tuple[int, int]], tuple[int, int]] | None = None
+
+    def __post_init__(self) -> None:
+        for names in (self.classes, self.predicates):
+            if len(Vocabulary(names).names) < len(names):
+                raise DataError(f"{self.path}: two of its ids have one name. Give each its own.")
 
     def __iter__(self) -> Iterator[GraphPrediction]:
         return self.read()

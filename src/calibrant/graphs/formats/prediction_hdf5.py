@@ -43,7 +43,7 @@ def write(path: Path, predictions: Predictions) -> None:
                 raise DataError(
                     f"{path}: short lists lack the probabilities. Write .jsonl instead."
                 )
-            images += [item.image or "" for item in block]
+            images += [(item.image or "").replace("\0", "") for item in block]
             extents += [(len(p.boxes), len(p.pairs), *(p.size or (0, 0))) for p in block]
             for name in (*_PER_OBJECT, *_PER_PAIR):
                 parts = [getattr(item, name) for item in block]

@@ -9,7 +9,7 @@ from calibrant.files import write_text
 from calibrant.graphs.dataset import GraphDataset
 from calibrant.graphs.formats.image_index import image_ids
 from calibrant.graphs.formats.jsonl import short_numbers
-from calibrant.graphs.formats.records import Box, DatasetBuilder, Size, checked, located, pick
+from calibrant.graphs.formats.records import Box, DatasetBuilder, Name, Size, checked, located, pick
 
 
 @dataclass
@@ -28,9 +28,9 @@ class _Image(Size):
 
 @dataclass
 class _File:
-    thing_classes: list[str]
-    stuff_classes: list[str]
-    predicate_classes: list[str]
+    thing_classes: list[Name]
+    stuff_classes: list[Name]
+    predicate_classes: list[Name]
     test_image_ids: list[int | str]
     data: list[_Image]
 

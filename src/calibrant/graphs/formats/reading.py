@@ -23,8 +23,6 @@ from calibrant.graphs.formats import (
 from calibrant.graphs.formats.prediction_file import Predictions
 from calibrant.graphs.formats.records import read_json
 
-_LINES = (".jsonl", ".ndjson")
-
 # The formats that are one JSON document: how to know it, and how to read it.
 _DOCUMENTS = (
     (coco.recognises, coco.read),
@@ -33,6 +31,7 @@ _DOCUMENTS = (
     (gqa.recognises_raw, gqa.read_raw),
     (visual_genome.recognises, visual_genome.read),
     (vrd.recognises, vrd.read),
+    (jsonl.recognises, jsonl.read_list),
 )
 
 # Where the public data sets unpack their photos, beside the annotations.
@@ -69,7 +68,7 @@ def read_predictions(path: StrPath) -> Predictions:
     """Open predictions: our JSON Lines or HDF5, or a dump of the standard toolkit."""
     path = Path(path)
     suffix = _suffix(path)
-    if suffix in _LINES:
+    if suffix in jsonl.SUFFIXES:
         return prediction_jsonl.read(path)
     if suffix in hdf5.SUFFIXES:
         return prediction_hdf5.read(path)
@@ -86,7 +85,7 @@ def read_predictions(path: StrPath) -> Predictions:
 def holds_predictions(path: StrPath) -> bool:
     path = Path(path)
     suffix = _suffix(path)
-    if suffix in _LINES:
+    if suffix in jsonl.SUFFIXES:
         return prediction_jsonl.holds_predictions(path)
     if suffix in hdf5.SUFFIXES:
         return prediction_hdf5.holds_predictions(path)
@@ -106,7 +105,7 @@ def _suffix(path: Path) -> str:
 
 def _read_annotations(path: Path) -> GraphDataset:
     suffix = _suffix(path)
-    if suffix in _LINES:
+    if suffix in jsonl.SUFFIXES:
         return jsonl.read(path)
     if suffix in toolkit.SUFFIXES:
         return toolkit.read_truth(path)

@@ -7,28 +7,35 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
-from typing import Any, TypeAlias, TypeVar
+from typing import Annotated, Any, TypeAlias, TypeVar
 
 import numpy as np
-from pydantic import TypeAdapter, ValidationError
+from pydantic import Field, TypeAdapter, ValidationError
 from pydantic_core import from_json
 
 from calibrant.arrays import Ints
 from calibrant.errors import CalibrantWarning, DataError
 from calibrant.files import open_text
-from calibrant.graphs.containers import SceneGraph
+from calibrant.graphs.containers import MAX_COORDINATE, SceneGraph
 from calibrant.graphs.dataset import GraphDataset, Vocabulary, clean_name
 
 MAX_JSON_CHARACTERS = 2 << 30  # Visual Genome's largest file has 0.7 G.
 
 Box: TypeAlias = tuple[float, float, float, float]
+Name: TypeAlias = Annotated[str, Field(pattern=r"^[^\x00]*[^\s\x00][^\x00]*$")]
 T = TypeVar("T")
+
+
+_PLAINER = {
+    "dataclass_type": "Input should be an object",
+    "string_pattern_mismatch": "Input should be a name that is not blank and has no NUL",
+}
 
 
 @dataclass
 class Size:
-    width: float
-    height: float
+    width: Annotated[float, Field(ge=1, le=MAX_COORDINATE)]
+    height: Annotated[float, Field(ge=1, le=MAX_COORDINATE)]
 
 
 @contextmanager
@@ -66,7 +73,8 @@ def parse_json(text: str) -> Any:
             fix = "If it has one image a line, name the file .jsonl."
         else:
             fix = "Check that this is the right file, and that it was saved in full."
-        raise DataError(f"this is not valid JSON ({error}). {fix}") from error
+        reason = str(error).replace("line 1 column", "column")
+        raise DataError(f"this is not valid JSON ({reason}). {fix}") from error
 
 
 def checked(layout: type[T], value: Any) -> T:
@@ -79,7 +87,7 @@ def checked(layout: type[T], value: Any) -> T:
         field = field.lstrip(".") or "the record"
         if problem["type"] == "missing":
             raise DataError(f"{field} is missing. Add it.") from error
-        expected = "Input should be an object" if "dataclass" in problem["type"] else problem["msg"]
+        expected = _PLAINER.get(problem["type"], problem["msg"])
         raise DataError(f"{field} is {problem['input']!r:.60}. {expected}.") from error
     return result
 

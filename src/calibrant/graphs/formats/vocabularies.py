@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from calibrant.errors import DataError
-from calibrant.graphs.formats.records import checked, located, read_companion
+from calibrant.graphs.formats.records import Name, checked, located, read_companion
 
 VG_NAMES = "*dicts*.json"
 GQA_NAMES = "*ID_Info.json"
@@ -13,14 +13,14 @@ GQA_NAMES = "*ID_Info.json"
 
 @dataclass
 class _Lists:
-    ind_to_classes: list[str]
-    ind_to_predicates: list[str]
+    ind_to_classes: list[Name]
+    ind_to_predicates: list[Name]
 
 
 @dataclass
 class _Dictionaries:
-    idx_to_label: dict[int, str]
-    idx_to_predicate: dict[int, str]
+    idx_to_label: dict[int, Name]
+    idx_to_predicate: dict[int, Name]
 
 
 def recognises(document: object) -> bool:

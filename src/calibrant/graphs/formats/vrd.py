@@ -8,6 +8,7 @@ from calibrant.graphs.dataset import GraphDataset
 from calibrant.graphs.formats.records import (
     Box,
     DatasetBuilder,
+    Name,
     Size,
     checked,
     located,
@@ -38,8 +39,8 @@ def recognises(document: Any) -> bool:
 
 
 def read(path: Path, document: dict[str, Any]) -> GraphDataset:
-    classes = read_companion(path, ["objects.json"], list[str])
-    predicates = read_companion(path, ["predicates.json"], list[str])
+    classes = read_companion(path, ["objects.json"], list[Name])
+    predicates = read_companion(path, ["predicates.json"], list[Name])
     sizes = _read_sizes(path)
     builder = DatasetBuilder(classes, predicates)
     for image, rows in document.items():

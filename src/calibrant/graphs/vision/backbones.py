@@ -9,6 +9,7 @@ import numpy as np
 from PIL import Image
 
 from calibrant.arrays import Floats
+from calibrant.errors import SettingError
 from calibrant.graphs.vision.hub import DEVICE, fingerprint, loading, torch
 
 _EXAMPLE = "facebook/dinov2-small or timm/resnet18.a1_in1k"
@@ -31,8 +32,14 @@ class PretrainedBackbone:
         """Return (rows, columns, channels) in float16."""
         square = photo.resize((self._side, self._side), Image.Resampling.BICUBIC)
         pixels = torch.from_numpy((np.asarray(square) - self._mean) / self._spread)
-        with torch.inference_mode():
-            features = self._forward(pixels.permute(2, 0, 1)[None].to(DEVICE))
+        try:
+            with torch.inference_mode():
+                features = self._forward(pixels.permute(2, 0, 1)[None].to(DEVICE))
+        except (AssertionError, AttributeError, RuntimeError, TypeError, ValueError) as error:
+            raise SettingError(
+                f"The backbone gives no map for a photo of {self._side} by {self._side} ({error}). "
+                f"Set image_side to its own size, or use one such as {_EXAMPLE}."
+            ) from error
         bounded = features.clamp(-_FLOAT16_MAX, _FLOAT16_MAX)
         return bounded.half().contiguous().cpu().numpy()
 
@@ -62,8 +69,8 @@ class PretrainedBackbone:
             return maps.permute(1, 2, 0)
         accepted = inspect.signature(self._network.forward).parameters
         options = {name: True for name in ["interpolate_pos_encoding"] if name in accepted}
-        maps = self._network(pixel_values=pixels, **options).last_hidden_state[0]
-        if maps.ndim == 3:
-            return maps.permute(1, 2, 0)
-        grid = math.isqrt(len(maps))  # Class and register tokens come before the patches.
-        return maps[-grid * grid :].reshape(grid, grid, -1)
+        states: torch.Tensor = self._network(pixel_values=pixels, **options).last_hidden_state[0]
+        if states.ndim == 3:
+            return states.permute(1, 2, 0)
+        grid = math.isqrt(len(states))  # Class and register tokens come before the patches.
+        return states[-grid * grid :].reshape(grid, grid, -1)

@@ -11,7 +11,7 @@ from calibrant.files import StrPath, plain_name
 from calibrant.graphs.boxes import box_iou, safe_boxes
 from calibrant.graphs.containers import SceneGraph
 from calibrant.graphs.dataset import GraphDataset
-from calibrant.graphs.formats.detections import read_detections
+from calibrant.graphs.formats.detections import named_detector, read_detections
 from calibrant.graphs.vision.cache import Progress, fill_cache
 from calibrant.graphs.vision.class_names import map_class_names
 
@@ -26,8 +26,10 @@ def is_detections_file(source: StrPath) -> bool:
 
 
 def detector_name(source: StrPath) -> str:
-    """Return what a model records of its detector. Files cannot be told apart, so all are one."""
-    return "a detections file" if is_detections_file(source) else str(source).rstrip("/")
+    """Return what a model records of its detector. Files that do not name theirs are all one."""
+    if not is_detections_file(source):
+        return str(source).rstrip("/")
+    return named_detector(Path(source)) or "a detections file"
 
 
 def detect(
