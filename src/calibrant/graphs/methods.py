@@ -1,7 +1,6 @@
 """The training methods, by name, and the settings that follow from a method and a model."""
 
 from calibrant.errors import SettingError, choose
-from calibrant.graphs.balance import BEST_FOR_BOTH
 from calibrant.graphs.baselines import (
     cfa,
     dkbl,
@@ -37,11 +36,13 @@ COC_PLUS = {
     "width": 64,
     "pair_width": 128,
     "dropout": 0.1,
-    "label_dropout": 0.2,
-    "learning_rate": 0.008,
+    "label_dropout": 0.15,
+    "epochs": 16,
+    "background_pairs": 8,
     "averaging": 0.2,
+    "members": 6,
     "select_by": "nll",
-    "balance": BEST_FOR_BOTH,
+    "balance": 0.55,
 }
 
 METHODS: dict[str, Method] = {

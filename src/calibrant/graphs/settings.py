@@ -66,7 +66,7 @@ class Settings(_Checked):
     label_dropout: Share = 0.0
 
     epochs: Count = 14  # unless this is given, small data gets more
-    batch_size: Count = 48  # images, over all processes together
+    batch_size: Annotated[int, Field(ge=1, le=4096)] = 48  # images, over all processes together
     related_pairs: Count = 256  # at most, an image
     background_pairs: Count = 16
     learning_rate: Annotated[float, Field(gt=0)] = 0.006

@@ -97,7 +97,7 @@ def train_on(
     stages: Stages | None = None,
 ) -> Outcome:
     started, data, scenes = time.perf_counter(), material.data, material.scenes
-    settings = _with_enough_epochs(resolve(given), given, len(scenes))
+    settings = _suited_to(material, given)
     method = METHODS[settings.method]
     study = Study(
         settings,
@@ -133,10 +133,13 @@ def train_on(
     return Outcome(model, [run.epoch for run in study.runs[-len(networks) :]], seconds)
 
 
-def _with_enough_epochs(settings: Settings, given: Settings, images: int) -> Settings:
-    if "epochs" in given.model_fields_set:
-        return settings
+def _suited_to(material: Material, given: Settings) -> Settings:
+    """Unless they were given, small data gets more epochs, and costly pixels fewer networks."""
+    settings = resolve(given)
+    steps = -(-len(material.scenes) // settings.batch_size)
+    suited = {"epochs": max(settings.epochs, FEWEST_STEPS // steps)}
     if settings.head == "none" and settings.task == "predcls":
-        return settings.model_copy(update={"epochs": 1})
-    steps = -(-images // settings.batch_size)
-    return settings.model_copy(update={"epochs": max(settings.epochs, FEWEST_STEPS // steps)})
+        suited["epochs"] = 1  # There is nothing to learn.
+    if material.feature_spec is not None:
+        suited["members"] = min(settings.members, 2)
+    return Settings.of(settings.given(), suited, given.given())

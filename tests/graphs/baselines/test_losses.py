@@ -6,6 +6,7 @@ from types import SimpleNamespace
 import numpy as np
 import pytest
 import torch
+from torchvision.ops import sigmoid_focal_loss
 
 from calibrant.graphs.baselines import bgnn, cfa, dkbl, fgpl, focal, gcl, las, nice, penet, runet
 from calibrant.graphs.baselines.reweight import ClassBalancedLoss
@@ -146,6 +147,12 @@ def test_bgnn_lets_only_each_images_surest_pairs_send(monkeypatch):
     confidence, images = torch.tensor([0.16, 0.9, 0.26, 0.05, 0.16]), torch.tensor([0, 0, 0, 1, 1])
     weights = bgnn.sending_weights(confidence, images, torch.tensor(3.0))
     assert weights.tolist() == pytest.approx([0, 1, 0.6, 0, 0.3])
+
+
+def test_bgnn_trains_its_confidence_with_focal_loss():
+    logits, related = torch.randn(9), torch.arange(9) < 3
+    expected = sigmoid_focal_loss(logits, related.float(), alpha=0.2, gamma=2).sum() / 3
+    assert bgnn.confidence_loss(logits, related) == pytest.approx(expected)
 
 
 def test_runet_prunes_by_distance_and_rewards_diverse_groups():

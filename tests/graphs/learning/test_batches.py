@@ -42,8 +42,8 @@ def test_a_batch_keeps_every_relation_and_a_known_share_of_background(rng):
         rows = np.column_stack([batch.pairs[own] % width, batch.predicates[own] - 1])
         assert set(map(tuple, rows[rows[:, 2] >= 0])) == set(map(tuple, graph.relations))
         background = len(graph.boxes) * (len(graph.boxes) - 1) - len(graph.relations)
-        assert (rows[:, 2] < 0).sum() == min(5, background)
-        assert batch.background_rates[own][0] == pytest.approx(min(5 / background, 1))
+        assert 0 < (drawn := (rows[:, 2] < 0).sum()) <= 5
+        assert batch.background_rates[own][0] == pytest.approx(drawn / background)
 
 
 def test_a_pair_with_several_annotations_gets_each_in_turn_and_an_ignored_one_none(rng):

@@ -8,7 +8,6 @@ from typing import ClassVar
 
 import torch
 from torch import Tensor, nn
-from torchvision.ops import sigmoid_focal_loss
 
 from calibrant.graphs.nn.batch import Batch, Schema
 from calibrant.graphs.nn.context import Context, ContextModel
@@ -41,9 +40,7 @@ class BGNN(ContextModel):
         for stage in range(self.stages):
             logits = self.confidence(torch.cat([pairs.detach(), *given], 1))[:, 0].float()
             if self.training:
-                related = (batch.predicates > 0).float()
-                total = sigmoid_focal_loss(logits, related, alpha=0.2, gamma=2, reduction="sum")
-                losses[f"confidence {stage}"] = total / related.sum().clamp(min=1)
+                losses[f"confidence {stage}"] = confidence_loss(logits, batch.predicates > 0)
             weights = sending_weights(logits.sigmoid(), batch.images, self.sharpness)
             for _ in range(self.iterations):
                 objects, pairs = self._exchange(objects, pairs, weights, batch)
@@ -61,6 +58,13 @@ class BGNN(ContextModel):
             heard = heard.index_add(0, receivers, sent.to(heard.dtype))
         told = (self.to_pairs[0](pairs, ends[0]) + self.to_pairs[1](pairs, ends[1])) / 2
         return self.update_objects(objects, heard.view_as(objects)), self.update_pairs(pairs, told)
+
+
+def confidence_loss(logits: Tensor, related: Tensor) -> Tensor:
+    """Focal loss with α = 0.2 and γ = 2, for each related pair."""
+    wrong = torch.where(related, -logits, logits)
+    losses = torch.where(related, 0.2, 0.8) * wrong.sigmoid() ** 2 * nn.functional.softplus(wrong)
+    return losses.sum() / related.sum().clamp(min=1)
 
 
 def sending_weights(confidence: Tensor, images: Tensor, sharpness: Tensor) -> Tensor:

@@ -7,7 +7,6 @@ the voters, since the source's constant 200 suits only its own features.
 
 import numpy as np
 import torch
-from scipy.spatial.distance import cdist
 from torch import Tensor
 
 from calibrant.arrays import Bools, Floats, Ints
@@ -94,7 +93,8 @@ def vote(triplets: Ints, features: Floats, noisy: Bools, clean: Bools) -> Ints:
         asking, voters = rows[noisy[rows]], rows[clean[rows]]
         if not len(voters):
             continue
-        for row, distances in zip(asking, cdist(features[asking], features[voters]), strict=True):
+        for row in asking:
+            distances = np.linalg.norm(features[voters] - features[row], axis=1)
             nearest = np.argsort(distances, kind="stable")[: VOTERS if len(voters) > VOTERS else 1]
             weights = np.exp(-distances[nearest] / max(distances.mean(), 1e-12))
             predicates[row] = np.bincount(triplets[voters[nearest], 2], weights).argmax()

@@ -10,7 +10,8 @@ from calibrant.graphs.learning.scenes import IGNORED, Scenes
 from calibrant.graphs.nn.batch import Batch
 from calibrant.graphs.settings import Settings
 
-# A CPU compiles its bfloat16 kernels for each shape, so pairs come in multiples of this.
+# A CPU compiles its bfloat16 kernels for each shape, so pairs come in multiples of this,
+# or of a smaller power of two where that would cost too much of the background.
 _PAIR_STEP = 64
 _BATCHES_SORTED_TOGETHER = 16
 
@@ -20,7 +21,7 @@ def plan_epoch(scenes: Scenes, batch_size: int, rng: np.random.Generator) -> lis
     order = rng.permutation(np.flatnonzero(scenes.sizes))
     pool = np.arange(len(order)) // (batch_size * _BATCHES_SORTED_TOGETHER)
     order = order[np.lexsort((scenes.sizes[order], pool))]
-    batches = np.array_split(order, -(-len(order) // batch_size))
+    batches = np.split(order, range(batch_size, len(order), batch_size))
     return [batches[index] for index in rng.permutation(len(batches))]
 
 
@@ -45,9 +46,9 @@ def sample_pairs(
     related = _luckiest(luck, flat > 0, settings.related_pairs)
     background = _luckiest(luck, flat == 0, settings.background_pairs)
     drawn = np.flatnonzero(background)
-    if len(drawn) >= 4 * _PAIR_STEP:
-        spare = (len(drawn) + np.count_nonzero(related)) % _PAIR_STEP
-        background.flat[rng.choice(drawn, spare, replace=False)] = False
+    step = min(1 << (len(drawn) // 6).bit_length(), _PAIR_STEP)
+    spare = (len(drawn) + np.count_nonzero(related)) % step
+    background.flat[rng.choice(drawn, spare, replace=False)] = False
     rates = background.sum(1).clip(min=1) / (flat == 0).sum(1).clip(min=1)
     flat[~(related | background)] = IGNORED
     return grid, rates

@@ -6,7 +6,6 @@ from typing import NamedTuple
 
 import numpy as np
 import torch
-from torch import Tensor
 
 from calibrant.arrays import Floats, Ints
 from calibrant.graphs.containers import GraphPrediction, SceneGraph, all_pairs
@@ -45,12 +44,11 @@ def on_device(batch: Batch, network: Network) -> Batch:
 
 @torch.inference_mode()
 def answer(networks: Sequence[Network], scenes: Scenes) -> list[Answer]:
-    """Average the networks' logits. The first decides the labels of objects for all."""
+    """Average the networks' probabilities. The first decides the labels of objects for all."""
     answers = {}
     for images in runs_to_predict(scenes.sizes, _PAIRS_AT_ONCE):
         part = scenes.take(images)
-        labels, scores, logits = _run(networks, on_device(make_batch(part), networks[0]))
-        probs = logits.softmax(1).cpu().numpy()
+        labels, scores, probs = _run(networks, on_device(make_batch(part), networks[0]))
         by_image = np.split(probs, np.cumsum(part.sizes * (part.sizes - 1))[:-1])
         for row, (image, size) in enumerate(zip(images, part.sizes, strict=True)):
             sure = None if scores is None else scores[row, :size]
@@ -58,19 +56,19 @@ def answer(networks: Sequence[Network], scenes: Scenes) -> list[Answer]:
     return [answers[image] for image in range(len(scenes))]
 
 
-def _run(networks: Sequence[Network], batch: Batch) -> tuple[Ints, Floats | None, Tensor]:
-    logits = []
+def _run(networks: Sequence[Network], batch: Batch) -> tuple[Ints, Floats | None, Floats]:
+    probs = []
     for rows in torch.arange(len(batch.pairs), device=batch.pairs.device).split(_MOST_PAIRS):
         some = batch._replace(
             pairs=batch.pairs[rows], background_rates=batch.background_rates[rows]
         )
         outputs = [network.eval()(some) for network in networks]
-        logits.append(torch.stack([output.logits for output in outputs]).mean(0))
+        probs.append(torch.stack([output.logits.softmax(1) for output in outputs]).mean(0))
     labels, scores = outputs[0].labels, None
     if outputs[0].object_logits is not None:
         beliefs = torch.stack([output.object_logits.softmax(-1) for output in outputs]).mean(0)
         scores = beliefs.gather(-1, labels[..., None])[..., 0].cpu().numpy()
-    return labels.cpu().numpy(), scores, torch.cat(logits)
+    return labels.cpu().numpy(), scores, torch.cat(probs).cpu().numpy()
 
 
 @torch.no_grad()

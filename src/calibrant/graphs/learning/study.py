@@ -16,7 +16,7 @@ from torch import Tensor
 
 from calibrant.arrays import Ints
 from calibrant.graphs.containers import GraphPrediction, SceneGraph
-from calibrant.graphs.evaluation import Evaluator
+from calibrant.graphs.evaluation import evaluate
 from calibrant.graphs.learning.checkpoints import Checkpoint
 from calibrant.graphs.learning.inference import answer, as_prediction, chunks
 from calibrant.graphs.learning.loop import Run, Trained, fit
@@ -162,15 +162,9 @@ class Study:
         )
 
     def _judge(self, network: Network) -> float:
-        evaluator = Evaluator(self.settings.task, predicates=len(self.counts.predicate_counts))
-        metrics = evaluator.add_all(
-            self.validation.truth, self.validation.predict([network])
-        ).metrics()
-        return (
-            -metrics.get("nll", 0)
-            if self.settings.select_by == "nll"
-            else metrics[self.settings.select_by]
-        )
+        task, key = self.settings.task, self.settings.select_by
+        metrics = evaluate(self.validation.truth, self.validation.predict([network]), task)
+        return -metrics.get("nll", 0) if key == "nll" else metrics[key]
 
 
 def shared_words(predicates: Sequence[str]) -> Tensor:

@@ -74,7 +74,7 @@ class CountEvidence(nn.Module):
     def _own_counts(self, views: Tensor, labels: Tensor, batch: Batch) -> Tensor:
         def keys(views: Tensor, subjects: Tensor) -> Tensor:
             images = subjects // labels.shape[1]
-            return PairTable.key(views) + (images << 22)
+            return PairTable.key(views) + (images << 16)
 
         relations = batch.relations
         own = keys(self._views(labels.flatten()[relations[:, :2]]), relations[:, 0])

@@ -20,7 +20,7 @@ class Network(nn.Module):
         super().__init__()
         width, pair_width = settings.width, settings.pair_width
         self.schema, self.contact = schema, settings.contact
-        self.label_dropout, self.classes = settings.label_dropout, schema.classes
+        self.label_dropout = settings.label_dropout
         self.regions = Regions(schema.channels, width, pair_width) if schema.channels else None
         self.objects = ObjectEncoder(settings, schema)
         self.geometry = nn.Sequential(
@@ -49,8 +49,8 @@ class Network(nn.Module):
     def forward(self, batch: Batch) -> Output:
         true_labels = batch.labels
         if self.training and self.label_dropout:
-            hidden = torch.rand(batch.labels.shape) < self.label_dropout
-            batch = batch._replace(labels=batch.labels.masked_fill(hidden, self.classes))
+            hidden = torch.rand_like(batch.hint_scores) < self.label_dropout
+            batch = batch._replace(labels=batch.labels.masked_fill(hidden, self.schema.classes))
         spatial = self.geometry(self._describe(*batch.ends(batch.boxes)))
         union, pixels = self.union(spatial), None
         if self.regions is not None:
