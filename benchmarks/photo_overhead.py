@@ -1,6 +1,6 @@
 """Time a photo's way to a drawn graph, by stage.
 
-    python benchmarks/photos.py MODEL [PHOTOS]
+    python benchmarks/photo_overhead.py MODEL [PHOTOS]
 
 All but the detector's own call counts as added: reading and checking the photo, the cache, the
 network, calibration, the short list and the file. Loading the models is left out.
