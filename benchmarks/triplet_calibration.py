@@ -6,28 +6,23 @@ It uses `MODELS/{vrd,gqa}-{0,1,2}.calibrant`, and trains with default settings a
 MFURLN's published scores are cut in two by image, and each half is fitted on the other.
 """
 
-import os
 import sys
 import tempfile
 import warnings
 from pathlib import Path
 
+import graph_data
 import numpy as np
 
 from calibrant import load
 from calibrant.calibration import IsotonicCalibrator, ece, ece_noise, mse
-from calibrant.graphs import Evaluator, GraphPrediction, TrainingCounts, read_graphs
+from calibrant.graphs import Evaluator, GraphPrediction, TrainingCounts
 from calibrant.graphs.decisions import Decider
 from calibrant.graphs.priors import image_digests
 from calibrant.graphs.running import prepare_run
 from calibrant.graphs.training import train
 
-DATA = Path(os.environ["CALIBRANT_DATA"]) / "graphs"
-FILES = {
-    "vrd": ("vrd/annotations_train.json", None, "vrd/annotations_test.json"),
-    "gqa": ("gqa_split/train.jsonl.gz", "gqa_split/val.jsonl.gz", "gqa_split/test.jsonl.gz"),
-}
-BALANCES = (0, 0.5, 0.99, 1)
+BALANCES = (0, 0.55, 0.99, 1)
 COLUMNS = ("R@100", "mR@100", "ECE", "SGECE", "Tail ECE", "Tail ECE if perfect", "MSE")
 COLUMNS += ("MSE, isotonic", "MSE, uncalibrated")
 
@@ -54,10 +49,10 @@ def measure(decider, held_out, test, balance):
 
 
 def our_cases(name, folder):
-    data, val, test = (file and read_graphs(DATA / file) for file in FILES[name])
+    data, test, val = graph_data.load(name)
     for seed in range(3):
-        if not (path := folder / f"{name}-{seed}.calibrant").exists():
-            train(data, val, seed=seed).save(path)
+        if not (path := folder / f"{name[:3]}-{seed}.calibrant").exists():
+            train(data, val, seed=seed, checkpoints=graph_data.RUNS).save(path)
         model = load(path)
         fitted_on = model.decider.calibrators[0].images
         parts = [
@@ -70,10 +65,11 @@ def our_cases(name, folder):
 
 
 def mfurln_cases():
-    counts = TrainingCounts.of(read_graphs(DATA / FILES["vrd"][0]))
-    published = dict(np.load(DATA / "vrd/mfurln_predcls_test.npz"))
+    training, annotated, _ = graph_data.load("vrd")
+    counts = TrainingCounts.of(training)
+    published = dict(np.load(annotated.path.with_name("mfurln_predcls_test.npz")))
     truth, guesses = [], []
-    for graph in read_graphs(DATA / FILES["vrd"][2]):
+    for graph in annotated:
         if len(rows := np.flatnonzero(published["image"] == graph.image)):
             relations = graph.relations[published["rel_index"][rows]]
             assert (relations[:, 2] == published["predicate"][rows]).all()
@@ -98,7 +94,7 @@ def main(folder):
     print("|---" * (len(COLUMNS) + 2) + "|")
     print_rows("MFURLN, VRD", mfurln_cases(), [0])
     print_rows("Ours, VRD", our_cases("vrd", folder), BALANCES)
-    print_rows("Ours, GQA split", our_cases("gqa", folder), BALANCES)
+    print_rows("Ours, GQA split", our_cases("gqa_split", folder), BALANCES)
 
 
 if __name__ == "__main__":

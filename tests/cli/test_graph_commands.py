@@ -134,7 +134,8 @@ def test_another_systems_predictions_are_calibrated_and_converted(graphs, tmp_pa
         graphs(f"predict model {name}.jsonl --out {name}.h5 --balance 0")
     assert graphs("calibrate val.h5 val.jsonl --train train.jsonl --out fitted").status == 0
     theirs = graphs("evaluate test.h5 test.jsonl --calibrator fitted --balance 0.5 --json").json
-    assert theirs == pytest.approx(graphs("evaluate model test.jsonl --json").json, abs=0.01)
+    ours = graphs("evaluate model test.jsonl --balance 0.5 --json").json
+    assert theirs == pytest.approx(ours, abs=0.01)
     graphs("convert test.h5 --calibrator fitted --top 2 --out short.jsonl")
     assert len(relations(tmp_path / "short.jsonl")) == 300
     assert graphs("evaluate short.jsonl test.jsonl --report page.html").status == 0

@@ -51,7 +51,7 @@ def assess(trial: Trial, balance: float | None = None, curve: Sequence[float] = 
     if not any(len(graph.relations) for graph in trial.truth):
         raise DataError(f"{trial.truth.path}: no image has a relation. Give annotated images.")
     decider = trial.decider
-    counts = trial.model_counts or (decider.counts if decider else None)
+    counts = decider.counts if decider else None
     certificate = decider.certificate(trial.task, trial.detector, balance) if decider else None
     evaluator = Evaluator(trial.task, counts, predicates=trial.predicates)
     others = {at: Evaluator(trial.task, predicates=trial.predicates) for at in curve if decider}
@@ -77,7 +77,7 @@ def assess(trial: Trial, balance: float | None = None, curve: Sequence[float] = 
             metrics["accepted_accuracy"] = float(triplets.matches[accepted].mean())
     if decider and decider.rel_nms and trial.task != "sgdet":
         metrics["rel_nms"] = True
-    if balance is None and decider and trial.model_counts:
+    if balance is None and decider and not trial.from_file:
         balance = decider.balance
     points = {at: other.metrics() for at, other in others.items()}
     return Assessment(trial, balance, evaluator, order, metrics, points, triplets, certificate)

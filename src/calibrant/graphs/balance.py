@@ -7,8 +7,6 @@ from calibrant.errors import SettingError
 from calibrant.graphs.boxes import same_objects
 from calibrant.graphs.containers import GraphPrediction
 
-BEST_FOR_BOTH = 0.5  # the balance that maximises expected R + mR
-
 _ADDED_COUNT = 3  # so that a predicate seen once does not outweigh all evidence
 
 

@@ -3,6 +3,7 @@
 import warnings
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field, replace
+from functools import partial
 from itertools import tee
 from typing import TYPE_CHECKING, Self
 
@@ -65,19 +66,12 @@ class Trial:
     task: str
     detector: str | None = None
     decider: Decider | None = None
-    model_counts: TrainingCounts | None = None  # of its whole training file, if it is our model
+    from_file: bool = False
 
     @classmethod
     def of_run(cls, run: "Run") -> Self:
-        model, setting = run.model, (run.task, run.detector)
-        return cls(
-            run.data,
-            lambda: enumerate(run),
-            len(model.predicates),
-            *setting,
-            model.decider,
-            model.counts,
-        )
+        predicates, decider = len(run.model.predicates), run.model.decider
+        return cls(run.data, lambda: enumerate(run), predicates, run.task, run.detector, decider)
 
     @classmethod
     def of_predictions(
@@ -109,11 +103,12 @@ class Trial:
         elif train is not None:
             counts = TrainingCounts.of(train.with_vocabulary(truth.classes, truth.predicates))
             decider = Decider(counts.first(predicates) if whole else counts)
-        return cls(truth, lambda: pair_up(predictions, truth), predicates, task, None, decider)
+        raw = partial(pair_up, predictions, truth)
+        return cls(truth, raw, predicates, task, decider=decider, from_file=True)
 
     def decide(self, raw: GraphPrediction, balance: float | None) -> GraphPrediction:
         """A file's own choices stand until a balance is asked for."""
-        if self.model_counts is None and balance is not None:
+        if self.from_file and balance is not None:
             return self.needed_decider().decide(raw.undecided(), balance, self.task)
         return self.decider.decide(raw, balance, self.task, self.detector) if self.decider else raw
 

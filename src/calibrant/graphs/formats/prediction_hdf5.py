@@ -8,9 +8,8 @@ import numpy as np
 
 from calibrant.arrays import Array
 from calibrant.errors import DataError
-from calibrant.files import replacing
 from calibrant.graphs.containers import MAX_OBJECTS, TASKS, GraphPrediction
-from calibrant.graphs.formats.hdf5 import open_hdf5, read_array
+from calibrant.graphs.formats.hdf5 import create_hdf5, open_hdf5, read_array
 from calibrant.graphs.formats.prediction_file import Predictions
 from calibrant.graphs.formats.records import located
 
@@ -31,14 +30,14 @@ def write(path: Path, predictions: Predictions) -> None:
     import h5py
 
     text = h5py.string_dtype()
-    # Through a Python file, so that a full disk is an ordinary OSError.
-    with replacing(path) as partial, partial.open("wb+") as raw, h5py.File(raw, "w") as file:
+    with create_hdf5(path) as (file, check_writes):
         file.attrs.update({_MARK: _VERSION, "task": predictions.task or ""})
         file["class_names"] = np.array(predictions.classes, text)
         file["predicate_names"] = np.array(predictions.predicates, text)
         images: list[str] = []
         extents: list[tuple[int, ...]] = []
         for block in _blocks(predictions):
+            check_writes()
             if any(item.predicate_probs is None for item in block):
                 raise DataError(
                     f"{path}: short lists lack the probabilities. Write .jsonl instead."
