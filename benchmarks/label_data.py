@@ -3,6 +3,8 @@
 import os
 from pathlib import Path
 
+import numpy as np
+
 from calibrant.labels import read_dataset
 
 FILES = {
@@ -30,6 +32,10 @@ def load(name):
     """Return the training and the test rows."""
     train_file, test_file = (folder(name) / file for file in FILES[name])
     train = read_dataset(train_file)
+    if name == "rcv1":
+        # Its test file numbers the labels differently, so a quarter of the training file stands in.
+        order = np.random.default_rng(0).permutation(len(train))
+        return train[order[len(order) // 4 :]], train[order[: len(order) // 4]]
     return train, read_dataset(test_file, like=train)[: SOUND_TEST_ROWS.get(name)]
 
 

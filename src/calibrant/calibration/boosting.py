@@ -8,6 +8,7 @@ import numpy as np
 
 from calibrant.archive import storable
 from calibrant.arrays import Array, Floats, Ints
+from calibrant.calibration.calibrators import Calibrator
 
 if TYPE_CHECKING:
     import lightgbm
@@ -18,7 +19,7 @@ _PATIENCE = 20
 
 @storable("boosted-calibrator")
 @dataclass
-class BoostedCalibrator:
+class BoostedCalibrator(Calibrator):
     """A LightGBM model of correctness, whose number of trees is chosen on held-out rows.
 
     `monotone` has, per feature, 1 if confidence may only rise with it, -1 if only fall, else 0.

@@ -140,8 +140,8 @@ class SetClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
     def set_params(self, **params: Any) -> Self:
         """A certificate covers the predictions of the settings that it was made with."""
         before = self.get_params()
-        changed = [key for key in params.keys() - {"n_jobs"} if params[key] != before.get(key)]
-        if changed and self.certificate_:
+        watched = params.keys() - {"n_jobs"} if self.certificate_ else ()
+        if changed := [key for key in watched if params[key] != before.get(key)]:
             self.certificate_ = None
             warnings.warn(
                 f"Changing {changed[0]} voids the promise. Certify again.", CalibrantWarning, 2

@@ -23,8 +23,8 @@ _FORMS = (
 
 
 def clean_name(name: str) -> str:
-    """Names that differ only in surrounding space or Unicode form are one name."""
-    return unicodedata.normalize("NFC", name).strip()
+    """Names that differ only in spacing or Unicode form are one name."""
+    return " ".join(unicodedata.normalize("NFC", name).split())
 
 
 def encode_names(

@@ -27,7 +27,7 @@ class MLkNN(Baseline):
     def _learn(self, X: sparse.csr_array, Y: Sets) -> None:
         # The nearest row has the largest x·z - ‖z‖²/2, so one more feature makes it a dot product.
         postings = sparse.hstack([X, -0.5 * (X * X).sum(axis=1)[:, None]]).T
-        self.index_, self.labels_ = Neighbours(as_rows(postings), np.arange(X.shape[0])), Y
+        self.index_, self.labels_ = Neighbours.exact(as_rows(postings)), Y
         most = min(self.k or _MOST_NEIGHBOURS, X.shape[0] - 1)
         nearest = self._nearest(X, most + 1)
         itself = nearest == np.arange(len(nearest))[:, None]

@@ -12,7 +12,7 @@ from calibrant.labels.formats.request import Request
 from calibrant.labels.formats.selection import select_columns
 from calibrant.labels.targets import clean_name
 
-_MEKA_COUNT = re.compile(r"(?<![^\s:])-[Cc]\s*(-?\d{1,9})")
+_MEKA_COUNT = re.compile(r"(?<![\w-])-[Cc]\s*(-?\d{1,9})")
 _SPLIT_SUFFIX = re.compile(r"[-_. ]?(train|test|val|valid|validation|dev)\w*$", re.IGNORECASE)
 
 

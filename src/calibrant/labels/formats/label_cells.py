@@ -32,7 +32,7 @@ def find_label_columns(request: Request, table: Table) -> list[str]:
         return [table.require(name) for name in like.label_names]
     flags = [n for n in table.columns if {t.lower() for t in table.texts(n)} <= FLAGS.keys()]
     example = f"--labels '{flags[0]}..{flags[-1]}'" if len(flags) > 1 else "--labels"
-    return [table.require("labels", example)]
+    return [table.require("labels", f"{example}; if it has no header, name all with --columns")]
 
 
 def read_labels(

@@ -11,6 +11,7 @@ from calibrant.labels.formats.label_cells import USUAL_NAMES, find_label_columns
 from calibrant.labels.formats.request import Request
 from calibrant.labels.formats.selection import ignored
 from calibrant.labels.preparation import Columns
+from calibrant.labels.preparation.preparer import is_id
 from calibrant.labels.targets import encode_names
 from calibrant.tables import Table, read_batches
 from calibrant.tables.table import loose
@@ -29,10 +30,6 @@ def read(request: Request) -> Iterator[Dataset]:
         rows=request.rows,
     ):
         label_columns = find_label_columns(request, table) if request.labelled else []
-        if label_columns:
-            Y, names, separator = read_labels(request, table, label_columns)
-        else:
-            (Y, names), separator = encode_names([()] * len(table), request.known_labels), None
         id_column = _id_column(request, table)
         ids = np.arange(done + 1, done + len(table) + 1)
         done += len(table)
@@ -40,6 +37,10 @@ def read(request: Request) -> Iterator[Dataset]:
             X = _features_like(request, table, like.features, like.numbers)
         else:
             X = _features(request, table, {*label_columns, id_column})
+        if label_columns:
+            Y, names, separator = read_labels(request, table, label_columns)
+        else:
+            (Y, names), separator = encode_names([()] * len(table), request.known_labels), None
         numbers = [name for name, column in X.values.items() if column.dtype != object]
         layout = Layout(
             names, X.shape[1], list(X.values), numbers, label_columns, separator, id_column
@@ -63,12 +64,13 @@ def _features(request: Request, table: Table, others: set[str | None]) -> Column
             numeric = name != text and table.holds_numbers(name)
             key = "text" if name == text and loose(name) == "text" else name
             values[key] = table.numbers(name) if numeric else _strings(table, name)
-    if not values:
+    texts = frozenset({"text", text or "text"})
+    if all(name not in texts and is_id(name, column) for name, column in values.items()):
         raise DataError(
             f"{table.path}: it has only labels and ids, so there is nothing to learn from. "
-            "Add a column of text, numbers or categories."
+            "Add a column of text, numbers or categories, or name the text with --text."
         )
-    return Columns(values, frozenset({"text", text or "text"}))
+    return Columns(values, texts)
 
 
 def _features_like(

@@ -88,7 +88,7 @@ class Preparer:
         return sparse.hstack([sparse.csr_array(b) for b in blocks], format="csr", dtype=np.float32)
 
     def _add(self, name: str, column: Array, is_text: bool) -> None:
-        if not is_text and _is_id(name, column):
+        if not is_text and is_id(name, column):
             return
         if not is_text and not _holds_strings(column):
             self.numbers.append(name)
@@ -118,7 +118,7 @@ def _holds_strings(column: Array) -> bool:
     return bool(column.dtype == object)
 
 
-def _is_id(name: str, column: Array) -> bool:
+def is_id(name: str, column: Array) -> bool:
     """Whether a column only tells rows apart, by its name or by how its values look."""
     if name.strip().casefold() == "id":
         return True

@@ -10,8 +10,8 @@ from calibrant.labels.sets import key_of, sets_from
 _SEARCHED = 14
 _LIKELY_KNOWN = 12
 _SCANNED_KNOWN = 3000
-_BY_SET_MARGIN = 6
-_BY_NEIGHBOUR = 4
+_BY_WHOLE_SET = 6
+_BY_NEIGHBOUR = 3
 _PREFIX_SIZES = (1, 2, 3, 4)
 
 
@@ -19,7 +19,7 @@ def propose(evidence: Evidence, more_sizes: tuple[int, ...] = ()) -> Candidates:
     """Return distinct candidates, not yet scored. Each row's first is binary relevance's own.
 
     They are: the most probable sets if labels were independent; the training sets that are most
-    probable, that have the best margins, or that the nearest rows have; and the top labels, cut
+    probable, whose own models score best, or that the nearest rows have; and the top labels, cut
     after each of a few sizes.
     """
     known, logits = evidence.known.sets, evidence.logits
@@ -27,8 +27,8 @@ def propose(evidence: Evidence, more_sizes: tuple[int, ...] = ()) -> Candidates:
     picks = np.hstack(
         [
             _likely_known(logits, known.indptr, known.indices, priors, _LIKELY_KNOWN),
-            largest_in_rows(evidence.set_logits, _BY_SET_MARGIN),
-            evidence.neighbour_sets[:, :_BY_NEIGHBOUR],
+            largest_in_rows(evidence.set_logits, _BY_WHOLE_SET),
+            *(sets[:, :_BY_NEIGHBOUR] for sets, _ in evidence.neighbours),
         ]
     )
     searched = search_rows(logits, _SEARCHED)[:3]

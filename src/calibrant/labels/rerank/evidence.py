@@ -29,8 +29,7 @@ class Evidence:
     logits: Floats  # (rows, labels)
     margins: Floats  # (rows, labels)
     set_logits: Floats  # (rows, the commonest sets)
-    neighbour_sets: Ints  # (rows, neighbours)
-    cosines: Floats  # (rows, neighbours)
+    neighbours: list[tuple[Ints, Floats]]  # By each measure: the nearest rows' sets and cosines
     affinity: Floats  # (slots, slots): how much more often two labels meet than by chance
     slots: Ints  # (labels,)
 
@@ -49,7 +48,7 @@ class FirstStage:
     known: SetCounts
     hinge: LinearScorer
     whole: LinearScorer
-    neighbours: Neighbours
+    indexes: list[Neighbours]
     row_sets: Ints
     affinity: Floats
     slots: Ints
@@ -78,17 +77,20 @@ class FirstStage:
             tol=TOLERANCE,
             n_jobs=n_jobs,
         )
-        return cls(known, hinge, whole, Neighbours.fit(X), row_sets, _affinity(Y, slots), slots)
+        # Rows are alike if they share any features, or if they share those that decide labels.
+        decisive = np.sqrt(np.einsum("fl,fl->f", hinge.weights, hinge.weights))[: X.shape[1]]
+        measures = (np.ones_like(decisive), decisive + np.float32(1e-3))
+        indexes = [Neighbours.fit(X, importance) for importance in measures]
+        return cls(known, hinge, whole, indexes, row_sets, _affinity(Y, slots), slots)
 
     def __call__(self, X: sparse.csr_array, expanded: sparse.csr_array, logits: Floats) -> Evidence:
-        nearest, cosines = self.neighbours(X, _NEIGHBOURS)
+        found = (index(X, _NEIGHBOURS) for index in self.indexes)
         return Evidence(
             self.known,
             logits,
             self.hinge(expanded),
             self.whole(expanded),
-            self.row_sets[nearest],
-            cosines,
+            [(self.row_sets[nearest], cosines) for nearest, cosines in found],
             self.affinity,
             self.slots,
         )

@@ -1,4 +1,4 @@
-"""Describe each candidate set by two dozen numbers, the same ones for any data."""
+"""Describe each candidate set by some thirty numbers, the same ones for any data."""
 
 import numpy as np
 
@@ -24,7 +24,7 @@ def describe(evidence: Evidence, candidates: Candidates) -> Floats:
         *_by_labels(evidence.logits, size.max(), layout),
         *_by_labels(evidence.margins, size.max(), layout),
         *_by_whole_set(evidence.set_logits, rows, position),
-        *_by_neighbours(evidence, rows, position),
+        *(part for found in evidence.neighbours for part in _by_neighbours(*found, rows, position)),
         *_by_pairs(evidence.affinity, evidence.slots, *layout[1:]),
         np.log1p(count),
         count > 0,
@@ -54,12 +54,12 @@ def _by_whole_set(set_logits: Floats, rows: Ints, position: Ints) -> list[Floats
     return [own, own - together[rows], modelled]
 
 
-def _by_neighbours(evidence: Evidence, rows: Ints, position: Ints) -> list[Floats]:
+def _by_neighbours(sets: Ints, cosines: Floats, rows: Ints, position: Ints) -> list[Floats]:
     """The neighbours' vote for the set, the nearest that has it, and the nearest of all."""
-    weights = np.maximum(evidence.cosines, 0) ** _VOTE_SHARPNESS + np.float32(1e-12)
+    weights = np.maximum(cosines, 0) ** _VOTE_SHARPNESS + np.float32(1e-12)
     weights /= weights.sum(axis=1, keepdims=True)
-    vote, nearest = _votes(evidence.neighbour_sets, evidence.cosines, weights, rows, position)
-    return [np.sqrt(vote), nearest, evidence.cosines[rows, 0]]
+    vote, nearest = _votes(sets, cosines, weights, rows, position)
+    return [np.sqrt(vote), nearest, cosines[rows, 0]]
 
 
 @kernel

@@ -11,7 +11,7 @@ from calibrant.arrays import Floats, Ints, kernel
 from calibrant.labels.search import largest
 
 _MAX_ROWS = 20_000
-_MAX_STEPS = 30_000  # Multiplications for an average query.
+_MAX_STEPS = 20_000  # Multiplications for an average query.
 _MAX_DENSE_STEPS = 300_000
 
 
@@ -26,9 +26,11 @@ class Neighbours:
 
     postings: sparse.csr_array
     rows: Ints
+    importance: Floats
 
     @classmethod
-    def fit(cls, X: sparse.csr_array) -> Self:
+    def fit(cls, X: sparse.csr_array, importance: Floats) -> Self:
+        """Index the rows, with each feature scaled by its `importance`."""
         total, width = X.shape
         full = np.bincount(X.indices, minlength=width) == total
         limit = min(total, _MAX_ROWS, max(_MAX_DENSE_STEPS // max(full.sum(), 1), 200))
@@ -38,15 +40,23 @@ class Neighbours:
         order = np.argsort(counts, kind="stable")
         kept = np.zeros(width, np.float32)
         kept[order] = np.cumsum(counts[order] ** 2) <= _MAX_STEPS * limit
-        X.data *= kept[X.indices]
+        importance = kept * importance
+        X.data *= importance[X.indices]
         X.eliminate_zeros()
         X.data /= np.repeat(np.sqrt((X * X).sum(axis=1)), np.diff(X.indptr)) + np.float32(1e-12)
-        return cls(X.T.tocsr(), rows)
+        return cls(X.T.tocsr(), rows, importance)
+
+    @classmethod
+    def exact(cls, postings: sparse.csr_array) -> Self:
+        """Rank all the rows of (features, rows) by their plain dot product with a query."""
+        features, rows = postings.shape
+        return cls(postings, np.arange(rows), np.ones(features, np.float32))
 
     def __call__(self, X: sparse.csr_array, k: int) -> tuple[Ints, Floats]:
         """Return the `k` nearest rows, nearest first, and their cosines."""
         index = (self.postings.indptr, self.postings.indices, self.postings.data)
-        found, cosines = _nearest(X.indptr, X.indices, X.data, *index, len(self.rows), k)
+        scaled = X.data * self.importance[X.indices]
+        found, cosines = _nearest(X.indptr, X.indices, scaled, *index, len(self.rows), k)
         return self.rows[found], cosines
 
 
@@ -70,7 +80,7 @@ def _nearest(
         for entry in range(indptr[row], indptr[row + 1]):
             value = data[entry]
             start, stop = np.uint64(starts[indices[entry]]), np.uint64(starts[indices[entry] + 1])
-            square += value * value * (stop > start)
+            square += value * value
             for posting in range(start, stop):
                 products[np.uint32(postings[posting])] += value * weights[posting]
         for rank, nearest in enumerate(largest(products, k)):

@@ -13,7 +13,7 @@ from calibrant.arrays import Bools, Floats, Ints, kernel
 from calibrant.labels.sets import Sets
 from calibrant.labels.solver import LinearScorer, fit_linear
 
-TOLERANCE = 0.02  # Solving more exactly changes no prediction that matters.
+TOLERANCE = 0.1  # Solving more exactly does not predict better.
 
 _PSEUDO_COUNT = 2.0
 _LEAST_VARIANCE = 0.1
