@@ -72,7 +72,7 @@ def test_int8_with_200_columns_is_not_scrambled():
     "Y", [["cat", "dog"] * 5, pd.Series(["a|b", "b"] * 5), np.full((10, 2), 0.5)]
 )
 def test_other_forms_of_y_are_refused_with_the_accepted_ones(Y):
-    with pytest.raises(DataError, match="0/1 matrix.*list of names"):
+    with pytest.raises(DataError, match=r"0/1 matrix.*list of names"):
         BRRerank().fit(np.eye(10), Y)
 
 
@@ -101,7 +101,7 @@ def test_labels_that_are_constant_or_in_one_fold_only(estimator, data):
 
 def test_an_unseen_label_counts_as_wrong_with_one_warning():
     model = BinaryRelevance(C=100).fit(np.eye(2), [["a"], ["b"]])
-    with pytest.warns(CalibrantWarning, match="never saw.*new") as caught:
+    with pytest.warns(CalibrantWarning, match=r"never saw.*new") as caught:
         assert model.score(np.eye(2), [["a", "new"], [" b"]]) == 0.5
     assert len(caught) == 1
 

@@ -25,7 +25,8 @@ HEADER = """% A comment
 """
 DENSE = HEADER.format(relation="pets: -C 2") + "1,0,2.5,green\n\n0,1,?,red\n0,0,0,blue\n"
 SPARSE = HEADER.format(relation="pets: -C 2") + "{0 1,1 0,2 2.5,3 green}\n{2 ?}\n{1 0,3 blue}\n"
-XML = '<labels xmlns="http://mulan.sourceforge.net/labels"><label name="{}"/><label name="{}"/></labels>'
+XML = """<labels xmlns="http://mulan.sourceforge.net/labels">
+<label name="{}"/><label name="{}"/></labels>"""
 TEXTS, SETS = ["one, two", "drei", "四"], [["NA", "b c"], [], ["b c"]]
 
 

@@ -56,7 +56,7 @@ def test_mixed_tables_with_gaps_are_prepared_and_ids_are_never_features():
     assert model.score(test, truth) > 0.9
     shuffled = test[["amount", "region", "note"]].assign(extra=1)
     assert np.array_equal(model.predict_proba(shuffled), model.predict_proba(test))
-    with pytest.raises(DataError, match="lacks the columns.*amount"):
+    with pytest.raises(DataError, match=r"lacks the columns.*amount"):
         model.predict(test.drop(columns="amount"))
 
 

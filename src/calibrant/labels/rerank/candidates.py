@@ -11,7 +11,7 @@ _SEARCHED = 14
 _LIKELY_KNOWN = 12
 _SCANNED_KNOWN = 3000
 _BY_WHOLE_SET = 6
-_BY_NEIGHBOUR = 3
+_BY_NEIGHBOUR = 4
 _PREFIX_SIZES = (1, 2, 3, 4)
 
 
@@ -28,7 +28,7 @@ def propose(evidence: Evidence, more_sizes: tuple[int, ...] = ()) -> Candidates:
         [
             _likely_known(logits, known.indptr, known.indices, priors, _LIKELY_KNOWN),
             largest_in_rows(evidence.set_logits, _BY_WHOLE_SET),
-            *(sets[:, :_BY_NEIGHBOUR] for sets, _ in evidence.neighbours),
+            evidence.neighbour_sets[:, :_BY_NEIGHBOUR],
         ]
     )
     searched = search_rows(logits, _SEARCHED)[:3]

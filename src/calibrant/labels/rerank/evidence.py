@@ -29,7 +29,8 @@ class Evidence:
     logits: Floats  # (rows, labels)
     margins: Floats  # (rows, labels)
     set_logits: Floats  # (rows, the commonest sets)
-    neighbours: list[tuple[Ints, Floats]]  # By each measure: the nearest rows' sets and cosines
+    neighbour_sets: Ints  # (rows, neighbours)
+    cosines: Floats  # (rows, neighbours)
     affinity: Floats  # (slots, slots): how much more often two labels meet than by chance
     slots: Ints  # (labels,)
 
@@ -48,7 +49,7 @@ class FirstStage:
     known: SetCounts
     hinge: LinearScorer
     whole: LinearScorer
-    indexes: list[Neighbours]
+    neighbours: Neighbours
     row_sets: Ints
     affinity: Floats
     slots: Ints
@@ -77,20 +78,20 @@ class FirstStage:
             tol=TOLERANCE,
             n_jobs=n_jobs,
         )
-        # Rows are alike if they share any features, or if they share those that decide labels.
+        # Rows are alike if they share the features that decide labels.
         decisive = np.sqrt(np.einsum("fl,fl->f", hinge.weights, hinge.weights))[: X.shape[1]]
-        measures = (np.ones_like(decisive), decisive + np.float32(1e-3))
-        indexes = [Neighbours.fit(X, importance) for importance in measures]
-        return cls(known, hinge, whole, indexes, row_sets, _affinity(Y, slots), slots)
+        neighbours = Neighbours.fit(X, np.sqrt(decisive + np.float32(1e-3)))
+        return cls(known, hinge, whole, neighbours, row_sets, _affinity(Y, slots), slots)
 
     def __call__(self, X: sparse.csr_array, expanded: sparse.csr_array, logits: Floats) -> Evidence:
-        found = (index(X, _NEIGHBOURS) for index in self.indexes)
+        nearest, cosines = self.neighbours(X, _NEIGHBOURS)
         return Evidence(
             self.known,
             logits,
             self.hinge(expanded),
             self.whole(expanded),
-            [(self.row_sets[nearest], cosines) for nearest, cosines in found],
+            self.row_sets[nearest],
+            cosines,
             self.affinity,
             self.slots,
         )

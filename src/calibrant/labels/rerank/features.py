@@ -1,4 +1,4 @@
-"""Describe each candidate set by some thirty numbers, the same ones for any data."""
+"""Describe each candidate set by two dozen numbers, the same ones for any data."""
 
 import numpy as np
 
@@ -24,7 +24,7 @@ def describe(evidence: Evidence, candidates: Candidates) -> Floats:
         *_by_labels(evidence.logits, size.max(), layout),
         *_by_labels(evidence.margins, size.max(), layout),
         *_by_whole_set(evidence.set_logits, rows, position),
-        *(part for found in evidence.neighbours for part in _by_neighbours(*found, rows, position)),
+        *_by_neighbours(evidence.neighbour_sets, evidence.cosines, rows, position),
         *_by_pairs(evidence.affinity, evidence.slots, *layout[1:]),
         np.log1p(count),
         count > 0,

@@ -11,7 +11,7 @@ from calibrant.arrays import Floats, Ints, kernel
 from calibrant.labels.search import largest
 
 _MAX_ROWS = 20_000
-_MAX_STEPS = 20_000  # Multiplications for an average query.
+_MAX_STEPS = 30_000  # Multiplications for an average query.
 _MAX_DENSE_STEPS = 300_000
 
 
