@@ -3,12 +3,11 @@
 CALIBRANT_DATA=... python benchmarks/certify.py [validity] [mapie]
 """
 
-import os
 import sys
 import warnings
-from pathlib import Path
 
 import numpy as np
+from label_data import load, print_header, print_row
 from mapie.risk_control import BinaryClassificationController
 from scipy.special import expit, logit
 
@@ -25,22 +24,12 @@ WORLDS = {
     "non-monotone": (lambda u: u, lambda u: 0.79 - 0.2 * np.sin(6 * np.pi * u)),
     "useless": (lambda u: u, lambda u: np.full(u.shape, 0.799)),
 }
-FILES = {
-    **{
-        name: (f"{name}-train.arff", f"{name}-test.arff")
-        for name in ("bibtex", "enron", "medical", "yeast", "emotions")
-    },
-    "ohsumed": ("train.csv.gz", "test.csv.gz"),
-    "goemotions": ("train.jsonl.gz", "test.jsonl.gz"),
-    "cooking": ("cooking.train", "cooking.valid"),
-    "rcv1": ("train.svm.gz", "test.svm.gz"),
-}
+DATA = ("bibtex", "ohsumed", "goemotions", "cooking", "enron", "medical", "yeast", "emotions")
 
 
 def validity():
     sizes, everyone = (100, 1500, 10_000), (np.arange(200_000) + 0.5) / 200_000
-    print("| Scores | Could accept |", *(f"{rows:,} rows: failed / accepted |" for rows in sizes))
-    print("|---" * 5 + "|")
+    print_header("Scores", "Could accept", *(f"{rows:,} rows: failed / accepted" for rows in sizes))
     for name, (confidence, chance) in WORLDS.items():
         rng, values = np.random.default_rng(0), confidence(everyone)[::-1]
         accuracy = chance(everyone)[::-1].cumsum() / np.arange(1, len(everyone) + 1)
@@ -55,9 +44,9 @@ def validity():
             accepted = np.searchsorted(-values, -cuts, "right")
             failed = (accepted > 0) & (accuracy[accepted - 1] < 0.8)
             cells.append(f"{failed.mean():.1%} / {accepted.mean() / len(everyone):.1%}")
-        print(f"| {name} |", *(f"{cell} |" for cell in cells))
+        print_row(name, *cells)
 
-    print("\n| Images | Correlation | Failed, with groups | Failed, without |\n|---|---|---|---|")
+    print_header("Images", "Correlation", "Failed, with groups", "Failed, without")
     for images, correlation in ((50, 0.5), (500, 0.1), (500, 0.5), (500, 0.9)):
         rng, failed = np.random.default_rng(0), []
         for _ in range(DRAWS):
@@ -66,7 +55,7 @@ def validity():
             rows = rng.random(len(image)), rng.random(len(image)) < chance[image]
             cuts = (lowest_threshold(Ranking.of(*rows, g), 0.8, 0.9) for g in (image, None))
             failed.append([cut <= 1 for cut in cuts])
-        print(f"| {images} | {correlation} |", *(f"{s:.1%} |" for s in np.mean(failed, 0)))
+        print_row(images, correlation, *(f"{share:.1%}" for share in np.mean(failed, 0)))
 
 
 def mapie_threshold(confidence, correct):
@@ -79,17 +68,11 @@ def mapie_threshold(confidence, correct):
 
 
 def mapie():
-    print(
-        "\n| Data | Rows to certify on | In hindsight | Calibrant | MAPIE |"
-        + "\n"
-        + "|---" * 5
-        + "|"
-    )
-    for name, files in FILES.items():
-        train, test = (Path(os.environ["CALIBRANT_DATA"], "labels", name, file) for file in files)
-        model = labels.train(labels.read_dataset(train))
+    print_header("Data", "Rows to certify on", "In hindsight", "Calibrant", "MAPIE")
+    for name in DATA:
+        train, test = load(name)
         with warnings.catch_warnings(action="ignore"):
-            found = labels.evaluate(model, labels.read_dataset(test, like=model))
+            found = labels.evaluate(labels.train(train), test)
         confidence, correct = found.confidence, found.correct
         rng, shares = np.random.default_rng(0), []
         for _ in range(SPLITS):
@@ -98,7 +81,7 @@ def mapie():
             cuts = certify_threshold(*rows).threshold, mapie_threshold(*rows)
             shares.append([np.mean(confidence[new] >= cut) for cut in cuts])
         cells = coverage_at(confidence, correct), *np.mean(shares, 0)
-        print(f"| {name} | {len(known):,} |", *(f"{cell:.1%} |" for cell in cells), flush=True)
+        print_row(name, f"{len(known):,}", *(f"{cell:.2%}" for cell in cells))
 
 
 if __name__ == "__main__":

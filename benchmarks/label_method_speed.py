@@ -3,11 +3,10 @@
 CALIBRANT_DATA=... OMP_NUM_THREADS=1 python benchmarks/label_method_speed.py
 """
 
-import os
 import time
 import warnings
-from pathlib import Path
 
+from label_data import load, print_header, print_row
 from scipy import sparse
 from sklearn.linear_model import LogisticRegression
 from sklearn.svm import LinearSVC
@@ -15,7 +14,6 @@ from skmultilearn import problem_transform as theirs
 from skmultilearn.adapt import MLkNN
 from skmultilearn.ensemble import RakelO
 
-from calibrant.labels import read_dataset
 from calibrant.labels.methods import make_method
 from calibrant.labels.metrics import exactly_right
 from calibrant.labels.preparation import Preparer
@@ -44,12 +42,9 @@ def measure(model, X, Y, X_test, Y_test):
 
 
 warnings.simplefilter("ignore")
-print("| Data | Method | Ours, s | Theirs, s | Ratio | Set accuracy: ours, theirs |")
-print("|---" * 6 + "|")
+print_header("Data", "Method", "Ours, s", "Theirs, s", "Ratio", "Set accuracy: ours, theirs")
 for name in ("bibtex", "yeast"):
-    folder = Path(os.environ["CALIBRANT_DATA"], "labels", name)
-    train = read_dataset(folder / f"{name}-train.arff")
-    test = read_dataset(folder / f"{name}-test.arff", like=train)
+    train, test = load(name)
     prepare = Preparer.fit(train.X)
     X, X_test = (sparse.csr_matrix(prepare(data.X)) for data in (train, test))
     for method, (settings, peer) in pairs(train.Y.shape[1]).items():
@@ -57,8 +52,5 @@ for name in ("bibtex", "yeast"):
         measure(ours, train.X[:200], train.Y[:200], test.X[:9], test.Y[:9])  # Load the kernels.
         fast, right = measure(ours, train.X, train.Y, test.X, test.Y)
         slow, their_right = measure(peer, X, sparse.csr_matrix(train.Y, dtype=int), X_test, test.Y)
-        print(
-            f"| {name} | `{method}` | {fast:.2f} | {slow:.2f} | {slow / fast:.1f} | "
-            f"{right:.1%}, {their_right:.1%} |",
-            flush=True,
-        )
+        times = f"{fast:.2f}", f"{slow:.2f}", f"{slow / fast:.1f}"
+        print_row(name, f"`{method}`", *times, f"{right:.1%}, {their_right:.1%}")

@@ -3,25 +3,17 @@
 CALIBRANT_DATA=... python benchmarks/label_methods.py [DATA SET ...]
 """
 
-import os
 import sys
-from pathlib import Path
 
 import numpy as np
+from label_data import load, print_header, print_row
 from scipy.stats import rankdata
 
-from calibrant.labels import read_dataset
 from calibrant.labels.comparison import check_methods, compare
 
-FILES = {
-    "bibtex": ("bibtex-train.arff", "bibtex-test.arff"),
-    "ohsumed": ("train.csv.gz", "test.csv.gz"),
-    "rcv1": ("train.svm.gz", "test.svm.gz"),
-    "tmc2007-500": ("tmc2007-500-train.arff.gz", "tmc2007-500-test.arff.gz"),
-}
-SOUND_TEST_ROWS = 5250  # Later rows of tmc2007-500 carry wrong labels; the other files are shorter.
+DATA = ("bibtex", "ohsumed", "rcv1", "tmc2007-500")
 
-# Li, Pavlu, Aslam, Wang and Qin (2019), in the order of FILES.
+# Li, Pavlu, Aslam, Wang and Qin (2019), in the order of DATA.
 POSTER_ACCURACY = {
     "br": (16.6, 36.6, 44.5, 30.4),
     "poster": (21.5, 42.0, 53.2, 33.3),
@@ -53,23 +45,19 @@ POSTER_CALIBRATION = {
 
 
 def run(name):
-    train, test = (Path(os.environ["CALIBRANT_DATA"], "labels", name, f) for f in FILES[name])
-    known = read_dataset(train)
-    unseen = read_dataset(test, like=known)[:SOUND_TEST_ROWS]
-    return compare(known, unseen, n_jobs=1, progress=lambda line: print(line, file=sys.stderr))
+    return compare(*load(name), n_jobs=1, progress=lambda line: print(line, file=sys.stderr))
 
 
 def print_table(title, outcomes, spell, published, ranks=None):
     """`outcomes` has, for each data set, each row's outcome."""
     names = list(ranks or next(iter(outcomes.values())))
-    header = [title, *outcomes, *["Mean rank"] * bool(ranks)]
-    print("\n|", " | ".join(header), "|\n" + "|---" * len(header) + "|")
+    print_header(title, *outcomes, *["Mean rank"] * bool(ranks))
     for name in names:
         cells = [f"`{name}`"]
         for data, found in outcomes.items():
-            theirs = f" ({published[name][list(FILES).index(data)]})" if name in published else ""
+            theirs = f" ({published[name][DATA.index(data)]})" if name in published else ""
             cells.append((spell(found[name]) if name in found else "not finished") + theirs)
-        print("|", " | ".join(cells + ([f"{ranks[name]:.1f}"] if ranks else [])), "|")
+        print_row(*cells, *([f"{ranks[name]:.1f}"] if ranks else []))
 
 
 def accuracy(outcome):
@@ -81,7 +69,7 @@ def calibration(outcome):
 
 
 if __name__ == "__main__":
-    results = {name: run(name) for name in sys.argv[1:] or FILES}
+    results = {name: run(name) for name in sys.argv[1:] or DATA}
     methods, names = {data: r.methods for data, r in results.items()}, check_methods(None)
     scores = [[-accuracy(found.get(name)) for name in names] for found in methods.values()]
     mean_ranks = np.mean(rankdata(scores, axis=1), 0)

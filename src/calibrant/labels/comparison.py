@@ -139,7 +139,10 @@ def _worker(time_limit: float) -> Iterator[Callable[..., Any]]:
             return f"failed: {type(error).__name__}: {str(error).partition(chr(10))[0]}"
 
     try:
-        yield run
+        with warnings.catch_warnings():
+            # Between jobs, loky replaces a worker whose memory has grown, which is harmless.
+            warnings.filterwarnings("ignore", "A worker stopped while some jobs")
+            yield run
     finally:
         executor.shutdown(kill_workers=True)
 

@@ -58,7 +58,8 @@ class SPEN(NeuralBaseline):
 class DeepValueNetwork(NeuralBaseline):
     """Deep value network, which learns to predict the F1 of a candidate.
 
-    The per-label cross-entropy stays in its loss, which stands in for hundreds of epochs.
+    A quarter of its candidates are parts of the truth, and the per-label cross-entropy stays in
+    its loss. Without these, a short training leaves it predicting almost nothing.
     """
 
     method = "dvn"

@@ -20,8 +20,10 @@ def infer(network: Network, view: View) -> Tensor:
 
 def loss(network: Network, view: View, truth: Tensor) -> Tensor:
     with torch.no_grad():
-        own = torch.rand(len(truth), 1) < 0.5
-        y = torch.where(own, infer(network, view), _adversary(network, view, truth))
+        source = torch.rand(len(truth), 1)
+        part_of_truth = truth * (torch.rand_like(truth) < 0.7)
+        others = torch.where(source < 0.25, part_of_truth, _adversary(network, view, truth))
+        y = torch.where(source < 0.5, others, infer(network, view))
     return value_error(network, view.labels, y, truth) + local_loss(network, view, truth)
 
 
