@@ -155,6 +155,7 @@ def test_convert_there_and_back(graphs, tmp_path):
     [
         ("evaluate missing test.jsonl", "no such file"),
         ("evaluate model model", "model"),
+        ("evaluate test.jsonl test.jsonl --calibrator model", "not a model"),
         ("evaluate model test.jsonl --task sgdet", "needs --detector"),
         ("evaluate model test.jsonl --report model", "one of the inputs"),
         ("evaluate test.jsonl test.jsonl --balance 0.5", "--train"),

@@ -57,6 +57,14 @@ def test_defaults_of_a_prediction():
     assert ranked.confidence == pytest.approx([1, 0.75], abs=1e-3)
 
 
+def test_tensors_are_taken_as_they_come():
+    import torch
+
+    probs = torch.tensor([[0.25, 0.5], [1, 0]], dtype=torch.bfloat16, requires_grad=True)
+    guess = GraphPrediction(**GUESS | {"predicate_probs": probs, "labels": torch.tensor([0, 1])})
+    assert guess.predicate_probs.tolist() == [[0.25, 0.5], [1, 0]]
+
+
 def test_an_image_may_be_empty():
     assert SceneGraph([], [], [], (5, 5)).relations.shape == (0, 3)
     assert GraphPrediction([], [], [], [], []).ranked().pairs.shape == (0, 2)

@@ -68,7 +68,6 @@ def _convert_predictions(
     balance: float | None,
     top: int | None,
 ) -> None:
-    from calibrant import load
     from calibrant.files import plain_name
     from calibrant.graphs import read_graphs, read_predictions, write_predictions
     from calibrant.graphs.formats import sgbench
@@ -78,7 +77,7 @@ def _convert_predictions(
         raise SettingError("--balance needs --calibrator, which holds the training counts.")
     predictions = whole = read_predictions(file)
     if calibrator:
-        predictions = whole = load(calibrator, kind="triplets").apply(predictions, balance)
+        predictions = whole = shared.load_calibrator(calibrator).apply(predictions, balance)
     if top:
         predictions = replace(whole, read=lambda: (short_list(item, top) for item in whole))
     if plain_name(out).suffix.lower() != ".json":

@@ -42,7 +42,6 @@ def evaluate(
     rel_nms: shared.RelNms = False,
 ) -> None:
     """Measure recall and calibration. A file with its own splits is judged on its test split."""
-    from calibrant import load
     from calibrant.files import check_output
     from calibrant.graphs import read_predictions
     from calibrant.graphs.assessment import CURVE, assess
@@ -65,7 +64,7 @@ def evaluate(
         else:
             _refuse("predictions", detector=detector, features=features, map=class_map)
             trained_on = shared.read_part(train, None, None, "train") if train else None
-            fitted = load(calibrator, kind="triplets") if calibrator else None
+            fitted = shared.load_calibrator(calibrator) if calibrator else None
             trial = Trial.of_predictions(read_predictions(source), data, task, trained_on, fitted)
         if rel_nms:
             trial.needed_decider().rel_nms = True

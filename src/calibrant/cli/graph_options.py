@@ -8,11 +8,12 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from calibrant.cli.output import progress_bar
-from calibrant.errors import SettingError, needs_extra
+from calibrant.errors import ModelFileError, SettingError, needs_extra
 
 if TYPE_CHECKING:
     from calibrant.graphs import GraphDataset
     from calibrant.graphs.predictor import GraphPredictor
+    from calibrant.graphs.trial import SystemCalibrator
 
 Annotations = Annotated[Path, typer.Argument(metavar="FILE", help="Annotated scene graphs.")]
 Task = Annotated[str | None, typer.Option(help="predcls, sgcls or sgdet. By default the model's.")]
@@ -63,6 +64,18 @@ def load_model(path: Path) -> "GraphPredictor":
     with needs_extra("graphs"):
         model: GraphPredictor = load(path, kind="graphs")
     return model
+
+
+def load_calibrator(path: Path) -> "SystemCalibrator":
+    from calibrant import load
+    from calibrant.archive import read_kind
+
+    if read_kind(path) != "triplets":
+        raise ModelFileError(
+            f"{path}: --calibrator takes what `graphs calibrate PREDICTIONS` wrote, not a model."
+        )
+    calibrator: SystemCalibrator = load(path)
+    return calibrator
 
 
 def read_part(file: Path, split: str | None, images: Path | None, usual: str) -> "GraphDataset":

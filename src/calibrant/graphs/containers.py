@@ -170,6 +170,9 @@ def all_pairs(objects: int) -> Ints:
 
 def _numbers(name: str, values: Any, shape: tuple[int, ...], dtype: type | None) -> Array:
     """Return a contiguous array of the given shape, in which -1 stands for any length."""
+    if hasattr(values, "detach"):  # A torch tensor, whose bfloat16 NumPy lacks.
+        values = values.detach().cpu()
+        values = values.float() if values.is_floating_point() else values
     try:
         array: Array = np.asarray(values)
     except (TypeError, ValueError) as error:

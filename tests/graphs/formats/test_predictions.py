@@ -110,7 +110,7 @@ def test_a_dump_with_its_own_truth_needs_no_names(sample):
     path = sample("dump")
     path.with_name("VG-SGG-dicts.json").unlink()
     assert scored(read_predictions(path), read_graphs(path))["R@20"] == 1
-    with pytest.raises(DataError, match="no predicate in common"):
+    with pytest.raises(DataError, match="no name in common"):
         scored(read_predictions(path), read_graphs(sample("jsonl")))
 
 

@@ -18,9 +18,10 @@ _SAME_BOX_PIXELS = 2  # Toolkits scale true boxes to their input size and back.
 def in_vocabulary_of(predictions: Predictions, truth: GraphDataset) -> GraphDataset:
     """Return the truth in the predictions' ids, with the predicates that mR averages over."""
     predicates = Vocabulary(predictions.predicates)
-    if predictions.predicates and not set(predicates.names) & set(truth.predicates):
+    own = {*predictions.classes, *predictions.predicates}
+    if own and own.isdisjoint([*truth.classes, *truth.predicates]):
         raise DataError(
-            f"{predictions.path} and {truth.path} have no predicate in common. Check that they "
+            f"{predictions.path} and {truth.path} have no name in common. Check that they "
             "belong together, and that each has its names beside it."
         )
     if not predictions.whole_vocabulary:

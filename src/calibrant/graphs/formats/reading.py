@@ -74,7 +74,7 @@ def read_predictions(path: StrPath) -> Predictions:
         return prediction_hdf5.read(path)
     if suffix in toolkit.SUFFIXES:
         return toolkit.read_predictions(path)
-    if toolkit.recognises_custom(document := read_json(path)):
+    if suffix == ".json" and toolkit.recognises_custom(document := read_json(path)):
         return toolkit.read_custom(path, document)
     raise DataError(
         f"{path}: this is neither a model nor predictions. Give a file that `graphs train` or "
