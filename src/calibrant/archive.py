@@ -157,7 +157,7 @@ def _unpack(node: Any, arrays: dict[str, Array], archive: zipfile.ZipFile) -> An
         case {"names": items}:
             return np.array(unpack(items), dtype=object)
         case {"array": name}:
-            return np.require(arrays[name], requirements="AW")
+            return np.require(arrays[name], requirements=["ALIGNED", "WRITEABLE"])
         case {"sparse": parts}:
             *content, shape = unpack(parts)
             return sparse.csr_array(tuple(content), shape=shape)

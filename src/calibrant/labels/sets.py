@@ -31,7 +31,7 @@ def sets_from(offsets: Ints, labels: Ints, width: int) -> Sets:
 
 
 def sizes(sets: Sets) -> Ints:
-    return np.diff(sets.indptr)
+    return np.asarray(np.diff(sets.indptr))
 
 
 def keys(sets: Sets) -> Array:

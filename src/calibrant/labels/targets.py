@@ -141,8 +141,8 @@ def warn_of_unseen(sets: Sets, names: Sequence[Any], known: int) -> None:
     if unseen.nnz:
         used = [str(names[known + label]) for label in np.unique(unseen.indices)]
         warnings.warn(
-            f"The model never saw {', '.join(used[:5])}{' and more' * (len(used) > 5)}. Rows with "
-            f"such labels count as wrong: {np.count_nonzero(sizes(unseen)):,} of {sets.shape[0]:,}.",
+            f"The model never saw {', '.join(used[:5])}{' and more' * (len(used) > 5)}. "
+            f"Such rows count as wrong: {np.count_nonzero(sizes(unseen)):,} of {sets.shape[0]:,}.",
             CalibrantWarning,
             stacklevel=3,
         )

@@ -1,5 +1,6 @@
 """Train, certify and evaluate on data sets from files."""
 
+import math
 from dataclasses import dataclass
 from typing import Any
 
@@ -61,7 +62,8 @@ def train(
 
 def _set_aside(data: Dataset, seed: int) -> Bools:
     features = Preparer.fit(data.X)(data.X)
-    return assign_folds(features, seed, max(FOLDS, -(-len(data) // _MOST_SET_ASIDE))) == 0
+    folds = max(FOLDS, math.ceil(len(data) / _MOST_SET_ASIDE))
+    return np.asarray(assign_folds(features, seed, folds) == 0)
 
 
 def certify(

@@ -38,7 +38,7 @@ class Scaler:
         missing = np.isnan(X.data)
         values = np.where(missing, 0, X.data).astype(np.float64)
 
-        def total(entries: Any) -> Floats:
+        def total(entries: Any) -> Any:
             return np.bincount(X.indices, entries, width)
 
         filled, known = total(values != 0), np.maximum(rows - total(missing), 1)

@@ -8,7 +8,7 @@ from scipy import sparse
 from scipy.special import expit
 
 from calibrant.archive import storable
-from calibrant.arrays import Bools, Floats, Ints, kernel
+from calibrant.arrays import Array, Bools, Floats, Ints, kernel
 from calibrant.labels.search import Candidates, largest
 from calibrant.labels.sets import Sets, sets_from, sizes
 
@@ -27,7 +27,7 @@ class Remainder:
     """
 
     weights: Floats
-    size_counts: Floats
+    size_counts: Array
 
     @classmethod
     def fit(cls, logits: Floats, candidates: Candidates, Y: Sets, found: Bools) -> Self:
@@ -71,7 +71,7 @@ def _features(logits: Floats, mass: Floats) -> Floats:
 
 
 def best_f1(
-    candidates: Candidates, rest: Floats, size_counts: Floats, fewest: int, most: int
+    candidates: Candidates, rest: Floats, size_counts: Array, fewest: int, most: int
 ) -> Sets:
     """Return the sets of greatest expected instance F1, by the General F-measure Maximiser.
 
@@ -79,7 +79,7 @@ def best_f1(
     """
     # A given label is s times as likely to sit in a set of s labels.
     true_sizes, wanted = np.arange(len(size_counts)), np.arange(1, max(_SHORTLIST, fewest) + 1)
-    shares = true_sizes * size_counts / max(true_sizes @ size_counts, 1e-12)
+    shares = true_sizes * size_counts / (true_sizes @ size_counts + 1e-12)
     rest_gains = 2 * (shares / (true_sizes + wanted[:, None])).sum(axis=1)
     layout = (candidates.offsets, candidates.sets.indptr, candidates.sets.indices)
     chances = label_mass(candidates) + rest

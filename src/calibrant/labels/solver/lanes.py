@@ -10,9 +10,9 @@ from typing import Any
 
 import numpy as np
 from llvmlite import ir
-from numba import types
+from numba import extending, types
 from numba.core import cgutils
-from numba.extending import intrinsic, models, overload, register_model
+from numba.extending import models, overload, register_model
 
 from calibrant.arrays import Floats
 
@@ -21,6 +21,9 @@ LANES = 32
 _CACHE_LINE = 64
 _VECTOR = ir.VectorType(ir.FloatType(), LANES)
 _FLAGS = ("contract", "nnan", "nsz")
+
+# An intrinsic is called without its first parameter, which Numba's own annotations do not say.
+intrinsic: Callable[[Callable[..., Any]], Callable[..., Any]] = extending.intrinsic
 
 
 def zeros(rows: int) -> Floats:
@@ -39,7 +42,7 @@ def padded(columns: Floats) -> Floats:
 
 class _LanesType(types.Type):
     def __init__(self) -> None:
-        super().__init__(name="Lanes")
+        super().__init__(name="Lanes")  # type: ignore[no-untyped-call]
 
 
 _lanes = _LanesType()
