@@ -71,7 +71,9 @@ def fit_linear(
     weights = np.empty((X.shape[1], Y.shape[1]), np.float32)
     intercepts = np.empty(Y.shape[1], np.float32)
     with single_threaded_blas():
-        solved = Parallel(n_jobs, prefer="threads", return_as="generator")(
+        solved = Parallel(
+            n_jobs if len(blocks) > 1 else 1, prefer="threads", return_as="generator"
+        )(
             delayed(_fit_block)(rows, Y[:, block], costs[:, block], variances, loss, tol)
             for block in blocks
         )
