@@ -7,7 +7,6 @@ from graph_data import RUNS, load, print_table
 from calibrant.graphs.comparison import compare, tabulate
 from calibrant.graphs.settings import Settings
 
-SEEDS = 3
 COLUMNS = ("R@100", "mR@100", "MR@100", "sgece", "ece", "nll")
 
 
@@ -38,6 +37,7 @@ TABLES = {
 if __name__ == "__main__":
     training, test, val = load(sys.argv[1] if len(sys.argv) > 1 else "vrd")
     for title, variants in TABLES.items():
-        results = compare(training, test, variants, val, seeds=SEEDS, runs=RUNS)
+        seeds = 3 if title.startswith("Table 4") else 1
+        results = compare(training, test, variants, val, seeds=seeds, runs=RUNS)
         header, rows = tabulate(results, COLUMNS)
         print_table([title, *header[1:]], rows)

@@ -1,4 +1,4 @@
-"""Every context model with cross-entropy and with COC, for PredCls on VRD."""
+"""Every context model with cross-entropy, and the paper's three with COC, for PredCls on VRD."""
 
 from graph_data import RUNS, load, print_table
 
@@ -10,7 +10,7 @@ if __name__ == "__main__":
     variants = {
         f"{model}, {method}": Settings(model=model, method=method)
         for model in MODELS
-        for method in (["ce"] if model == "frequency" else ["ce", "coc"])
+        for method in (["ce", "coc"] if model in ("motifs", "vctree", "transformer") else ["ce"])
     }
     training, test, val = load("vrd")
     print_table(*tabulate(compare(training, test, variants, val, runs=RUNS)))

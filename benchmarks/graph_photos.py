@@ -35,7 +35,7 @@ def photos():
 def rendered():
     rows = []
     with TemporaryDirectory() as folder:
-        training, test = render_scenes(folder, 300, seed=0), render_scenes(folder, 100, seed=1)
+        training, test = render_scenes(folder, 240, seed=0), render_scenes(folder, 80, seed=1)
         hidden = [training.predicates.index(name) for name in PIXEL_PREDICATES]
         for name, pixels in (("no pixels", False), ("DINOv2", True)):
             model = train(training, pixels=pixels, checkpoints=RUNS)
