@@ -24,16 +24,17 @@ def load_photo(path: Path, enough: int | None = None) -> Image.Image:
 
     Given a side that is `enough`, a large JPEG is decoded smaller, which is far quicker.
     """
-    with _opened(path) as stored:
+    with _opened(path) as photo:
         if enough:
-            stored.draft(None, (enough, enough))
-        photo = ImageOps.exif_transpose(stored)
+            photo.draft(None, (enough, enough))
+        photo.load()
+        ImageOps.exif_transpose(photo, in_place=True)
         if photo.mode.startswith("I"):
             photo = Image.fromarray((np.asarray(photo) >> 8).astype(np.uint8))
         if photo.has_transparency_data:
             white = Image.new("RGBA", photo.size, "white")
             photo = Image.alpha_composite(white, photo.convert("RGBA"))
-        return photo.convert("RGB")
+        return photo if photo.mode == "RGB" else photo.convert("RGB")
 
 
 def check_photo(path: Path) -> tuple[int, int]:
@@ -62,7 +63,9 @@ def _stored_size(path: Path) -> tuple[tuple[int, int], bool]:
 def _opened(path: Path) -> Iterator[Image.Image]:
     too_large = DataError(f"{path} has over {MAX_PIXELS // 10**6} million pixels. Scale it down.")
     if not is_file(path):
-        raise DataError(f"there is no photo {path}. Check the path.")
+        raise DataError(
+            f"there is no photo {path}. Check the path, or name its folder as --images."
+        )
     Image.init()
     try:
         with warnings.catch_warnings():
