@@ -132,6 +132,7 @@ def test_pd_sparse_reaches_the_optimum_of_its_objective(monkeypatch):
     points = rng.normal(size=(12, 2))
     truth = np.column_stack([points[:, 0] > 0, points[:, 0] < 0.5, points[:, 1] > 0])
     monkeypatch.setattr(pdsparse, "_MAX_EPOCHS", 3000)
+    monkeypatch.setattr(pdsparse, "_TOLERANCE", 1e-3)
     model = baselines.PDSparse(l1=0.3, threshold=0.5).fit(points, truth)
     rows = np.column_stack([model.prepare(points).toarray(), np.full(12, 0.3)])
 

@@ -11,7 +11,9 @@ from calibrant.labels.baselines.base import Baseline, searched
 from calibrant.labels.sets import Sets, as_sets
 from calibrant.labels.solver import LinearScorer, as_rows
 
-_MAX_EPOCHS = 40
+_MAX_EPOCHS = 20
+_TOLERANCE = 0.01
+_VECTOR = 32
 _CONSTANT = 0.3
 
 
@@ -34,15 +36,16 @@ class PDSparse(Baseline):
     def _learn(self, X: sparse.csr_array, Y: Sets) -> None:
         X = as_rows(sparse.hstack([X, np.full((X.shape[0], 1), _CONSTANT)]))
         truth, duals = Y.toarray().astype(bool), np.zeros(Y.shape, np.float32)
-        sums, weights = np.zeros((2, X.shape[1], Y.shape[1]), np.float32)
-        random = np.random.default_rng(self.seed_)
-        penalties, state = (float(self.C), float(self.settings_["l1"])), (duals, sums, weights)
+        # Rows padded to whole vectors need no slow remainder loop.
+        sums = np.zeros((X.shape[1], -(-Y.shape[1] // _VECTOR) * _VECTOR), np.float32)
+        random, l1 = np.random.default_rng(self.seed_), np.float32(self.settings_["l1"])
         for _ in range(_MAX_EPOCHS):
             order = random.permutation(X.shape[0])
-            gap = _epoch(X.indptr, X.indices, X.data, truth, order, *penalties, *state)
-            if gap < 1e-3 * self.C * X.shape[0]:
+            gap = _epoch(X.indptr, X.indices, X.data, truth, order, float(self.C), l1, duals, sums)
+            if gap < _TOLERANCE * self.C * X.shape[0]:
                 break
-        self.scorer_ = LinearScorer(weights[:-1], weights[-1] * _CONSTANT)
+        weights = (sums - sums.clip(-l1, l1))[:, : Y.shape[1]]
+        self.scorer_ = LinearScorer(weights[:-1].copy(), weights[-1] * _CONSTANT)
 
     def _decode(self, X: sparse.csr_array) -> tuple[Sets, Floats]:
         margins = self.scorer_(X) - self.settings_["threshold"]
@@ -58,24 +61,24 @@ def _epoch(
     truth: Bools,
     order: Ints,
     C: float,
-    l1: float,
+    l1: np.float32,
     duals: Floats,
     sums: Floats,
-    weights: Floats,
 ) -> float:
     """Move each row's duals towards its most violated pair. Return the duality gap.
 
-    `sums` is Xᵀ·duals, and `weights` is that, shrunk towards zero by `l1`.
+    `sums` is Xᵀ·duals, and the weights are that, shrunk towards zero by `l1`.
     """
-    total_gap, scores = 0.0, np.empty(truth.shape[1], np.float32)
+    total_gap, padded = 0.0, np.zeros(sums.shape[1], np.float32)
+    scores = padded[: truth.shape[1]]
     for row in order:
         on = truth[row]
-        scores[:], norm = 0, 0.0
+        padded[:], norm = 0, 0.0
         for entry in range(indptr[row], indptr[row + 1]):
-            feature, value = weights[indices[entry]], data[entry]
+            feature, value = sums[indices[entry]], data[entry]
             norm += value * value
-            for label in range(len(scores)):
-                scores[label] += value * feature[label]
+            for label in range(len(padded)):
+                padded[label] += value * (feature[label] - min(max(feature[label], -l1), l1))
         worst, rival = np.where(on, scores, 1e30).argmin(), np.where(on, -1e30, scores).argmax()
         direction = -duals[row]
         has_true, has_wrong = on[worst], not on[rival]
@@ -88,10 +91,9 @@ def _epoch(
         total_gap += gap
         direction *= min(gap / (norm * (direction * direction).sum()), 1.0)
         duals[row] += direction
-        moved = np.flatnonzero(direction)
+        padded[: len(direction)] = direction
         for entry in range(indptr[row], indptr[row + 1]):
-            for at in moved:
-                total = sums[indices[entry], at] + direction[at] * data[entry]
-                sums[indices[entry], at] = total
-                weights[indices[entry], at] = total - min(max(total, -l1), l1)
+            feature, value = sums[indices[entry]], data[entry]
+            for label in range(len(padded)):
+                feature[label] += value * padded[label]
     return total_gap
