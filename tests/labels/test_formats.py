@@ -101,7 +101,7 @@ def test_libsvm_reads_what_scikit_learn_writes(tmp_path_factory, seed, zero_base
 
 
 def test_libsvm_width_and_base_follow_the_training_file(file):
-    train = read_dataset(file("train.svm", "1,10 0:1 3:2 # note\n2 qid:4 2:5 1:4\n"))
+    train = read_dataset(file("train.svm", "1,10 0:1 3:2 # note\n \t \n\n2 qid:4 2:5 1:4\n"))
     assert train.label_names == ["1", "2", "10"]
     assert dense(train.X).tolist() == [[1, 0, 0, 2], [0, 4, 5, 0]]
     for line, expected in {"2 1:7": [0, 7, 0, 0], "2 3:7 9:1": [0, 0, 0, 7]}.items():
@@ -115,7 +115,7 @@ def test_extreme_classification_header(file):
 
 
 def test_fasttext_labels_may_stand_anywhere(file):
-    data = read_dataset(file("a.train", "__label__a how to __label__b cook\n\nno x__label__y\n"))
+    data = read_dataset(file("a.train", "__label__a how to __label__b\xa0cook\n\nno x__label__y\n"))
     assert data.X.values["text"].tolist() == ["how to cook", "no x__label__y"]
     assert sets_of(data) == [["a", "b"], []]
     (plain,) = read_batches(file("new.txt", "first, line\nsecond\n"), data)

@@ -11,7 +11,7 @@ from calibrant.labels.formats.request import Request
 from calibrant.labels.preparation import Columns
 from calibrant.labels.targets import encode_names
 
-LABEL = re.compile(r"(?<![^ \t])__label__([^ \t]+)[ \t]*")
+LABEL = re.compile(r"(?<!\S)__label__(\S+)\s*")
 
 
 def read(request: Request) -> Iterator[Dataset]:

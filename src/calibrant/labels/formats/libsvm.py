@@ -73,8 +73,9 @@ def _uses_index_zero(request: Request) -> bool:
 def _rows(request: Request, promised: int | None) -> Iterator[_Row]:
     found = 0
     for number, line in request.lines():
-        # An empty line is no row, but a line of one space is a row that has nothing.
-        if not line or line.lstrip().startswith("#") or (number == 1 and promised is not None):
+        # One space is how writers spell a row with neither labels nor features.
+        blank = line != " " and not line.partition("#")[0].strip()
+        if blank or (number == 1 and promised is not None):
             continue
         match = ROW.fullmatch(line.partition("#")[0])
         if match is None:
