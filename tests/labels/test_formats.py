@@ -213,3 +213,9 @@ def test_real_rows_without_labels_are_kept(real_data):
     data, lines = read_dataset(path), path.read_text().splitlines()
     assert len(data) == len(lines)
     assert [not row for row in sets_of(data)] == [line.startswith(" ") for line in lines]
+
+
+def test_matrices_have_the_32_bit_indices_that_scikit_learn_needs(file):
+    for path in (file("a.arff", SPARSE), file("a.svm", "1 1:2\n")):
+        data = read_dataset(path)
+        assert data.X.indices.dtype == read_dataset(path, like=data).X.indices.dtype == np.int32

@@ -15,6 +15,7 @@ from calibrant.arrays import Floats, Ints
 from calibrant.labels.dataset import Dataset, Layout
 from calibrant.labels.preparation import Columns
 from calibrant.labels.sets import SetCounts, Sets, as_sets, keys, sizes
+from calibrant.labels.solver import as_rows
 
 _TOPICS = (
     "billing delivery refund login damage warranty invoice praise privacy outage upgrade fraud"
@@ -58,7 +59,7 @@ def make_documents(
     names += [f"topic{number}" for number in range(len(names), labels)]
     ids = np.arange(1, rows + 1)
     if not text:
-        X = sparse.csr_array((np.ones(len(row), np.float32), (row, drawn)), shape=(rows, words))
+        X = as_rows(sparse.csr_array((np.ones(len(row)), (row, drawn)), shape=(rows, words)))
         return Dataset(X, Y, ids, Layout(names, words))
     spelled = np.array([_spell(word) for word in range(words)])[drawn]
     texts = np.array([" ".join(part) for part in np.split(spelled, lengths.cumsum()[:-1])], object)

@@ -128,7 +128,7 @@ class _Batch:
             columns = np.tile(np.arange(width, dtype=np.int32), len(rows))
             values = np.fromiter(chain.from_iterable(rows), object)
         values[np.array([kind == "STRING" for kind in self.file.types.values()])[columns]] = 0
-        offsets, numbers = np.cumsum([0, *map(len, rows)]), values.astype(float)
+        offsets, numbers = np.cumsum([0, *map(len, rows)], dtype=np.int32), values.astype(float)
         if (huge := np.abs(numbers) > 1e30).any():
             line = self.rows[np.searchsorted(offsets, huge.argmax(), side="right") - 1][0]
             raise self.file.request.error(line, "a value is over 1e30. Write ? if it is missing.")
