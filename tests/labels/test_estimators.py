@@ -96,7 +96,8 @@ def test_labels_that_are_constant_or_in_one_fold_only(estimator, data):
     once = np.arange(200) == 7
     Y = np.column_stack([np.zeros(200), np.ones(200), once, data.Y.toarray()]).astype(int)
     chances = estimator().fit(data.X, Y).predict_proba(data.X[100:])
-    assert chances[:, [0, 2]].mean() < 0.02 and chances[:, 1].mean() > 0.98
+    assert np.ptp(chances[:, :2], axis=0).tolist() == [0, 0]
+    assert chances[0, 0] < 0.01 and chances[0, 1] > 0.99 and chances[:, 2].mean() < 0.03
 
 
 def test_an_unseen_label_counts_as_wrong_with_one_warning():
@@ -131,3 +132,10 @@ def test_saved_pickled_and_one_at_a_time_predictions_are_equal(estimator, data, 
     assert singly == pytest.approx(confidence[:20], abs=1e-6)
     many = model.predict_sets(X[np.arange(1200) % 200])[1]
     assert many == pytest.approx(np.tile(confidence, 6), abs=1e-6)
+
+
+@pytest.mark.parametrize("X", [np.ones((40, 3)), [chr(0x4E00 + row) for row in range(40)]])
+def test_features_that_say_nothing_give_the_commonest_set_at_its_rate(X):
+    model = BRRerank().fit(X, [["a"], ["a"], ["a"], ["a", "b"]] * 10)
+    (labels,), (confidence,) = model.predict_with_confidence(X[:1])
+    assert labels == ["a"] and confidence == pytest.approx(0.75, abs=0.15)

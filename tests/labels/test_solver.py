@@ -4,7 +4,7 @@ from scipy import optimize, sparse
 from scipy.special import expit
 from sklearn.linear_model import LogisticRegression
 
-from calibrant.labels import BinaryRelevance
+from calibrant.labels import BinaryRelevance, BRRerank
 from calibrant.labels.solver import fit_linear
 
 
@@ -33,9 +33,11 @@ def test_reaches_the_objective_of_an_exact_solver(kind, C):
     X, Y = problem(kind)
     model = BinaryRelevance(C=C).fit(X, Y)
     assert model.coef_.shape == (3, 40)
+    # Centring leaves the minimum as it is, and keeps the exact solver well conditioned.
+    centred = sparse.csr_array(X).toarray() - X.mean(axis=0)
     for y, weights, intercept in zip(Y.T, model.coef_, model.intercept_, strict=True):
-        exact = LogisticRegression(C=C, solver="newton-cholesky", tol=1e-12).fit(X, y)
-        least = objective(X, y, exact.coef_[0], exact.intercept_[0], C)
+        exact = LogisticRegression(C=C, solver="newton-cholesky", tol=1e-9).fit(centred, y)
+        least = objective(centred, y, exact.coef_[0], exact.intercept_[0], C)
         assert objective(X, y, weights, intercept, C) <= least * 1.001
 
 
@@ -76,7 +78,17 @@ def test_threads_and_a_dask_cluster_give_the_same_weights():
     X, Y = problem("sparse", labels=100)
     alone = BinaryRelevance(n_jobs=1).fit(X, Y).coef_
     assert np.array_equal(BinaryRelevance(n_jobs=3).fit(X, Y).coef_, alone)
+    reranked = BRRerank().fit(X[:60], Y[:60, :40]).predict_proba(X)
     local = {"host": "127.0.0.1", "dashboard_address": None, "threads_per_worker": 1}
     with Client(n_workers=2, **local) as client, joblib.parallel_config("dask"):
         assert np.array_equal(BinaryRelevance(n_jobs=-1).fit(X, Y).coef_, alone)
+        on_cluster = BRRerank(n_jobs=-1).fit(X[:60], Y[:60, :40])
+        assert np.array_equal(on_cluster.predict_proba(X), reranked)
         assert sum(client.run(lambda dask_worker: dask_worker.state.executed_count).values()) >= 2
+
+
+def test_compact_weights_score_almost_alike():
+    X, Y = problem("sparse", labels=40)
+    X = sparse.hstack([X, sparse.csr_array((300, 1))], format="csr", dtype=np.float32)
+    exact = fit_linear(X, Y, 10)
+    assert exact.compact()(X) == pytest.approx(exact(X), abs=0.05)

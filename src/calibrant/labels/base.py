@@ -190,6 +190,8 @@ class SetClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
                 X = X.copy()
                 X.sum_duplicates()
             return X
+        if not len(columns):
+            raise DataError("X has no rows. Give at least one.")
         if reset:
             self.n_features_in_ = columns.shape[1]
         elif not self.preparer_.columns:

@@ -16,7 +16,7 @@ from calibrant.labels.preparation.scaling import Scaler
 from calibrant.labels.preparation.text import TextFeatures
 from calibrant.labels.targets import clean_name
 
-_ID_NAME = re.compile(r"(.*[\W_])?(id|index|key|uuid)|id[\W_].*|unnamed.*|(column)?\d*", re.I)
+_ID_NAME = re.compile(r"(.*[\W_])?(id|index|key|uuid)|id[\W_].*|unnamed.*", re.I)
 _CATEGORY_WEIGHT = 0.4
 _MAX_CATEGORY_LENGTH = 60
 

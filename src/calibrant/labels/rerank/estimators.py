@@ -68,6 +68,12 @@ class BRRerank(Reranker):
         own = not isinstance(self.scorer_, EstimatorScorer)
         return np.asarray(self.scorer_(expanded if own else as_rows(given)))
 
+    def _label_probabilities(self, X: Any) -> Floats:
+        # No feature can say anything about a label that was always off, or always on.
+        counts, rows = self.label_counts_, len(self.training_keys_)
+        constant = (counts == 0) | (counts == rows)
+        return np.where(constant, (counts + 0.5) / (rows + 1), super()._label_probabilities(X))
+
 
 @storable("set-reranker")
 class SetReranker(Reranker):

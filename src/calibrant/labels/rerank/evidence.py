@@ -11,7 +11,7 @@ from calibrant.arrays import Floats, Ints
 from calibrant.labels.rerank.neighbours import Neighbours
 from calibrant.labels.rerank.scorers import TOLERANCE, fit_logits, relevance
 from calibrant.labels.sets import SetCounts, Sets, keys
-from calibrant.labels.solver import LinearScorer, fit_linear
+from calibrant.labels.solver import CompactScorer, fit_linear
 
 _NEIGHBOURS = 24
 _HINGE_SHARE = 1 / 12  # The squared hinge is best at about this share of the logistic C.
@@ -47,8 +47,8 @@ class FirstStage:
     """Support-vector margins for labels, a model for each common set, neighbours, and counts."""
 
     known: SetCounts
-    hinge: LinearScorer
-    whole: LinearScorer
+    hinge: CompactScorer
+    whole: CompactScorer
     neighbours: Neighbours
     row_sets: Ints
     affinity: Floats
@@ -81,7 +81,7 @@ class FirstStage:
         # Rows are alike if they share the features that decide labels.
         decisive = np.sqrt(np.einsum("fl,fl->f", hinge.weights, hinge.weights))[: X.shape[1]]
         neighbours = Neighbours.fit(X, np.sqrt(decisive + np.float32(1e-3)))
-        return cls(known, hinge, whole, neighbours, row_sets, _affinity(Y, slots), slots)
+        return cls(known, hinge.compact(), whole, neighbours, row_sets, _affinity(Y, slots), slots)
 
     def __call__(self, X: sparse.csr_array, expanded: sparse.csr_array, logits: Floats) -> Evidence:
         nearest, cosines = self.neighbours(X, _NEIGHBOURS)

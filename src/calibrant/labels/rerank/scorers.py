@@ -11,7 +11,7 @@ from sklearn.base import clone
 
 from calibrant.arrays import Bools, Floats, Ints, kernel
 from calibrant.labels.sets import Sets
-from calibrant.labels.solver import LinearScorer, fit_linear
+from calibrant.labels.solver import CompactScorer, fit_linear
 
 TOLERANCE = 0.1  # Solving more exactly does not predict better.
 
@@ -21,9 +21,9 @@ _FIRST_C, _C_STEP, _MAX_C_STEPS = 6.0, 2.5, 3
 _CLIP = 1e-6
 
 
-def fit_logits(X: sparse.csr_array, Y: Sets, C: float, n_jobs: int | None) -> LinearScorer:
+def fit_logits(X: sparse.csr_array, Y: Sets, C: float, n_jobs: int | None) -> CompactScorer:
     """Logistic regression in which a word is penalised less for the labels that it goes with."""
-    return fit_linear(X, Y, C, variances=relevance, tol=TOLERANCE, n_jobs=n_jobs)
+    return fit_linear(X, Y, C, variances=relevance, tol=TOLERANCE, n_jobs=n_jobs).compact()
 
 
 def relevance(X: sparse.csr_array, truth: Bools) -> Floats:

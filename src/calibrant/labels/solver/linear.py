@@ -10,7 +10,7 @@ from scipy import sparse
 from scipy.special import logit
 
 from calibrant.archive import storable
-from calibrant.arrays import Bools, Floats, Ints, kernel
+from calibrant.arrays import Array, Bools, Floats, Ints, kernel
 from calibrant.labels.solver import dual, newton
 from calibrant.labels.solver.lanes import LANES
 from calibrant.labels.threads import single_threaded_blas
@@ -34,6 +34,25 @@ class LinearScorer:
         if rows.shape[1] != len(self.weights):
             raise ValueError(f"X has {rows.shape[1]} features, not {len(self.weights)}.")
         return _scores(rows.indptr, rows.indices, rows.data, self.weights, self.intercepts)
+
+    def compact(self) -> "CompactScorer":
+        units = np.maximum(self.weights.max(axis=1), -self.weights.min(axis=1)) / np.float32(127)
+        steps = self.weights / np.maximum(units, np.float32(1e-30))[:, None]
+        return CompactScorer(np.rint(steps, out=steps).astype(np.int8), units, self.intercepts)
+
+
+@storable("compact-scorer")
+@dataclass
+class CompactScorer:
+    """A quarter of the size: each weight is a byte, in `units` that differ by feature."""
+
+    steps: Ints
+    units: Floats
+    intercepts: Floats
+
+    def __call__(self, X: sparse.csr_array) -> Floats:
+        values = X.data * self.units[X.indices]
+        return _scores(X.indptr, X.indices, values, self.steps, self.intercepts)
 
 
 def as_rows(X: Any) -> sparse.csr_array:
@@ -117,7 +136,7 @@ def _fit_block(
 
 @kernel
 def _scores(
-    indptr: Ints, indices: Ints, data: Floats, weights: Floats, intercepts: Floats
+    indptr: Ints, indices: Ints, data: Floats, weights: Array, intercepts: Floats
 ) -> Floats:
     scores = np.empty((len(indptr) - 1, len(intercepts)), np.float32)
     for row in range(len(scores)):
@@ -127,5 +146,5 @@ def _scores(
         for entry in range(indptr[row], indptr[row + 1]):
             feature, value = weights[indices[entry]], data[entry]
             for label in range(len(total)):
-                total[label] += value * feature[label]
+                total[label] += value * np.float32(feature[label])
     return scores
