@@ -12,7 +12,9 @@ import calibrant
 from calibrant.datasets import make_documents
 from calibrant.errors import CalibrantWarning
 from calibrant.labels import BRRerank, predict_file, read_dataset, train
+from calibrant.labels.dataset import Dataset, Layout
 from calibrant.labels.formats import read_batches
+from calibrant.labels.sets import as_sets
 from calibrant.labels.targets import decode_names
 
 KEYS = """rows set_accuracy instance_f1 micro_f1 macro_f1 hamming_loss ece mse alignment sharpness
@@ -193,3 +195,13 @@ def test_honest_test_files_certify_and_training_files_do_not(cli, real_data, tmp
     cli("labels", "train", train_file, "--out", tmp_path / "model")
     assert cli("labels", "certify", tmp_path / "model", test_file, "--accuracy", 0.7).status == 0
     assert cli("labels", "certify", tmp_path / "model", train_file, "--accuracy", 0.7).status == 2
+
+
+def test_copies_of_rows_do_not_strengthen_a_promise():
+    X = np.random.default_rng(0).normal(size=(100, 1))
+    X += 3 * np.sign(X)
+    data = Dataset(X, as_sets(X > 0), np.arange(100), Layout(["positive"], 1))
+    copied = data[np.tile(np.arange(100), 25)]
+    # Twenty distinct rows, all right, support 60% but not 95%, however often they are repeated.
+    assert train(copied, "br", accuracy=0.6).certificate_.certified
+    assert not train(copied, "br", accuracy=0.95).certificate_.certified

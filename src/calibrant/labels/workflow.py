@@ -55,8 +55,12 @@ def train(
         model.fit(fitted.X, fitted.Y, data.label_names)
     model.layout_ = data.layout
     if accuracy is not None:
-        result = evaluate(model, data[aside])
-        model.certificate_ = certify_threshold(result.confidence, result.correct, accuracy, level)
+        unseen = data[aside]
+        # Copies of a row were set aside together, so they are one draw.
+        result, copies = evaluate(model, unseen), fingerprints(model.prepare(unseen.X))
+        model.certificate_ = certify_threshold(
+            result.confidence, result.correct, accuracy, level, copies
+        )
     return model
 
 

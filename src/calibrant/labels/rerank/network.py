@@ -18,7 +18,7 @@ from calibrant.labels.solver.lanes import LANES, load, spread, store
 
 _BATCH_ROWS = 32
 _RATE = 0.01
-_DECAY = 3.0
+_DECAY = 1.0
 _LABEL_DECAY = 20.0
 _LEAK = 0.2
 _MAX_EPOCHS = 60

@@ -84,7 +84,9 @@ class Reranker(SetClassifier):
             examples = []
             for held_out in _held_out(folds, _ENOUGH_ROWS):
                 self.scorer_, self.stage_ = fit_stage(~held_out)
-                rows = np.flatnonzero(held_out)[:_ENOUGH_ROWS]
+                # Shuffled, since leading rows stand for all of them and a file may be sorted.
+                rows = np.random.default_rng(seed).permutation(np.flatnonzero(held_out))
+                rows = rows[:_ENOUGH_ROWS]
                 for batch in np.split(rows, range(BATCH_ROWS, len(rows), BATCH_ROWS)):
                     examples.append(_Examples(batch, *self._describe(given[batch])))
                 del self.scorer_, self.stage_
