@@ -93,6 +93,11 @@ def test_one_row_and_constant_rows_give_finite_values():
     assert ece(np.full(100_000, 0.5, np.float16), np.zeros(100_000)) == 0.5
 
 
+def test_ece_in_slices_equals_ece_from_bins():
+    confidence, luck = np.random.default_rng(0).random((2, 150_000), np.float32)
+    assert ece(confidence, luck < 0.4) == pytest.approx(summarize(confidence, luck < 0.4)["ece"])
+
+
 def test_nll_agrees_with_scikit_learn_and_stays_finite():
     rng = np.random.default_rng(0)
     confidence, correct = rng.random(50), rng.random(50) < 0.5
@@ -110,6 +115,7 @@ def test_nll_agrees_with_scikit_learn_and_stays_finite():
         ([0.5, 0.5], [0, 1, 1], "2 predictions, but correct has 3 rows"),
         ([0.5, 0.5], [0, 2], r"correct\[1\] is 2"),
         ([0.5, 0.5], [np.nan, 1], r"correct\[0\] is nan"),
+        ([0.5] * 70_000 + [2], [0] * 70_001, r"confidence\[70000\] is 2"),
         ([[0.5, 0.5]], [1], r"shape \(1, 2\)"),
         (["high"], [1], "must hold numbers"),
         ([], [], "no predictions"),

@@ -1,5 +1,6 @@
 """Turn what callers pass into clean arrays, or name the row that is wrong."""
 
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
@@ -8,11 +9,27 @@ from numpy.typing import ArrayLike
 from calibrant.arrays import Array, Bools, Floats, Ints
 from calibrant.errors import DataError, SettingError
 
+SLICE_ROWS = 1 << 15
+
 
 def check_predictions(confidence: ArrayLike, correct: ArrayLike) -> tuple[Floats, Bools]:
     """Return confidences in [0, 1] and outcomes as booleans, for at least one row."""
     checked = check_confidence(confidence)
     return checked, check_correct(correct, len(checked))
+
+
+def checked_slices(confidence: ArrayLike, correct: ArrayLike) -> Iterator[tuple[Floats, Bools]]:
+    """Like `check_predictions`, in slices small enough to stay in the processor's cache."""
+    values = _column(as_numbers(confidence, "confidence"), "confidence")
+    outcomes = check_beside(as_numbers(correct, "correct"), len(values), "correct")
+    try:
+        for start in range(0, max(len(values), 1), SLICE_ROWS):
+            yield check_predictions(
+                values[start : start + SLICE_ROWS], outcomes[start : start + SLICE_ROWS]
+            )
+    except DataError:
+        check_predictions(values, outcomes)  # Name the row by its place in the whole.
+        raise
 
 
 def check_confidence(confidence: ArrayLike) -> Floats:
@@ -52,8 +69,9 @@ def check_correct(correct: ArrayLike, rows: int) -> Bools:
     if values.dtype.kind == "b":
         return values
     right: Bools = values == 1
-    if np.count_nonzero(values) != np.count_nonzero(right):
-        row = int(np.argmax((values != 0) & ~right))
+    valid = right | (values == 0)
+    if not valid.all():
+        row = int(valid.argmin())
         raise DataError(f"correct[{row}] is {values[row]}. Give 1 for right and 0 for wrong.")
     return right
 

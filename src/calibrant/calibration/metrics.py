@@ -4,10 +4,9 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from calibrant.calibration.bins import Binning, ClassBins, check_bins, reliability, width_scale
-from calibrant.calibration.checks import check_predictions
+from calibrant.calibration.checks import SLICE_ROWS, check_predictions, checked_slices
 
 _SMALLEST_PROBABILITY = 1e-15
-_SLICE = 1 << 15
 
 
 def ece(
@@ -20,14 +19,18 @@ def ece(
     """
     if binning != "width":
         return float(reliability(confidence, correct, bins, binning).metrics()["ece"])
-    # Slices that stay in the processor's cache make this several times faster than `reliability`.
-    confidence, correct = check_predictions(confidence, correct)
-    scale, gaps = width_scale(confidence, bins), np.zeros(check_bins(bins) + 1)
-    for start in range(0, len(correct), _SLICE):
-        part = confidence[start : start + _SLICE].astype(float, copy=False)
-        np.add.at(gaps, (part * scale).astype(np.intp), part - correct[start : start + _SLICE])
+    gaps, rows = np.zeros(check_bins(bins) + 1), 0
+    # Fresh arrays for each slice can cost more in page faults than all the arithmetic.
+    floats, ints = np.empty(SLICE_ROWS), np.empty(SLICE_ROWS, np.intp)
+    for part, right in checked_slices(confidence, correct):
+        gap, index = floats[: len(part)], ints[: len(part)]
+        index[:] = np.multiply(part, width_scale(part, bins), out=gap)
+        gap[:] = right.view(np.uint8)
+        gap -= part
+        np.add.at(gaps, index, gap)
+        rows += len(part)
     gaps[-2] += gaps[-1]
-    return float(np.abs(gaps[:-1]).sum() / len(correct))
+    return float(np.abs(gaps[:-1]).sum() / rows)
 
 
 def mece(
