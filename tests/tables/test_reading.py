@@ -143,6 +143,7 @@ def test_full_rows_above_the_header_are_not_dropped_silently(tmp_path):
         (["1e-3", " 2 ", "NA", "?"], [0.001, 2, np.nan, np.nan]),
         (["1,234", "0,5"], [1.234, 0.5]),
         (["57%", "−2", "３"], [0.57, -2, 3]),
+        (["$1.5", "-$2", "3 $"], [1.5, -2, 3]),
         (["red", "3"], None),
         (["1_0", "2_0"], None),
         (["", "NA"], None),
@@ -153,6 +154,10 @@ def test_which_columns_hold_numbers(tmp_path, cells, numbers):
     assert table.holds_numbers("a") == (numbers is not None)
     if numbers:
         np.testing.assert_equal(table.numbers("a"), numbers)
+
+
+def test_a_spreadsheet_error_does_not_turn_numbers_into_text(tmp_path):
+    assert read_table(saved(tmp_path, "a.csv", "a,b\n1,x\n#DIV/0!,x\ninf,x\n")).holds_numbers("a")
 
 
 @pytest.mark.parametrize(
@@ -167,6 +172,7 @@ def test_which_columns_hold_numbers(tmp_path, cells, numbers):
         ("a.csv", "A,A_\n1,2\n", "could be 'A', 'A_'"),
         ("a.csv", "aa;b\n1;2\n", "no column 'a'. It has 'aa', 'b'. Did you mean 'aa'"),
         ("a.csv", "a,b\n1,2\n12 kg,2\n", "line 3, column 'a': '12 kg' is not"),
+        ("a.csv", "a,b\n$1,2\n€1,2\n", "one currency"),
         ("a.csv", "a,b\ninf,2\n", "'inf' is not"),
         ("a.csv", 'a,b\n"1,234",2\n', "decimals or thousands"),
         ("a.csv", "a;b\n1,5;2\n1.234;2\n", "decimals or thousands"),

@@ -11,8 +11,12 @@ FLAGS = {
     **dict.fromkeys(("0", "0.0", "0,0", "false", "no"), False),
 }
 # Wide enough for what `as_number` refuses with advice, such as 1,234.5.
-NUMBER_LIKE = re.compile(r"[-+−]?[.,]?\d+([.,]\d+|\s\d{3})*\.?([eE][-+]?\d+)?\s?%?")
-MAYBE_THOUSANDS = re.compile(r"[-+−]?[1-9]\d{0,2},\d{3}")
+NUMBER_LIKE = re.compile(
+    r"[-+]?([.,]?\d+([.,]\d+|\s\d{3})*\.?([eE][-+]?\d+)?\s?%?|(?i:inf|infinity))"
+    r"|#(DIV/0|VALUE|NUM|REF)!"
+)
+CURRENCY = re.compile(r"\s?([$€£¥₹₩₽])\s?")
+MAYBE_THOUSANDS = re.compile(r"[-+]?[1-9]\d{0,2},\d{3}")
 
 
 def as_text(cell: Any) -> str:
@@ -31,11 +35,16 @@ def as_text(cell: Any) -> str:
     return str(cell)
 
 
+def bare(text: str) -> str:
+    """Return a number's text with plain digits and minus, and without a currency sign."""
+    return CURRENCY.sub("", unicodedata.normalize("NFKC", text), 1).replace("−", "-")
+
+
 def as_number(text: str) -> float:
-    """Read a number with a decimal point or comma, or a percentage. A missing one is NaN."""
+    """Read a `bare` number with a decimal point or comma, or a percentage. Missing is NaN."""
     if text.lower() in MISSING:
         return math.nan
-    text = unicodedata.normalize("NFKC", text).replace(",", ".").replace("−", "-")
+    text = text.replace(",", ".")
     number = float(text[:-1].rstrip() + "e-2" if text.endswith("%") else text)
     if math.isinf(number):
         raise ValueError(text)

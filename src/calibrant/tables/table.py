@@ -14,12 +14,14 @@ import numpy as np
 from calibrant.arrays import Bools, Floats
 from calibrant.errors import DataError
 from calibrant.tables.cells import (
+    CURRENCY,
     FLAGS,
     MAYBE_THOUSANDS,
     MISSING,
     NUMBER_LIKE,
     as_number,
     as_text,
+    bare,
 )
 
 _NUMERIC_SHARE = 0.95
@@ -101,22 +103,28 @@ class Table:
         if self._plain_numbers(name) is not None:
             return True
         filled = [text for text in self.texts(name) if text.lower() not in MISSING]
-        numeric = sum(NUMBER_LIKE.fullmatch(text) is not None for text in filled)
+        numeric = sum(len(text) < 50 and bool(NUMBER_LIKE.fullmatch(bare(text))) for text in filled)
         return numeric >= _NUMERIC_SHARE * len(filled) > 0 and not self.holds_lists(name)
 
     def numbers(self, name: str) -> Floats:
         """Return a column as float64, with NaN for missing cells. Decimal commas are read."""
         if (plain := self._plain_numbers(name)) is not None:
             return plain
-        texts = self.texts(name)
+        written = self.texts(name)
+        if len(signs := set(CURRENCY.findall("".join(written)))) > 1:
+            raise DataError(
+                f"{self.path}, column {name!r}: it mixes {_listed(sorted(signs))}. "
+                "Convert the amounts to one currency."
+            )
+        texts = list(map(bare, written))
         numbers = np.empty(len(texts))
         for row, text in enumerate(texts):
             try:
                 numbers[row] = as_number(text)
             except ValueError:
                 raise DataError(
-                    f"{self.place(row, name)}: {text[:40]!r} is not a plain, finite number. "
-                    "Remove any words, units and thousands separators."
+                    f"{self.place(row, name)}: {written[row][:40]!r} is not a plain, finite "
+                    "number. Remove any words, units and thousands separators."
                 ) from None
         self._check_commas(name, texts)
         return numbers
