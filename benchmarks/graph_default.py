@@ -6,30 +6,41 @@ import numpy as np
 from graph_data import RUNS, load, print_table
 
 from calibrant.calibration import ece
-from calibrant.graphs.comparison import compare, tabulate
-from calibrant.graphs.settings import Settings
+from calibrant.graphs import Evaluator
+from calibrant.graphs.running import prepare_run
+from calibrant.graphs.training import train
 
-VARIANTS = {
-    "balance 0": Settings(balance=0),
-    "default": Settings(),
-    "balance 1": Settings(balance=1),
-}
+BALANCES = {"balance 0": 0, "default": None, "balance 1": 1}
+COLUMNS = ("R@100", "mR@100", "MR@100", "sgece", "ece")
 
 
-def tail_errors(result):
+def tail_errors(samples, counts):
     """ECE where a tail predicate is predicted, and what it would be were the confidences true."""
-    samples, counts = result.samples, result.training_counts
-    tail = (counts <= counts.mean())[samples.predicted]
+    tail = ~counts.head[samples.predicted]
     confidence, rng = samples.confidence[tail], np.random.default_rng(0)
     ideal = [ece(confidence, rng.random(len(confidence)) < confidence) for _ in range(200)]
     return ece(confidence, samples.correct[tail]), np.mean(ideal)
 
 
+def figures(model, test):
+    """Return a row of figures for each balance."""
+    run, evaluators = prepare_run(model, test), [Evaluator() for _ in BALANCES]
+    for truth, raw in zip(run.data, run, strict=True):
+        for evaluator, balance in zip(evaluators, BALANCES.values(), strict=True):
+            evaluator.add(truth, model.decider.decide(raw, balance))
+    return [
+        [*map(evaluator.metrics().get, COLUMNS), *tail_errors(evaluator.samples(), model.counts)]
+        for evaluator in evaluators
+    ]
+
+
 if __name__ == "__main__":
     for name in sys.argv[1:] or ["vrd", "gqa_split"]:
         training, test, val = load(name)
-        results = compare(training, test, VARIANTS, val, seeds=3, runs=RUNS)
-        header, rows = tabulate(results, ("R@100", "mR@100", "MR@100", "sgece", "ece"))
-        for row, runs in zip(rows, results.values(), strict=True):
-            row += [f"{100 * error:.1f}" for error in np.mean([tail_errors(r) for r in runs], 0)]
-        print_table([name, *header[1:], "tail ECE", "if calibrated"], rows)
+        models = (train(training, val, seed=seed, checkpoints=RUNS) for seed in range(3))
+        found = 100 * np.array([figures(model, test) for model in models])
+        rows = [
+            [label, *(f"{mean:.1f} ± {sd:.1f}" for mean, sd in zip(means, sds, strict=True))]
+            for label, means, sds in zip(BALANCES, found.mean(0), found.std(0, ddof=1), strict=True)
+        ]
+        print_table([name, *COLUMNS[:3], "SGECE", "ECE", "tail ECE", "if calibrated"], rows)

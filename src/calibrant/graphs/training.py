@@ -134,12 +134,14 @@ def train_on(
 
 
 def _suited_to(material: Material, given: Settings) -> Settings:
-    """Unless they were given, small data gets more epochs, and costly pixels fewer networks."""
+    """Fit what was not given to the data: more epochs if it is small, fewer networks if costly."""
     settings = resolve(given)
     steps = -(-len(material.scenes) // settings.batch_size)
-    suited = {"epochs": max(settings.epochs, FEWEST_STEPS // steps)}
+    suited: dict[str, object] = {"epochs": max(settings.epochs, FEWEST_STEPS // steps)}
     if settings.head == "none" and settings.task == "predcls":
         suited["epochs"] = 1  # There is nothing to learn.
+    if settings.select_by == "nll" and settings.task != "predcls":
+        suited["select_by"] = "R@100"  # NLL takes no notice of wrong objects.
     if material.feature_spec is not None:
         suited["members"] = min(settings.members, 2)
     return Settings.of(settings.given(), suited, given.given())

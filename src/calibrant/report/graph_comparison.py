@@ -60,7 +60,7 @@ def write_comparison(path: StrPath, subject: str, results: Mapping[str, Sequence
         draw = partial(_plot_confidence, result=result)
         sections.append(Section(f"Confidence by frequency: {name}", " ".join(recalls), draw))
     for name, runs in results.items():
-        text = "A linear classifier favours common predicates by longer weights and larger biases."
+        text = "A linear head can favour a predicate by either. A hyperspherical one cannot."
         sections.append(
             Section(f"Classifier: {name}", text, partial(_plot_weights, result=runs[0]))
         )

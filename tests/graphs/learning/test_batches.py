@@ -29,7 +29,7 @@ def test_taking_images_equals_flattening_them():
 def test_an_epoch_has_each_image_once(rng):
     plan = plan_epoch(Scenes.of(make_scenes(101, seed=0), 12), 8, rng)
     assert sorted(np.concatenate(plan)) == list(range(101))
-    assert {len(batch) for batch in plan} == {7, 8}
+    assert sorted(map(len, plan)) == [5] + [8] * 12
 
 
 def test_a_batch_keeps_every_relation_and_a_known_share_of_background(rng):

@@ -16,6 +16,7 @@ from calibrant.graphs.settings import Settings
 from calibrant.graphs.training import train
 
 PIXELS = {"backbone": "pixels", "image_side": 112}
+QUICK = PIXELS | {"batch_size": 18, "members": 1}
 SMALL = PIXELS | {"width": 16, "pair_width": 32, "epochs": 1, "batch_size": 12, "members": 1}
 
 
@@ -70,7 +71,7 @@ def test_pixels_lift_the_predicates_that_only_they_show(rendered):
     hidden = [data.predicates.index(name) for name in PIXEL_PREDICATES]
     blind, seeing = (
         Evaluator()
-        .add_all(test, train(data, pixels=pixels, epochs=12, members=1, **PIXELS).predict(test))
+        .add_all(test, train(data, pixels=pixels, epochs=12, **QUICK).predict(test))
         .predicate_recalls()[hidden]
         for pixels in (False, True)
     )
@@ -80,7 +81,7 @@ def test_pixels_lift_the_predicates_that_only_they_show(rendered):
 
 @pytest.mark.parametrize("task", ["sgcls", "sgdet"])
 def test_objects_are_labelled_from_pixels(rendered, detections, task):
-    settings = Settings(task=task, detector=detections, epochs=8, members=1, **PIXELS)
+    settings = Settings(task=task, detector=detections, epochs=6, **QUICK)
     ((result,),) = compare(*rendered, by_method(settings, ["coc-plus"])).values()
     assert result.metrics["R@100"] > 0.7
 

@@ -48,7 +48,7 @@ def test_the_default_comes_near_the_best_possible_and_is_calibrated():
 
 def test_sampling_little_background_does_not_inflate_the_chance_of_a_relation():
     data = make_scenes(400, seed=0)
-    model = train(data, method="ce", background_pairs=2, **SMALL | {"epochs": 6})
+    model = train(data, method="ce", background_pairs=4, **SMALL | {"epochs": 6, "batch_size": 20})
     expected = sum(found.predicate_probs.sum() for found in model.predict(data))
     assert expected == pytest.approx(sum(len(graph.relations) for graph in data), rel=0.2)
 
@@ -98,7 +98,7 @@ def test_an_interrupted_run_resumes_to_the_same_weights(data, tmp_path, method):
 
 
 def test_a_killed_command_goes_on_to_the_same_file(data, tmp_path, cli):
-    arguments = files(tmp_path, data, method="coc", epochs=12, checkpoint_steps=7)
+    arguments = files(tmp_path, data, method="coc", epochs=6, checkpoint_steps=7)
     out, folder = tmp_path / "killed", tmp_path / "killed.checkpoints"
     with subprocess.Popen([*COMMAND, *arguments, "--out", out]) as process:
         while not list(folder.glob("*.checkpoint")) and process.poll() is None:

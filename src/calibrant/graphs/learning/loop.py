@@ -180,9 +180,9 @@ class _Loop:
             self.run.progress(round(progress * _PROGRESS_STEPS), _PROGRESS_STEPS)
 
     def _keep_if_best(self) -> None:
-        """Judge up to four epochs of the second half: earlier ones could only win by luck."""
+        """Judge every eighth of the run, but not its first few epochs, which win only by luck."""
         epoch, epochs, judge = self.place["epoch"], self.settings.epochs, self.run.judge
-        due = judge and 2 * epoch > epochs and (epochs - epoch) % -(-epochs // 8) == 0
+        due = judge and epoch > min(epochs / 2, 8) and (epochs - epoch) % -(-epochs // 8) == 0
         if due or epoch == epochs:
             score, best = judge(self.average) if judge else 0.0, self.place["best"]
             if best is None or score >= best[0]:

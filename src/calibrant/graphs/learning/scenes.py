@@ -120,7 +120,7 @@ class Scenes:
     def all_pairs(self) -> Ints:
         """Every ordered pair of distinct objects in the same image."""
         seconds, firsts = spans(self.starts, self.images_of(np.arange(len(self.boxes))))
-        return np.column_stack([firsts, seconds])[firsts != seconds]
+        return np.column_stack([firsts, seconds]).compress(firsts != seconds, axis=0)
 
     def unannotated_pairs(self) -> Ints:
         pairs, key = self.all_pairs(), (len(self.boxes), 1)
