@@ -1,5 +1,6 @@
 """Mistakes that a user can mend. Each message names the file, the place and the fix."""
 
+import warnings
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from typing import TypeVar
@@ -33,6 +34,19 @@ class MissingExtraError(CalibrantError, ImportError):
 
 class CalibrantWarning(UserWarning):
     """The work goes on, but the user should know. The command line prints it as one line."""
+
+
+def warn(message: str) -> None:
+    warnings.warn(message, CalibrantWarning, stacklevel=3)
+
+
+@contextmanager
+def located(place: object) -> Iterator[None]:
+    """Put the place in front of any `DataError` raised inside."""
+    try:
+        yield
+    except DataError as error:
+        raise DataError(f"{place}: {error}") from error
 
 
 def choose(table: Mapping[str, T], name: str, what: str) -> T:

@@ -18,6 +18,8 @@ from calibrant.errors import DataError, OutputError, SettingError
 
 StrPath: TypeAlias = str | os.PathLike[str]
 
+MAX_LINE_CHARACTERS = 50_000_000
+
 _OPENERS: dict[str, Callable[..., Any]] = {".gz": gzip.open, ".bz2": bz2.open, ".xz": lzma.open}
 _CODECS = {"utf_16": "utf_16", "utf_8": "utf_8_sig", "cp1252": "cp1252"}
 _SAMPLE_BYTES = 1 << 22
@@ -62,6 +64,20 @@ def open_text(
             raise _not_text(path) from error
 
 
+def read_lines(
+    path: StrPath, encoding: str | None = None, newline: str | None = None
+) -> Iterator[str]:
+    """Yield a text file's lines, and refuse one so long that it could fill the memory."""
+    with open_text(path, encoding, newline) as file:
+        for number, line in enumerate(iter(lambda: file.readline(MAX_LINE_CHARACTERS), ""), 1):
+            if len(line) == MAX_LINE_CHARACTERS:
+                raise DataError(
+                    f"{path}, line {number}: it has over {MAX_LINE_CHARACTERS:,} characters. "
+                    "Put one record on each line."
+                )
+            yield line
+
+
 def _encoding_of(path: StrPath) -> str:
     with open_bytes(path) as file:
         sample = file.read(_SAMPLE_BYTES)
@@ -78,7 +94,7 @@ def _encoding_of(path: StrPath) -> str:
 def _not_text(path: StrPath) -> DataError:
     return DataError(
         f"{path}: cannot read it as text. Check that this is the right file; "
-        "if so, save it as UTF-8 or name its encoding with --encoding."
+        "if so, save it as UTF-8, or give --encoding where the command has it."
     )
 
 

@@ -3,7 +3,7 @@ import pytest
 
 from calibrant.errors import DataError
 from calibrant.graphs import GraphDataset, GraphPrediction, SceneGraph
-from calibrant.graphs.boxes import box_iou, safe_boxes, union_boxes
+from calibrant.graphs.boxes import box_iou, safe_boxes
 
 BOXES = [[0, 0, 9, 9], [5, 0, 14, 9]]
 GRAPH = {"boxes": BOXES, "labels": [0, 1], "relations": [[0, 1, 2]], "size": (20, 10)}
@@ -91,7 +91,6 @@ def test_commonest_drops_objects_with_their_relations():
 def test_box_geometry():
     boxes = np.float32(BOXES)
     assert box_iou(boxes, boxes)[0, 1] == pytest.approx(50 / 150)
-    assert union_boxes(boxes, np.array([[0, 1]])).tolist() == [[0, 0, 14, 9]]
     odd = np.float32([[-5, -5, 30, 30], [8, 8, 2, 2], [4, 4, 4, 4], [50, 50, 60, 60]])
     expected = [[0, 0, 20, 10], [2, 2, 8, 8], [4, 4, 5, 5], [19, 9, 20, 10]]
     assert safe_boxes(odd, (20, 10)).tolist() == expected

@@ -1,7 +1,6 @@
 from collections import Counter
 
 import numpy as np
-import pytest
 
 from calibrant.archive import read_model, write_model
 from calibrant.datasets import make_scenes
@@ -22,9 +21,3 @@ def test_counts_agree_with_a_counter(tmp_path):
     assert (counts.pair_counts(*pairs) == table).all()
     assert (counts.pair_totals(*pairs) == table.sum(axis=1)).all()
     assert (counts.head == (table.sum(axis=0) > table.sum() / 12)).all()
-
-    marginal, totals = table.sum(axis=0) / table.sum(), table.sum(axis=1, keepdims=True)
-    smooth = (table + 2 * marginal) / (totals + 2)
-    assert counts.within_triplet_prior(*pairs, 2) == pytest.approx(smooth, abs=1e-6)
-    plain = np.where(totals > 0, table / np.maximum(totals, 1), marginal)
-    assert counts.within_triplet_prior(*pairs) == pytest.approx(plain, abs=1e-6)

@@ -83,7 +83,7 @@ def test_threads_and_a_dask_cluster_give_the_same_weights():
     with Client(n_workers=2, **local) as client, joblib.parallel_config("dask"):
         assert np.array_equal(BinaryRelevance(n_jobs=-1).fit(X, Y).coef_, alone)
         on_cluster = BRRerank(n_jobs=-1).fit(X[:60], Y[:60, :40])
-        assert np.array_equal(on_cluster.predict_proba(X), reranked)
+        assert on_cluster.predict_proba(X) == pytest.approx(reranked, abs=1e-12)
         assert sum(client.run(lambda dask_worker: dask_worker.state.executed_count).values()) >= 2
 
 

@@ -193,7 +193,7 @@ def test_tables_past_the_limits_are_refused(tmp_path):
     with pytest.raises(DataError, match="20,000 different keys"):
         read_table(saved(tmp_path, "a.jsonl", "".join(f'{{"{n}": 1}}\n' for n in range(20_000))))
     endless = gzip.compress(b"x" * (1 << 20)) * 2000
-    with pytest.raises(DataError, match="a line has over"):
+    with pytest.raises(DataError, match="line 1: it has over"):
         read_table(saved(tmp_path, "a.csv.gz", endless), encoding="utf-8")
 
 

@@ -29,20 +29,9 @@ def same_objects(boxes: Floats, labels: Ints) -> Bools:
     return alike | np.eye(len(boxes), dtype=bool)
 
 
-def union_boxes(boxes: Floats, pairs: Ints) -> Floats:
-    """Return the smallest box around both objects of each pair."""
-    first, second = boxes[pairs[:, 0]], boxes[pairs[:, 1]]
-    return np.hstack([np.minimum(first, second)[:, :2], np.maximum(first, second)[:, 2:]])
-
-
 def safe_boxes(boxes: Floats, size: tuple[int, int]) -> Floats:
     """Return boxes that are upright, in frame, and at least a pixel wide and high."""
     frame = np.array(size, np.float32)
     low = np.clip(np.minimum(boxes[:, :2], boxes[:, 2:]), 0, frame - 1)
     high = np.clip(np.maximum(boxes[:, :2], boxes[:, 2:]), low + 1, frame)
     return np.hstack([low, high])
-
-
-def overlapping(boxes: Floats) -> Bools:
-    """Return which ordered pairs of distinct boxes touch, as a square matrix."""
-    return (intersections(boxes[:, None], boxes[None]) > 0) & ~np.eye(len(boxes), dtype=bool)

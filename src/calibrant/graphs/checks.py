@@ -1,12 +1,11 @@
 """Find what is wrong or odd in a data set, before any work is spent on it."""
 
-import warnings
 from collections import Counter
 from collections.abc import Sequence
 
 import numpy as np
 
-from calibrant.errors import CalibrantWarning, DataError
+from calibrant.errors import DataError, warn
 from calibrant.graphs.dataset import GraphDataset
 
 MAX_CLASSES = 20_000
@@ -28,7 +27,7 @@ def count_oddities(data: GraphDataset) -> dict[str, int]:
 def warn_of_oddities(data: GraphDataset, outcome: str) -> None:
     if oddities := count_oddities(data):
         listed = ", ".join(f"{count:,} {what}" for what, count in oddities.items())
-        warnings.warn(f"{_name(data)} has {listed}. {outcome}", CalibrantWarning, stacklevel=3)
+        warn(f"{_name(data)} has {listed}. {outcome}")
 
 
 def check_training_data(data: GraphDataset) -> None:
@@ -76,11 +75,7 @@ def check_known_classes(data: GraphDataset, classes: Sequence[str]) -> None:
     found = f"{data.place(first)}: the model has no class {data.classes[unknown[first][0]]!r}"
     if count == sum(len(graph.labels) for graph in data):
         raise DataError(f"{found}, nor any other of this data. It has: {', '.join(classes)}.")
-    warnings.warn(
-        f"{found}. {count:,} objects have such a class, and are judged by their boxes alone.",
-        CalibrantWarning,
-        stacklevel=2,
-    )
+    warn(f"{found}. {count:,} objects have such a class, and are judged by their boxes alone.")
 
 
 def _name(data: GraphDataset) -> str:

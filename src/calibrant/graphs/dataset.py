@@ -1,7 +1,6 @@
 """Scene graphs with the names behind their ids."""
 
 import os
-import unicodedata
 from collections.abc import Iterable, Iterator, Sequence
 from copy import copy
 from dataclasses import dataclass, field, replace
@@ -13,11 +12,7 @@ import numpy as np
 
 from calibrant.arrays import Bools, Ints
 from calibrant.graphs.containers import SceneGraph
-
-
-def clean_name(name: str) -> str:
-    """Names that differ only in surrounding space or Unicode form are one name."""
-    return unicodedata.normalize("NFKC", name).strip()
+from calibrant.tables.cells import clean_name
 
 
 def is_file(path: Path | None) -> bool:

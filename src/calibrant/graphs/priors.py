@@ -67,18 +67,6 @@ class TrainingCounts:
         table[pair, self.triplets[entry, 2]] = self.counts[entry]
         return table
 
-    def within_triplet_prior(self, subjects: Ints, objects: Ints, smoothing: float = 0.0) -> Floats:
-        """Return P(predicate | subject class, object class), as (pairs, predicates).
-
-        `smoothing` adds that many annotations, spread as all predicates are. A pair of classes
-        that was never seen gets just that spread.
-        """
-        marginal = self.predicate_counts / max(self.predicate_counts.sum(), 1)
-        table = self.pair_counts(subjects, objects)
-        table += (max(smoothing, 1e-20) * marginal).astype(np.float32)
-        prior: Floats = table / np.maximum(table.sum(axis=1, keepdims=True), np.float32(1e-30))
-        return prior
-
     def _sum_from(self, first: Ints, span: int) -> Ints:
         keys, running = self._index
         return running[np.searchsorted(keys, first + span)] - running[np.searchsorted(keys, first)]

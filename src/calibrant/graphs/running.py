@@ -1,6 +1,5 @@
 """Give a model what it needs of some images: ids by name, feature maps and detected objects."""
 
-import warnings
 from collections import Counter
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, replace
@@ -9,7 +8,7 @@ from typing import TYPE_CHECKING, TypeAlias
 import numpy as np
 
 from calibrant.arrays import Bools
-from calibrant.errors import CalibrantWarning, SettingError, choose
+from calibrant.errors import SettingError, choose, warn
 from calibrant.files import StrPath
 from calibrant.graphs.boxes import areas, box_iou, intersections
 from calibrant.graphs.checks import check_known_classes
@@ -97,11 +96,9 @@ def _trusted(scenes: GraphDataset, known: int) -> GraphDataset:
         graphs.append(graph.with_objects(sure & (graph.labels < known)))
     if unknown:
         listed = ", ".join(f"{name} ({count:,})" for name, count in unknown.most_common())
-        warnings.warn(
+        warn(
             f"The model has no class for these detections, which are left out: {listed}. "
-            "Give each a class with --map DETECTED=CLASS.",
-            CalibrantWarning,
-            stacklevel=3,
+            "Give each a class with --map DETECTED=CLASS."
         )
     return replace(scenes, graphs=graphs, classes=scenes.classes[:known])
 

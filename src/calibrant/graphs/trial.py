@@ -1,6 +1,5 @@
 """A system's predictions beside the annotations, to score, calibrate or certify it."""
 
-import warnings
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field, replace
 from functools import partial
@@ -12,7 +11,7 @@ import numpy as np
 from calibrant.archive import storable, write_model
 from calibrant.arrays import Bools
 from calibrant.calibration import Certificate
-from calibrant.errors import CalibrantWarning, DataError, SettingError, choose
+from calibrant.errors import DataError, SettingError, choose, warn
 from calibrant.files import StrPath
 from calibrant.graphs.containers import TASKS, GraphPrediction, SceneGraph
 from calibrant.graphs.dataset import GraphDataset
@@ -134,14 +133,14 @@ class Trial:
         if old is None or fresh.sum() < usable.sum() / 2:
             fresh = usable & (np.random.default_rng(seed).permutation(len(usable)) % 2 == 0)
             reason = "has learned from these images" if old else "is missing for this setting"
-            _warn(f"The calibrator {reason}. Half of the images fit it, and half certify it.")
+            warn(f"The calibrator {reason}. Half of the images fit it, and half certify it.")
             decider.fit(*self._examples(usable & ~fresh), self.task, self.detector, seed)
             new = decider.calibrator(self.task, self.detector)
             if old and new:  # The promise does not rest on these, and the old fit had more images.
                 new.confidence, new.balanced_confidence = old.confidence, old.balanced_confidence
                 new.images = np.union1d(old.images, new.images)
         elif known := int((usable & ~fresh).sum()):
-            _warn(f"{known:,} images are left out, since the calibrator has learned from them.")
+            warn(f"{known:,} images are left out, since the calibrator has learned from them.")
         return decider.certify(
             *self._examples(fresh), accuracy, level, self.task, self.detector, balance
         )
@@ -163,13 +162,9 @@ class Trial:
                 "them says nothing of new ones. Give held-out images."
             )
         if seen.any():
-            _warn(f"{seen.sum():,} images are left out, since the model was trained on them.")
+            warn(f"{seen.sum():,} images are left out, since the model was trained on them.")
         return ~seen
 
     def _examples(self, wanted: Bools) -> tuple[Iterator[SceneGraph], Iterator[GraphPrediction]]:
         first, second = tee(item for item in self.raw() if wanted[item[0]])
         return (self.truth[index] for index, _ in first), (raw for _, raw in second)
-
-
-def _warn(message: str) -> None:
-    warnings.warn(message, CalibrantWarning, stacklevel=3)

@@ -1,6 +1,5 @@
 """What every label-set method shares: checking input, preparing it, batching and saving."""
 
-import warnings
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from typing import Any, ClassVar, Self, TypeVar
@@ -15,7 +14,7 @@ from sklearn.utils.validation import validate_data
 from calibrant.archive import write_model
 from calibrant.arrays import Array, Floats
 from calibrant.calibration import Certificate
-from calibrant.errors import CalibrantWarning, DataError
+from calibrant.errors import DataError, warn
 from calibrant.files import StrPath
 from calibrant.labels.dataset import Layout
 from calibrant.labels.preparation import Preparer, as_columns
@@ -143,9 +142,7 @@ class SetClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         watched = params.keys() - {"n_jobs"} if self.certificate_ else ()
         if changed := [key for key in watched if params[key] != before.get(key)]:
             self.certificate_ = None
-            warnings.warn(
-                f"Changing {changed[0]} voids the promise. Certify again.", CalibrantWarning, 2
-            )
+            warn(f"Changing {changed[0]} voids the promise. Certify again.")
         super().set_params(**params)
         return self
 

@@ -1,7 +1,5 @@
 """Rows with their label sets, and what a model remembers of the file that they came from."""
 
-from collections.abc import Iterator
-from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -9,7 +7,6 @@ import numpy as np
 
 from calibrant.archive import storable
 from calibrant.arrays import Array
-from calibrant.errors import DataError
 from calibrant.labels.sets import Sets
 
 
@@ -56,11 +53,3 @@ class Dataset:
         """Select rows by a slice, a mask or their numbers."""
         rows = np.arange(len(self))[rows]
         return replace(self, X=self.X[rows], Y=self.Y[rows], ids=self.ids[rows])
-
-    @contextmanager
-    def named_in_errors(self) -> Iterator[None]:
-        """Estimators know only arrays, so their complaints about the data lack the file's name."""
-        try:
-            yield
-        except DataError as error:
-            raise DataError(f"{self.source}: {error}") from error

@@ -1,12 +1,11 @@
 """Predict a file of any size into another, a batch at a time."""
 
-import warnings
 from typing import Any
 
 import numpy as np
 
 from calibrant.calibration import DriftCheck
-from calibrant.errors import CalibrantWarning, SettingError
+from calibrant.errors import SettingError, located, warn
 from calibrant.files import StrPath
 from calibrant.labels.base import SetClassifier
 from calibrant.labels.formats import read_batches
@@ -38,7 +37,7 @@ def predict_file(
     rows = accepted = 0
     with write_table(out, columns) as write:
         for batch in read_batches(source, model, **reading):
-            with batch.named_in_errors():
+            with located(batch.source):
                 sets, confidence = model.predict_sets(batch.X)
             values = [batch.ids.tolist(), decode_names(sets, names), confidence]
             if certificate and drift:
@@ -57,5 +56,5 @@ def predict_file(
             write(dict(zip(columns, values, strict=True)))
             rows += len(batch)
     if drift and (warning := drift.warning()):
-        warnings.warn(warning, CalibrantWarning, stacklevel=2)
+        warn(warning)
     return rows, accepted if certificate else None

@@ -1,7 +1,5 @@
 """Take labels in any of the forms that users have, and give predictions back in the same form."""
 
-import unicodedata
-import warnings
 from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any, Literal, Self
@@ -13,18 +11,14 @@ from sklearn.utils.validation import assert_all_finite, column_or_1d
 
 from calibrant.archive import storable
 from calibrant.arrays import Array
-from calibrant.errors import CalibrantWarning, DataError
+from calibrant.errors import DataError, warn
 from calibrant.labels.sets import Sets, as_sets, sets_from, sizes
+from calibrant.tables.cells import clean_name
 
 _FORMS = (
     "Give a 0/1 matrix of shape (rows, labels), dense, sparse or a DataFrame; or a list of names "
     'for each row, as in [["cat"], ["cat", "dog"], []]; or a NumPy array with one class a row.'
 )
-
-
-def clean_name(name: str) -> str:
-    """Names that differ only in spacing or Unicode form are one name."""
-    return " ".join(unicodedata.normalize("NFC", name).split())
 
 
 def encode_names(
@@ -140,11 +134,9 @@ def warn_of_unseen(sets: Sets, names: Sequence[Any], known: int) -> None:
     unseen = sets[:, known:]
     if unseen.nnz:
         used = [str(names[known + label]) for label in np.unique(unseen.indices)]
-        warnings.warn(
+        warn(
             f"The model never saw {', '.join(used[:5])}{' and more' * (len(used) > 5)}. "
-            f"Such rows count as wrong: {np.count_nonzero(sizes(unseen)):,} of {sets.shape[0]:,}.",
-            CalibrantWarning,
-            stacklevel=3,
+            f"Such rows count as wrong: {np.count_nonzero(sizes(unseen)):,} of {sets.shape[0]:,}."
         )
 
 

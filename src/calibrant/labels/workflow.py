@@ -9,7 +9,7 @@ import numpy as np
 from calibrant.arrays import Bools, Floats
 from calibrant.calibration import Certificate, certify_threshold
 from calibrant.calibration.checks import check_fraction
-from calibrant.errors import DataError
+from calibrant.errors import DataError, located
 from calibrant.labels.base import SetClassifier, fingerprints
 from calibrant.labels.dataset import Dataset
 from calibrant.labels.folds import FOLDS, assign_folds
@@ -49,7 +49,7 @@ def train(
     if accuracy is not None:
         check_fraction(accuracy, "accuracy")
         check_fraction(level, "level")
-    with data.named_in_errors():
+    with located(data.source):
         aside = np.zeros(len(data), bool) if accuracy is None else _set_aside(data, seed)
         fitted = data[~aside] if aside.any() else data
         model.fit(fitted.X, fitted.Y, data.label_names)
@@ -99,7 +99,7 @@ def evaluate(model: SetClassifier, data: Dataset) -> Evaluation:
             "like=model, and give label_names when you fit a model on a matrix."
         )
     warn_of_unseen(data.Y, data.label_names, known)
-    with data.named_in_errors():
+    with located(data.source):
         sets, confidence = model.predict_sets(data.X)
     correct, metrics = exactly_right(data.Y, sets), set_metrics(data.Y, sets, confidence)
     if model.certificate_:

@@ -1,6 +1,5 @@
 """Read any model's marked predictions from a table."""
 
-import unicodedata
 from collections.abc import Sequence
 from functools import cache
 from typing import Any
@@ -13,7 +12,7 @@ from calibrant.errors import DataError
 from calibrant.files import StrPath
 from calibrant.report.audit import Audit, surest_mistakes
 from calibrant.tables import Table, read_batches
-from calibrant.tables.cells import as_text
+from calibrant.tables.cells import as_text, clean_name
 
 _COLUMNS_SHOWN = 6
 
@@ -38,7 +37,7 @@ def read_audit(
     wanted = {option: name for option, name in named.items() if name is not None}
     parts: dict[str, list[Array]] = {option: [] for option in wanted}
     mistakes: dict[int, dict[str, str]] = {}
-    one_spelling = cache(lambda name: unicodedata.normalize("NFKC", name))
+    one_spelling = cache(clean_name)
     start = 0
     for table in read_batches(
         path, list(wanted.values()), only=not with_mistakes, header=header, encoding=encoding

@@ -19,6 +19,11 @@ CURRENCY = re.compile(r"\s?([$€£¥₹₩₽])\s?")
 MAYBE_THOUSANDS = re.compile(r"[-+]?[1-9]\d{0,2},\d{3}")
 
 
+def clean_name(name: str) -> str:
+    """Names that differ only in spacing or Unicode form are one name."""
+    return " ".join(unicodedata.normalize("NFC", name).split())
+
+
 def as_text(cell: Any) -> str:
     """Spell a cell as a spreadsheet would show it. A missing one is empty."""
     match cell:

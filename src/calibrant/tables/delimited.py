@@ -6,9 +6,9 @@ from contextlib import suppress
 from itertools import chain, islice
 
 from calibrant.errors import DataError
-from calibrant.files import open_text
+from calibrant.files import MAX_LINE_CHARACTERS, read_lines
 from calibrant.tables import grid
-from calibrant.tables.request import MAX_LINE_CHARACTERS, Request
+from calibrant.tables.request import Request
 from calibrant.tables.table import Table
 
 _SEPARATORS = ",\t;|"
@@ -16,13 +16,12 @@ _SEPARATORS = ",\t;|"
 
 def read(request: Request) -> Iterator[Table]:
     csv.field_size_limit(max(csv.field_size_limit(), MAX_LINE_CHARACTERS))
-    with open_text(request.path, request.encoding, newline="") as file:
-        lines = request.lines(file)
-        head = list(islice(lines, grid.HEAD_ROWS))
-        separator = max(_SEPARATORS, key=lambda separator: _merit(head, separator, request))
-        rows = _rows(chain(head, lines), separator, request)
-        # Spreadsheets write semicolons where the comma is the decimal mark.
-        yield from grid.batches(rows, request, "line", decimal_comma=separator == ";")
+    lines = read_lines(request.path, request.encoding, newline="")
+    head = list(islice(lines, grid.HEAD_ROWS))
+    separator = max(_SEPARATORS, key=lambda separator: _merit(head, separator, request))
+    rows = _rows(chain(head, lines), separator, request)
+    # Spreadsheets write semicolons where the comma is the decimal mark.
+    yield from grid.batches(rows, request, "line", decimal_comma=separator == ";")
 
 
 def _merit(head: list[str], separator: str, request: Request) -> tuple[int, ...]:

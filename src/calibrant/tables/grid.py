@@ -1,13 +1,12 @@
 """Tables that come as rows of cells, perhaps under a title: delimited text and spreadsheets."""
 
-import warnings
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from itertools import chain, islice
 from operator import itemgetter
 from typing import Any, TypeAlias
 
-from calibrant.errors import CalibrantWarning, DataError
+from calibrant.errors import DataError, warn
 from calibrant.tables.cells import NUMBER_LIKE, as_text
 from calibrant.tables.request import MAX_COLUMNS, Request
 from calibrant.tables.table import Table, loose
@@ -68,7 +67,7 @@ def _split_header(head: list[Row], request: Request, unit: str) -> tuple[list[st
     place = f"{request.path}, {unit} {head[at][0]}"
     if len(names) > 1 and any(sum(map(bool, _names(row))) >= len(names) for _, row in head[:at]):
         message = f"{place} is the header, so the full rows above it are not read."
-        warnings.warn(message, CalibrantWarning, stacklevel=2)
+        warn(message)
     return _distinct(names, place), head[at + 1 :]
 
 

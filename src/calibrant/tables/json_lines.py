@@ -7,7 +7,7 @@ from typing import Any
 from pydantic_core import from_json
 
 from calibrant.errors import DataError
-from calibrant.files import open_text
+from calibrant.files import read_lines
 from calibrant.tables.request import Request
 from calibrant.tables.table import Table
 
@@ -16,15 +16,15 @@ MAX_CELLS = 1 << 28
 
 
 def read(request: Request) -> Iterator[Table]:
-    with open_text(request.path, request.encoding) as file:
-        lines = (line for line in enumerate(request.lines(file), 1) if not line[1].isspace())
-        head = list(islice(lines, 1))
-        if head and head[0][1].lstrip().startswith("["):
-            whole = _parse("".join(line for _, line in chain(head, lines)), head[0][0], request)
-            yield from _batches(enumerate(whole, 1), request, "record")
-        else:
-            records = ((at, _parse(line, at, request)) for at, line in chain(head, lines))
-            yield from _batches(records, request, "line")
+    numbered = enumerate(read_lines(request.path, request.encoding), 1)
+    lines = (line for line in numbered if not line[1].isspace())
+    head = list(islice(lines, 1))
+    if head and head[0][1].lstrip().startswith("["):
+        whole = _parse("".join(line for _, line in chain(head, lines)), head[0][0], request)
+        yield from _batches(enumerate(whole, 1), request, "record")
+    else:
+        records = ((at, _parse(line, at, request)) for at, line in chain(head, lines))
+        yield from _batches(records, request, "line")
 
 
 def _parse(text: str, line: int, request: Request) -> Any:

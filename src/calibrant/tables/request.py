@@ -1,15 +1,13 @@
 """What a caller knows about a table before it is read, and the limits on any table."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import IO
 
 from calibrant.errors import DataError
 from calibrant.tables.table import loose
 
 MAX_COLUMNS = 200_000
-MAX_LINE_CHARACTERS = 1 << 26
 
 
 @dataclass(frozen=True)
@@ -35,12 +33,3 @@ class Request:
         if self.only and self.expected <= set(map(loose, names)):
             return [name for name in names if loose(name) in self.expected]
         return list(names)
-
-    def lines(self, file: IO[str]) -> Iterator[str]:
-        while line := file.readline(MAX_LINE_CHARACTERS):
-            if len(line) == MAX_LINE_CHARACTERS:
-                raise DataError(
-                    f"{self.path}: a line has over {MAX_LINE_CHARACTERS:,} characters. "
-                    "Write one row a line."
-                )
-            yield line

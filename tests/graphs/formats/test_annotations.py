@@ -14,7 +14,6 @@ from calibrant.datasets import render_scenes
 from calibrant.errors import CalibrantWarning, DataError, SettingError
 from calibrant.graphs import GraphDataset, SceneGraph, read_graphs, write_graphs
 from calibrant.graphs.dataset import clean_name
-from calibrant.graphs.formats import jsonl
 
 FORMATS = ["jsonl", "vrd", "gqa200", "gqa", "vg_graphs", "vg_relationships", "psg", "coco", "vg150"]
 SCENE = [
@@ -131,8 +130,8 @@ def test_limits_are_met_before_allocating(sample, monkeypatch):
         file.create_dataset("labels", (10**12, 1), "i8", chunks=(10, 1))
     with pytest.raises(DataError, match="over 1 GB"):
         read_graphs(path)
-    monkeypatch.setattr(jsonl, "MAX_LINE_CHARACTERS", 50)
-    with pytest.raises(DataError, match="line 1: the line is over"):
+    monkeypatch.setattr("calibrant.files.MAX_LINE_CHARACTERS", 50)
+    with pytest.raises(DataError, match="line 1: it has over"):
         read_graphs(sample("jsonl"))
 
 

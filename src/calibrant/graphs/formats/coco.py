@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from calibrant.errors import DataError
+from calibrant.errors import DataError, located
 from calibrant.files import write_text
 from calibrant.graphs.dataset import GraphDataset
 from calibrant.graphs.formats.image_index import image_ids
@@ -18,7 +18,6 @@ from calibrant.graphs.formats.records import (
     Size,
     checked,
     corners,
-    located,
     look_up,
 )
 

@@ -8,13 +8,13 @@ import numpy as np
 from pydantic import Field
 
 from calibrant.arrays import Floats
-from calibrant.errors import DataError
+from calibrant.errors import DataError, located
 from calibrant.files import plain_name
 from calibrant.graphs.dataset import GraphDataset
 from calibrant.graphs.formats import coco, jsonl
 from calibrant.graphs.formats.image_index import ImageIndex, image_ids
 from calibrant.graphs.formats.reading import read_graphs
-from calibrant.graphs.formats.records import Box, checked, corners, located, pick, read_json
+from calibrant.graphs.formats.records import Box, checked, corners, pick, read_json
 
 
 @dataclass

@@ -4,7 +4,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from calibrant.errors import DataError
+from calibrant.errors import DataError, located
 from calibrant.graphs.dataset import GraphDataset
 from calibrant.graphs.formats.records import (
     Box,
@@ -13,7 +13,6 @@ from calibrant.graphs.formats.records import (
     Size,
     checked,
     corners,
-    located,
     pick,
     tidy_phrase,
     warn_of_dangling,

@@ -10,22 +10,13 @@ import numpy as np
 from pydantic import Field
 
 from calibrant.arrays import Floats
-from calibrant.errors import DataError
-from calibrant.files import open_text, write_text
+from calibrant.errors import DataError, located
+from calibrant.files import read_lines, write_text
 from calibrant.graphs.containers import GraphPrediction, SceneGraph
 from calibrant.graphs.dataset import GraphDataset
-from calibrant.graphs.formats.records import (
-    Box,
-    DatasetBuilder,
-    Name,
-    Size,
-    checked,
-    located,
-    parse_json,
-)
+from calibrant.graphs.formats.records import Box, DatasetBuilder, Name, Size, checked, parse_json
 
 SUFFIXES = (".jsonl", ".ndjson")
-MAX_LINE_CHARACTERS = 64 << 20
 
 Index = Annotated[int, Field(ge=0, lt=1 << 31)]
 
@@ -68,14 +59,9 @@ def given(name: str, values: list[float | None], owners: str) -> list[float] | N
 
 def read_records(path: Path) -> Iterator[tuple[str, ImageRecord]]:
     """Yield each line's place and content."""
-    with open_text(path) as file:
-        for number, line in enumerate(iter(lambda: file.readline(MAX_LINE_CHARACTERS), ""), 1):
-            if line.isspace():
-                continue
-            place = f"{path}, line {number}"
-            with located(place):
-                if len(line) == MAX_LINE_CHARACTERS:
-                    raise DataError("the line is over 64 MB long. Put one image on each line.")
+    for number, line in enumerate(read_lines(path), 1):
+        if not line.isspace():
+            with located(place := f"{path}, line {number}"):
                 document = parse_json(line)
             yield _named_record(place, document)
 

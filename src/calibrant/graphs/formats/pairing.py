@@ -5,12 +5,11 @@ from dataclasses import replace
 
 import numpy as np
 
-from calibrant.errors import DataError
+from calibrant.errors import DataError, warn
 from calibrant.graphs.containers import GraphPrediction, SceneGraph
 from calibrant.graphs.dataset import GraphDataset, Vocabulary
 from calibrant.graphs.formats.image_index import ImageIndex
 from calibrant.graphs.formats.prediction_file import Predictions
-from calibrant.graphs.formats.records import warn
 
 _SAME_BOX_PIXELS = 2  # Toolkits scale true boxes to their input size and back.
 

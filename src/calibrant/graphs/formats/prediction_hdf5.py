@@ -7,11 +7,10 @@ from typing import Any
 import numpy as np
 
 from calibrant.arrays import Array
-from calibrant.errors import DataError
+from calibrant.errors import DataError, located
 from calibrant.graphs.containers import MAX_OBJECTS, TASKS, GraphPrediction
 from calibrant.graphs.formats.hdf5 import create_hdf5, open_hdf5, read_array
 from calibrant.graphs.formats.prediction_file import Predictions
-from calibrant.graphs.formats.records import located
 
 _MARK = "calibrant_predictions"
 _VERSION = 1

@@ -6,12 +6,11 @@ from typing import Any
 
 import numpy as np
 
-from calibrant.errors import DataError
+from calibrant.errors import DataError, located
 from calibrant.graphs.containers import GraphPrediction
 from calibrant.graphs.dataset import Vocabulary
 from calibrant.graphs.formats import jsonl
 from calibrant.graphs.formats.prediction_file import Predictions
-from calibrant.graphs.formats.records import located
 
 _CHANCES = ("confidence", "match_probability")
 

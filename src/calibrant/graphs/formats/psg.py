@@ -5,11 +5,12 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from calibrant.errors import located
 from calibrant.files import write_text
 from calibrant.graphs.dataset import GraphDataset
 from calibrant.graphs.formats.image_index import image_ids
 from calibrant.graphs.formats.jsonl import short_numbers
-from calibrant.graphs.formats.records import Box, DatasetBuilder, Name, Size, checked, located, pick
+from calibrant.graphs.formats.records import Box, DatasetBuilder, Name, Size, checked, pick
 
 
 @dataclass

@@ -1,9 +1,7 @@
 """What the readers share: checked JSON, places for errors, and graphs built from names."""
 
 import math
-import warnings
-from collections.abc import Iterable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
@@ -14,10 +12,11 @@ from pydantic import Field, TypeAdapter, ValidationError
 from pydantic_core import from_json
 
 from calibrant.arrays import Ints
-from calibrant.errors import CalibrantWarning, DataError
+from calibrant.errors import DataError, located, warn
 from calibrant.files import open_text
 from calibrant.graphs.containers import MAX_COORDINATE, SceneGraph
-from calibrant.graphs.dataset import GraphDataset, Vocabulary, clean_name
+from calibrant.graphs.dataset import GraphDataset, Vocabulary
+from calibrant.tables.cells import clean_name
 
 MAX_JSON_CHARACTERS = 2 << 30  # Visual Genome's largest file has 0.7 G.
 
@@ -36,19 +35,6 @@ _PLAINER = {
 class Size:
     width: Annotated[float, Field(ge=1, le=MAX_COORDINATE)]
     height: Annotated[float, Field(ge=1, le=MAX_COORDINATE)]
-
-
-@contextmanager
-def located(place: object) -> Iterator[None]:
-    """Put the place in front of any `DataError` raised inside."""
-    try:
-        yield
-    except DataError as error:
-        raise DataError(f"{place}: {error}") from error
-
-
-def warn(message: str) -> None:
-    warnings.warn(message, CalibrantWarning, stacklevel=3)
 
 
 def warn_of_dangling(path: Path, relations: int) -> None:
@@ -195,7 +181,7 @@ def frame_around(boxes: Iterable[Sequence[float]]) -> tuple[int, int]:
 
 def tidy_phrase(text: str) -> str:
     """Make free text such as "ON  top of " comparable."""
-    return " ".join(clean_name(text).lower().split())
+    return clean_name(text).lower()
 
 
 def _sorted(names: list[str], listed: int) -> tuple[list[str], Ints]:

@@ -4,6 +4,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
+from calibrant.errors import located
 from calibrant.graphs.dataset import GraphDataset
 from calibrant.graphs.formats.records import (
     DatasetBuilder,
@@ -11,7 +12,6 @@ from calibrant.graphs.formats.records import (
     checked,
     corners,
     find_companion,
-    located,
     read_companion,
     tidy_phrase,
     warn_of_dangling,

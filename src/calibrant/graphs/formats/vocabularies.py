@@ -4,8 +4,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from calibrant.errors import DataError
-from calibrant.graphs.formats.records import Name, checked, located, read_companion
+from calibrant.errors import DataError, located
+from calibrant.graphs.formats.records import Name, checked, read_companion
 
 VG_NAMES = "*dicts*.json"
 GQA_NAMES = "*ID_Info.json"

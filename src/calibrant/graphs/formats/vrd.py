@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from pathlib import Path, PurePath
 from typing import Any
 
+from calibrant.errors import located
 from calibrant.graphs.dataset import GraphDataset
 from calibrant.graphs.formats.records import (
     Box,
@@ -11,7 +12,6 @@ from calibrant.graphs.formats.records import (
     Name,
     Size,
     checked,
-    located,
     pick,
     read_companion,
     read_json,

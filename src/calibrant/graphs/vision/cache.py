@@ -15,10 +15,9 @@ import numpy as np
 from PIL import Image
 
 from calibrant.arrays import Array
-from calibrant.errors import DataError, OutputError
+from calibrant.errors import DataError, OutputError, located
 from calibrant.files import StrPath, open_bytes, replacing
 from calibrant.graphs.dataset import GraphDataset
-from calibrant.graphs.formats.records import located
 from calibrant.graphs.vision.photos import check_frame, load_photo
 
 Progress: TypeAlias = Callable[[int, int], None]

@@ -11,10 +11,9 @@ from PIL import Image
 
 from calibrant.archive import storable
 from calibrant.arrays import Floats
-from calibrant.errors import DataError, SettingError
+from calibrant.errors import DataError, SettingError, located
 from calibrant.files import StrPath
 from calibrant.graphs.dataset import GraphDataset, is_file
-from calibrant.graphs.formats.records import located
 from calibrant.graphs.vision.cache import Progress, fill_cache
 
 DEFAULT_BACKBONE = "facebook/dinov2-small"

@@ -1,7 +1,6 @@
 """ARFF, dense or sparse, from Mulan or MEKA. liac-arff splits the lines; we give them meaning."""
 
 import csv
-import warnings
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from itertools import chain
@@ -12,15 +11,15 @@ import numpy as np
 from scipy import sparse
 
 from calibrant.arrays import Array, Floats
-from calibrant.errors import CalibrantWarning, DataError
+from calibrant.errors import DataError, warn
 from calibrant.labels.dataset import Dataset, Layout
 from calibrant.labels.formats.arff_labels import find_labels
 from calibrant.labels.formats.request import Request
 from calibrant.labels.formats.selection import ignored
 from calibrant.labels.preparation import Columns
 from calibrant.labels.sets import Sets, as_sets
-from calibrant.labels.targets import clean_name, rename_columns
-from calibrant.tables.cells import FLAGS
+from calibrant.labels.targets import rename_columns
+from calibrant.tables.cells import FLAGS, clean_name
 
 _PROBLEMS = {
     arff.BadAttributeName: "an earlier attribute has this name. Rename one.",
@@ -206,6 +205,6 @@ def _matched(
         )
         if not is_sparse or len(absent) > len(wanted) / 2:
             raise DataError(f"{lack}. Give a file with the attributes of the training file.")
-        warnings.warn(f"{lack}. They count as 0.", CalibrantWarning, stacklevel=2)
+        warn(f"{lack}. They count as 0.")
     padded = sparse.hstack([X, sparse.csc_array((X.shape[0], 1))], format="csc")
     return padded[:, [position.get(name, len(names)) for name in wanted]]

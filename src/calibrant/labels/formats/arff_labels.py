@@ -10,7 +10,7 @@ from calibrant.errors import DataError
 from calibrant.files import open_bytes, plain_name
 from calibrant.labels.formats.request import Request
 from calibrant.labels.formats.selection import select_columns
-from calibrant.labels.targets import clean_name
+from calibrant.tables.cells import clean_name
 
 _MEKA_COUNT = re.compile(r"(?<![\w-])-[Cc]\s*(-?\d{1,9})")
 _SPLIT_SUFFIX = re.compile(r"[-_. ]?(train|test|val|valid|validation|dev)\w*$", re.IGNORECASE)

@@ -10,9 +10,9 @@ from calibrant.errors import DataError
 from calibrant.labels.formats.request import Request
 from calibrant.labels.formats.selection import select_columns
 from calibrant.labels.sets import Sets, as_sets
-from calibrant.labels.targets import clean_name, encode_names, rename_columns
+from calibrant.labels.targets import encode_names, rename_columns
 from calibrant.tables import Table
-from calibrant.tables.cells import FLAGS, as_text
+from calibrant.tables.cells import FLAGS, as_text, clean_name
 
 USUAL_NAMES = ("labels", "label", "tags", "tag")
 

@@ -2,7 +2,6 @@
 
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
-from functools import partial
 from itertools import islice
 from typing import TypeVar
 
@@ -10,10 +9,8 @@ import numpy as np
 
 from calibrant.arrays import Array
 from calibrant.errors import DataError
-from calibrant.files import open_text
+from calibrant.files import read_lines
 from calibrant.labels.dataset import Layout
-
-MAX_LINE_LENGTH = 50_000_000
 
 T = TypeVar("T")
 
@@ -40,12 +37,7 @@ class Request:
 
     def lines(self) -> Iterator[tuple[int, str]]:
         """Yield the lines with their numbers, and without their ends."""
-        with open_text(self.path, self.encoding) as file:
-            for number, line in enumerate(iter(partial(file.readline, MAX_LINE_LENGTH), ""), 1):
-                if len(line) == MAX_LINE_LENGTH:
-                    problem = f"it has over {MAX_LINE_LENGTH:,} characters. Put one row on a line."
-                    raise self.error(number, problem)
-                yield number, line.rstrip("\n")
+        return enumerate((line.rstrip("\n") for line in read_lines(self.path, self.encoding)), 1)
 
     def batches(self, rows: Iterable[T]) -> Iterator[tuple[Array, list[T]]]:
         """Yield rows a batch at a time, with their running numbers as ids."""

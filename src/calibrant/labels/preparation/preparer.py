@@ -14,7 +14,7 @@ from calibrant.labels.preparation.columns import Columns
 from calibrant.labels.preparation.encoder import embed
 from calibrant.labels.preparation.scaling import Scaler
 from calibrant.labels.preparation.text import TextFeatures
-from calibrant.labels.targets import clean_name
+from calibrant.tables.cells import clean_name
 
 _ID_NAME = re.compile(r"(.*[\W_])?(id|index|key|uuid)|id[\W_].*|unnamed.*", re.I)
 _CATEGORY_WEIGHT = 0.4

@@ -1,6 +1,5 @@
 """Newton's method on a block of labels, for features so badly scaled that the dual stalls."""
 
-import warnings
 from typing import Any
 
 import numpy as np
@@ -8,7 +7,7 @@ from scipy import sparse
 from scipy.special import expit
 
 from calibrant.arrays import Floats
-from calibrant.errors import CalibrantWarning
+from calibrant.errors import warn
 
 _MAX_STEPS = 200
 _MAX_INNER_STEPS = 200
@@ -57,7 +56,7 @@ def descend(
         if not len(left):
             break
     else:
-        warnings.warn("Some labels did not converge. Scale the features.", CalibrantWarning, 2)
+        warn("Some labels did not converge. Scale the features.")
     return (weights[:-1] if rotation is None else rotation @ weights[:-1]), weights[-1]
 
 
