@@ -52,7 +52,9 @@ def test_case_and_unicode_form_do_not_matter_and_unknown_words_are_nothing():
 def test_mixed_tables_with_gaps_are_prepared_and_ids_are_never_features():
     (train, Y), (test, truth) = table(600, 0), table(300, 1)
     model = BRRerank().fit(train, Y)
-    assert model.preparer_.summary() == "text in note; categories in region; numbers in amount"
+    assert (
+        model.preparer_.summary() == "'note' as text; 'region' as categories; 'amount' as numbers"
+    )
     assert model.score(test, truth) > 0.9
     shuffled = test[["amount", "region", "note"]].assign(extra=1)
     assert np.array_equal(model.predict_proba(shuffled), model.predict_proba(test))

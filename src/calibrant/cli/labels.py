@@ -75,7 +75,7 @@ def train(
     model = workflow.train(data, method, accuracy, level, seed, n_jobs=jobs, **settings)
     model.save(out)
     if model.preparer_.columns:
-        say(f"Learned from {model.preparer_.summary()}.")
+        say(f"Used {model.preparer_.summary()}.")
     say(f"Saved {out} after {time.perf_counter() - started:.1f} s.")
     if model.certificate_:
         print(model.certificate_.describe())

@@ -60,7 +60,7 @@ class Preparer:
             "numbers": self.numbers,
         }
         return "; ".join(
-            f"{kind} in {', '.join(names[:6])}{' and more' * (len(names) > 6)}"
+            f"{', '.join(map(repr, names[:6]))}{' and more' * (len(names) > 6)} as {kind}"
             for kind, names in kinds.items()
             if names
         )
