@@ -1,7 +1,7 @@
 """Label-aware smoothing (Zhong et al. 2021): the commoner a class, the softer its target.
 
 Its source retrains only a classifier, and has no background. Here it is the loss from the start,
-and background is smoothed like the commonest predicate.
+and background is not smoothed: that would give every predicate a floor which drowns the rare ones.
 """
 
 import torch
@@ -19,7 +19,7 @@ class LabelAwareSmoothing(Objective):
     def __init__(self, counts: Tensor) -> None:
         super().__init__()
         commonness = (counts - counts.min()) / (counts.max() - counts.min()).clamp(min=1)
-        commonness = torch.cat([torch.ones(1), commonness])
+        commonness = torch.cat([torch.zeros(1), commonness])
         self.register_buffer("smoothing", HEAD_SMOOTHING * (torch.pi / 2 * commonness).sin())
 
     def pair_losses(self, logits: Tensor, targets: Tensor) -> Tensor:
