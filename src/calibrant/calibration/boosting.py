@@ -70,7 +70,8 @@ class BoostedCalibrator(Calibrator):
         """Return a confidence in [0, 1] for each row."""
         if not features.shape[0]:
             return np.empty(0)
-        return np.clip(np.asarray(self._booster.predict(features, num_threads=threads)), 0.0, 1.0)
+        raw = np.asarray(self._booster.predict(features, num_threads=threads))
+        return np.asarray(raw.clip(0.0, 1.0))
 
     def _hold_out(self, groups: Ints) -> Array:
         names, group = np.unique(groups, return_inverse=True)
