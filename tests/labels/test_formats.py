@@ -164,6 +164,7 @@ def test_labels_that_differ_in_space_or_unicode_form_are_one(file):
         ("a.arff", DENSE.replace("green\n", "pink\n"), "line 8.*not among"),
         ("a.arff", DENSE.replace("0,0,0", "?,0,0"), "line 11.*'cat' is unknown"),
         ("a.arff", DENSE.replace("-C 2", "-C -1"), "multi-target"),
+        ("a.arff", SPARSE.replace("red,green,blue", ""), "lists no values"),
         ("a.arff", "<html>", "not valid ARFF"),
         ("a.svm", "1 1:2\n2 3:", "line 2.*not a LIBSVM row"),
         ("a.svm", "1 1:2\n2 3:1 3:2", "line 2.*twice"),

@@ -83,6 +83,10 @@ class _File:
         self.positions = {name: position for position, name in enumerate(self.types)}
         if len(self.types) < len(self._decoded["attributes"]):
             raise DataError(f"{request.path}: two attributes have the same name. Rename one.")
+        if empty := [name for name, kind in self.types.items() if not kind]:
+            raise DataError(
+                f"{request.path}: the attribute {empty[0]!r} lists no values. Add some."
+            )
 
     def rows(self) -> Iterator[tuple[int, Any]]:
         try:
