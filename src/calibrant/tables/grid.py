@@ -66,8 +66,7 @@ def _split_header(head: list[Row], request: Request, unit: str) -> tuple[list[st
         names.pop()
     place = f"{request.path}, {unit} {head[at][0]}"
     if len(names) > 1 and any(sum(map(bool, _names(row))) >= len(names) for _, row in head[:at]):
-        message = f"{place} is the header, so the full rows above it are not read."
-        warn(message)
+        warn(f"{place} is the header, so the full rows above it are not read.")
     return _distinct(names, place), head[at + 1 :]
 
 

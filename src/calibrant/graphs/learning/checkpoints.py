@@ -3,14 +3,13 @@
 import hashlib
 import json
 import pickle
-import warnings
 from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
 import torch
 
-from calibrant.errors import CalibrantWarning, OutputError
+from calibrant.errors import OutputError, warn
 from calibrant.files import replacing
 
 SUFFIX = ".checkpoint"
@@ -30,8 +29,7 @@ class Checkpoint:
         try:
             return dict(torch.load(self.path, map_location="cpu", weights_only=True))
         except (OSError, EOFError, RuntimeError, pickle.UnpicklingError):
-            message = f"{self.path}: this checkpoint is damaged, so its run starts again."
-            warnings.warn(message, CalibrantWarning, stacklevel=2)
+            warn(f"{self.path}: this checkpoint is damaged, so its run starts again.")
             return None
 
     def write(self, state: dict[str, Any]) -> None:
