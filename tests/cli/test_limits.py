@@ -2,10 +2,8 @@
 
 import gzip
 import json
-import struct
 import subprocess
 import sys
-import zlib
 
 import pytest
 
@@ -21,7 +19,7 @@ resource.setrlimit(resource.RLIMIT_CPU, (60, 60))
 errors = []
 for path in map(Path, sys.argv[1:]):
     try:
-        if path.suffix == ".png":
+        if path.suffix == ".gif":
             load_photo(path)
         elif path.name.startswith("graph"):
             read_graphs(path)
@@ -33,22 +31,14 @@ print(json.dumps(errors))
 """
 
 
-def png_claiming(side):
-    def chunk(content):
-        return (
-            struct.pack(">I", len(content) - 4) + content + struct.pack(">I", zlib.crc32(content))
-        )
-
-    header = b"IHDR" + struct.pack(">IIBBBBB", side, side, 8, 2, 0, 0, 0)
-    return b"\x89PNG\r\n\x1a\n" + chunk(header) + chunk(b"IDAT") + chunk(b"IEND")
-
-
 @pytest.mark.skipif(sys.platform != "linux", reason="needs Linux's resource limits")
 def test_limits_hold_under_a_cap_on_memory_and_time(tmp_path):
     many = ",".join(map(str, range(49_000)))
     wide = " ".join(f"{feature}:{{0}}" for feature in range(50_000))
     endless = gzip.compress(b"1" * (1 << 24)) * 256, "over 50,000,000 characters"
     crowd = {"width": 9, "height": 9, "objects": [{"label": "a", "box": [0, 0, 1, 1]}] * 50_000}
+    size = (60_000).to_bytes(2, "little") * 2
+    gif_header = b"GIF89a" + size + b"\0\0\0,\0\0\0\0" + size + b"\0\2\0;"
     cases = {
         "index.svm": (b"1 2000000000:1\n" * 20, "index is over"),
         "header.svm": (b"1 99999999999 3\n1 1:1\n", "over 20,000,000 features"),
@@ -59,7 +49,7 @@ def test_limits_hold_under_a_cap_on_memory_and_time(tmp_path):
         ),
         "columns.csv": (",".join(map(str, range(300_000))).encode(), "over 200,000 columns"),
         "graph.jsonl": (json.dumps(crowd).encode(), "1,000 objects at most"),
-        "photo.png": (png_claiming(60_000), "120 million pixels"),
+        "photo.gif": (gif_header, "120 million pixels"),
         **dict.fromkeys(["a.svm.gz", "a.csv.gz", "a.jsonl.gz", "graph.jsonl.gz"], endless),
     }
     for name, (content, _) in cases.items():
