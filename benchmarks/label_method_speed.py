@@ -14,9 +14,9 @@ from skmultilearn import problem_transform as theirs
 from skmultilearn.adapt import MLkNN
 from skmultilearn.ensemble import RakelO
 
+from calibrant.labels.features import Preparer
 from calibrant.labels.methods import make_method
 from calibrant.labels.metrics import exactly_right
-from calibrant.labels.preparation import Preparer
 from calibrant.labels.sets import as_sets
 
 SPARSE = [False, True]

@@ -17,8 +17,8 @@ import numpy as np
 from calibrant import load
 from calibrant.calibration import IsotonicCalibrator, ece, ece_noise, mse
 from calibrant.graphs import Evaluator, GraphPrediction, TrainingCounts
+from calibrant.graphs.data.counts import image_digests
 from calibrant.graphs.decisions import Decider
-from calibrant.graphs.priors import image_digests
 from calibrant.graphs.running import prepare_run
 from calibrant.graphs.training import train
 

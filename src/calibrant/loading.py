@@ -21,7 +21,7 @@ def load(path: str | PathLike[str], *, kind: str | None = None) -> Any:
     Give `kind` ("labels", "graphs" or "calibrator") to refuse models of the other kinds.
     """
     # Imported here so that `import calibrant`, and so `--help`, does not wait for NumPy.
-    from calibrant.archive import read_kind, read_model
+    from calibrant.store import read_kind, read_model
 
     found = read_kind(path)
     if kind not in (None, found):

@@ -5,10 +5,10 @@ from hypothesis import strategies as st
 from scipy.special import expit, logit
 from scipy.stats import binom
 
-from calibrant.archive import read_model, write_model
 from calibrant.calibration import DriftCheck, certify_threshold
 from calibrant.calibration.sequence import Ranking, lowest_threshold, p_values
 from calibrant.errors import DataError, SettingError
+from calibrant.store import read_model, write_model
 
 # Confidence, and the chance of being right, as functions of a uniform draw.
 WORLDS = {

@@ -5,7 +5,7 @@ import pytest
 from calibrant.datasets import make_scenes
 from calibrant.errors import CalibrantWarning, DataError
 from calibrant.graphs import GraphDataset, SceneGraph, read_graphs
-from calibrant.graphs.checks import check_known_classes, check_training_data, count_oddities
+from calibrant.graphs.data.checks import check_known_classes, check_training_data, count_oddities
 
 
 def test_oddities_are_counted_in_one_line():

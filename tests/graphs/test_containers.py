@@ -3,7 +3,7 @@ import pytest
 
 from calibrant.errors import DataError
 from calibrant.graphs import GraphDataset, GraphPrediction, SceneGraph
-from calibrant.graphs.boxes import box_iou, safe_boxes
+from calibrant.graphs.data.boxes import box_iou, safe_boxes
 
 BOXES = [[0, 0, 9, 9], [5, 0, 14, 9]]
 GRAPH = {"boxes": BOXES, "labels": [0, 1], "relations": [[0, 1, 2]], "size": (20, 10)}

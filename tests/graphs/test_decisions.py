@@ -15,10 +15,10 @@ from calibrant.graphs import (
     all_pairs,
     evaluate,
 )
-from calibrant.graphs.correction import LogitCorrection
 from calibrant.graphs.decisions import Decider
+from calibrant.graphs.decisions.correction import LogitCorrection
+from calibrant.graphs.decisions.triplet_calibrator import matching_triplets
 from calibrant.graphs.short_lists import short_list
-from calibrant.graphs.triplet_calibrator import matching_triplets
 
 
 def overconfident(graph):

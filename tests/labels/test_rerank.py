@@ -17,9 +17,9 @@ from calibrant.labels.metrics import exactly_right
 from calibrant.labels.poster import SET_CALIBRATORS
 from calibrant.labels.rerank.decoding import best_f1
 from calibrant.labels.rerank.neighbours import Neighbours
+from calibrant.labels.scorers.linear import as_rows
 from calibrant.labels.search import Candidates
 from calibrant.labels.sets import as_sets, sizes
-from calibrant.labels.solver import as_rows
 
 
 @pytest.fixture(scope="module")

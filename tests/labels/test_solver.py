@@ -5,7 +5,7 @@ from scipy.special import expit
 from sklearn.linear_model import LogisticRegression
 
 from calibrant.labels import BinaryRelevance, BRRerank
-from calibrant.labels.solver import fit_linear
+from calibrant.labels.scorers.linear import fit_linear
 
 
 def problem(kind, labels=3, rows=300):

@@ -6,9 +6,9 @@ from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 
-from calibrant.archive import storable
 from calibrant.arrays import Array, Floats, Ints
 from calibrant.calibration.calibrators import Calibrator
+from calibrant.store import storable
 
 if TYPE_CHECKING:
     import lightgbm

@@ -9,7 +9,6 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import ArrayLike
 
-from calibrant.archive import storable, write_model
 from calibrant.arrays import Array, Bools, Floats
 from calibrant.calibration.checks import (
     as_numbers,
@@ -24,6 +23,7 @@ from calibrant.calibration.checks import (
 )
 from calibrant.errors import DataError
 from calibrant.files import StrPath
+from calibrant.store import storable, write_model
 
 _EDGE = 1e-12
 

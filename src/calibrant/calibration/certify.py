@@ -8,7 +8,6 @@ from decimal import ROUND_DOWN, Decimal
 import numpy as np
 from numpy.typing import ArrayLike
 
-from calibrant.archive import storable
 from calibrant.arrays import Bools, Floats
 from calibrant.calibration.checks import (
     check_confidence,
@@ -17,6 +16,7 @@ from calibrant.calibration.checks import (
     encode,
 )
 from calibrant.calibration.sequence import Ranking, lowest_threshold, p_values
+from calibrant.store import storable
 
 _QUANTILES = 100
 

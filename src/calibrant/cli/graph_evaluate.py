@@ -45,7 +45,7 @@ def evaluate(
     from calibrant.files import check_output
     from calibrant.graphs import read_predictions
     from calibrant.graphs.assessment import CURVE, assess
-    from calibrant.graphs.checks import warn_of_oddities
+    from calibrant.graphs.data.checks import warn_of_oddities
     from calibrant.graphs.formats.reading import is_model_file
     from calibrant.graphs.trial import Trial
 
@@ -182,7 +182,7 @@ def _explain(assessment: "Assessment") -> None:
 
 
 def _print_tables(metrics: Mapping[str, float]) -> None:
-    from calibrant.graphs.evaluation import DEPTHS
+    from calibrant.graphs.metrics.evaluation import DEPTHS
 
     names = dict.fromkeys(key.partition("@")[0] for key in metrics if "@" in key)
     rows = [(name, *(format_metric(metrics[f"{name}@{k}"]) for k in DEPTHS)) for name in names]

@@ -68,7 +68,7 @@ def load_model(path: Path) -> "GraphPredictor":
 
 def load_calibrator(path: Path) -> "SystemCalibrator":
     from calibrant import load
-    from calibrant.archive import read_kind
+    from calibrant.store import read_kind
 
     if read_kind(path) != "triplets":
         raise ModelFileError(

@@ -13,9 +13,9 @@ from scipy.special import softmax
 
 from calibrant.arrays import Floats, Ints
 from calibrant.labels.dataset import Dataset, Layout
-from calibrant.labels.preparation import Columns
+from calibrant.labels.features import Columns
+from calibrant.labels.scorers.linear import as_rows
 from calibrant.labels.sets import SetCounts, Sets, as_sets, keys, sizes
-from calibrant.labels.solver import as_rows
 
 _TOPICS = (
     "billing delivery refund login damage warranty invoice praise privacy outage upgrade fraud"

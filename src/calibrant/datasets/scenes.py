@@ -4,7 +4,7 @@ import numpy as np
 
 from calibrant.arrays import Bools, Floats, Ints
 from calibrant.graphs import GraphDataset, GraphPrediction, SceneGraph, all_pairs
-from calibrant.graphs.boxes import areas, intersections
+from calibrant.graphs.data.boxes import areas, intersections
 
 _SIZE = (640, 480)
 

@@ -9,11 +9,11 @@ import numpy as np
 from calibrant.arrays import Floats
 from calibrant.calibration import Certificate
 from calibrant.errors import DataError
-from calibrant.graphs.containers import GraphPrediction, SceneGraph
-from calibrant.graphs.evaluation import Evaluator
+from calibrant.graphs.data.containers import GraphPrediction, SceneGraph
+from calibrant.graphs.decisions.triplet_calibrator import matching_triplets
+from calibrant.graphs.metrics.evaluation import Evaluator
 from calibrant.graphs.short_lists import likely_triplets
 from calibrant.graphs.trial import Trial
-from calibrant.graphs.triplet_calibrator import matching_triplets
 
 CURVE = (0.0, 0.1, 0.2, 0.35, 0.5, 0.65, 0.8, 0.9, 1.0)
 

@@ -10,11 +10,11 @@ import numpy as np
 from calibrant.arrays import Floats, Ints
 from calibrant.errors import DataError, SettingError
 from calibrant.files import StrPath
-from calibrant.graphs.checks import check_known_classes
-from calibrant.graphs.dataset import GraphDataset
-from calibrant.graphs.evaluation import Evaluator, PairSamples
+from calibrant.graphs.data.checks import check_known_classes
+from calibrant.graphs.data.dataset import GraphDataset
 from calibrant.graphs.learning.material import Material
 from calibrant.graphs.methods import METHODS
+from calibrant.graphs.metrics.evaluation import Evaluator, PairSamples
 from calibrant.graphs.running import Stages
 from calibrant.graphs.settings import Settings
 from calibrant.graphs.training import Outcome, gather, train_on

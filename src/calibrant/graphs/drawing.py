@@ -12,9 +12,9 @@ from PIL import Image, ImageDraw, ImageFont
 
 from calibrant.errors import OutputError
 from calibrant.files import replacing
-from calibrant.graphs.boxes import areas, intersections, safe_boxes
-from calibrant.graphs.containers import GraphPrediction
-from calibrant.graphs.dataset import GraphDataset, is_file
+from calibrant.graphs.data.boxes import areas, intersections, safe_boxes
+from calibrant.graphs.data.containers import GraphPrediction
+from calibrant.graphs.data.dataset import GraphDataset, is_file
 from calibrant.graphs.vision.photos import load_photo
 
 _PHOTO_SIDE = 720

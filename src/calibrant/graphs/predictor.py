@@ -7,12 +7,12 @@ from typing import Any
 import numpy as np
 import torch
 
-from calibrant.archive import storable, write_model
 from calibrant.errors import SettingError, choose
 from calibrant.files import StrPath
 from calibrant.graphs import methods  # noqa: F401  (It registers the adjustments that files hold.)
-from calibrant.graphs.containers import TASKS, GraphPrediction
-from calibrant.graphs.dataset import GraphDataset
+from calibrant.graphs.data.containers import TASKS, GraphPrediction
+from calibrant.graphs.data.counts import TrainingCounts
+from calibrant.graphs.data.dataset import GraphDataset
 from calibrant.graphs.decisions import Decider
 from calibrant.graphs.learning.inference import answer, as_prediction, chunks
 from calibrant.graphs.learning.scenes import Maps, Scenes
@@ -20,10 +20,10 @@ from calibrant.graphs.learning.study import Adjustment
 from calibrant.graphs.models import build_network
 from calibrant.graphs.nn.batch import Schema
 from calibrant.graphs.nn.network import Network
-from calibrant.graphs.priors import TrainingCounts
 from calibrant.graphs.running import prepare_run
 from calibrant.graphs.settings import Settings
 from calibrant.graphs.vision.features import FeatureSpec
+from calibrant.store import storable, write_model
 
 
 @storable("graph-predictor")

@@ -10,10 +10,10 @@ import numpy as np
 from calibrant.arrays import Bools
 from calibrant.errors import SettingError, choose, warn
 from calibrant.files import StrPath
-from calibrant.graphs.boxes import areas, box_iou, intersections
-from calibrant.graphs.checks import check_known_classes
-from calibrant.graphs.containers import TASKS, GraphPrediction, SceneGraph
-from calibrant.graphs.dataset import GraphDataset
+from calibrant.graphs.data.boxes import areas, box_iou, intersections
+from calibrant.graphs.data.checks import check_known_classes
+from calibrant.graphs.data.containers import TASKS, GraphPrediction, SceneGraph
+from calibrant.graphs.data.dataset import GraphDataset
 from calibrant.graphs.vision.cache import Progress
 from calibrant.graphs.vision.detectors import detect, detector_name
 from calibrant.graphs.vision.features import FeatureMaps, open_features

@@ -3,8 +3,8 @@
 import numpy as np
 
 from calibrant.arrays import Bools, Floats
-from calibrant.graphs.boxes import same_objects
-from calibrant.graphs.containers import GraphPrediction
+from calibrant.graphs.data.boxes import same_objects
+from calibrant.graphs.data.containers import GraphPrediction
 
 _USUAL_LENGTH = 10
 _LOWEST_MATCH_PROBABILITY = 0.02

@@ -8,8 +8,9 @@ import torch
 
 from calibrant.errors import DataError
 from calibrant.files import StrPath
-from calibrant.graphs.containers import TASKS
-from calibrant.graphs.dataset import GraphDataset
+from calibrant.graphs.data.containers import TASKS
+from calibrant.graphs.data.counts import TrainingCounts
+from calibrant.graphs.data.dataset import GraphDataset
 from calibrant.graphs.decisions import Decider
 from calibrant.graphs.learning.checkpoints import prepare_folder
 from calibrant.graphs.learning.inference import threads
@@ -19,7 +20,6 @@ from calibrant.graphs.learning.mirrors import find_opposites
 from calibrant.graphs.learning.study import Study
 from calibrant.graphs.methods import METHODS, resolve
 from calibrant.graphs.predictor import GraphPredictor
-from calibrant.graphs.priors import TrainingCounts
 from calibrant.graphs.running import Stages
 from calibrant.graphs.settings import Settings
 

@@ -8,17 +8,17 @@ from typing import TYPE_CHECKING, Self
 
 import numpy as np
 
-from calibrant.archive import storable, write_model
 from calibrant.arrays import Bools
 from calibrant.calibration import Certificate
 from calibrant.errors import DataError, SettingError, choose, warn
 from calibrant.files import StrPath
-from calibrant.graphs.containers import TASKS, GraphPrediction, SceneGraph
-from calibrant.graphs.dataset import GraphDataset
+from calibrant.graphs.data.containers import TASKS, GraphPrediction, SceneGraph
+from calibrant.graphs.data.counts import TrainingCounts, image_digests
+from calibrant.graphs.data.dataset import GraphDataset
 from calibrant.graphs.decisions import Decider
 from calibrant.graphs.formats.pairing import in_vocabulary_of, pair_up, recognise_task
 from calibrant.graphs.formats.prediction_file import Predictions
-from calibrant.graphs.priors import TrainingCounts, image_digests
+from calibrant.store import storable, write_model
 
 if TYPE_CHECKING:
     from calibrant.graphs.running import Run

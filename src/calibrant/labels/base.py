@@ -11,16 +11,16 @@ from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.exceptions import NotFittedError
 from sklearn.utils.validation import validate_data
 
-from calibrant.archive import write_model
 from calibrant.arrays import Array, Floats
 from calibrant.calibration import Certificate
 from calibrant.errors import DataError, warn
 from calibrant.files import StrPath
 from calibrant.labels.dataset import Layout
-from calibrant.labels.preparation import Preparer, as_columns
+from calibrant.labels.features import Preparer, as_columns
+from calibrant.labels.scorers.linear import as_rows
 from calibrant.labels.sets import Sets, as_sets, keys, row_keys, sets_from
-from calibrant.labels.solver import as_rows
 from calibrant.labels.targets import TargetForm
+from calibrant.store import write_model
 
 T = TypeVar("T")
 

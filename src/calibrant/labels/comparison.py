@@ -15,11 +15,11 @@ from calibrant.calibration import binomial_interval
 from calibrant.errors import CalibrantError, SettingError, choose
 from calibrant.labels import workflow
 from calibrant.labels.dataset import Dataset
+from calibrant.labels.features import Preparer
 from calibrant.labels.folds import assign_folds
 from calibrant.labels.methods import METHODS
 from calibrant.labels.metrics import set_metrics
 from calibrant.labels.poster import SET_CALIBRATORS
-from calibrant.labels.preparation import Preparer
 from calibrant.labels.targets import warn_of_unseen
 
 RANKED_METRICS = ("set_accuracy", "instance_f1", "micro_f1", "macro_f1")

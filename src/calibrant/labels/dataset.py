@@ -5,9 +5,9 @@ from typing import Any
 
 import numpy as np
 
-from calibrant.archive import storable
 from calibrant.arrays import Array
 from calibrant.labels.sets import Sets
+from calibrant.store import storable
 
 
 @storable("layout")

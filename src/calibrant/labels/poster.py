@@ -8,16 +8,16 @@ from typing import Any, NamedTuple, Protocol, Self
 import numpy as np
 from scipy import sparse
 
-from calibrant.archive import storable
 from calibrant.arrays import Bools, Floats, Ints
 from calibrant.calibration import BoostedCalibrator, IsotonicCalibrator
 from calibrant.errors import SettingError, choose
 from calibrant.labels.base import SetClassifier
 from calibrant.labels.folds import assign_folds, seed_of
 from calibrant.labels.rerank.scorers import TOLERANCE, to_logits
+from calibrant.labels.scorers.linear import fit_linear
 from calibrant.labels.search import Candidates, search
 from calibrant.labels.sets import SetCounts, Sets, keys, sizes
-from calibrant.labels.solver import fit_linear
+from calibrant.store import storable
 
 
 class Examples(NamedTuple):

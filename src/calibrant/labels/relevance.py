@@ -6,13 +6,13 @@ import numpy as np
 from scipy import sparse
 from scipy.special import expit
 
-from calibrant.archive import storable
 from calibrant.arrays import Floats
 from calibrant.errors import DataError, SettingError
 from calibrant.labels.base import SetClassifier
+from calibrant.labels.scorers.linear import fit_linear
 from calibrant.labels.search import search
 from calibrant.labels.sets import Sets
-from calibrant.labels.solver import fit_linear
+from calibrant.store import storable
 
 
 @storable("binary-relevance")

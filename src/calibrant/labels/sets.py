@@ -6,8 +6,8 @@ from typing import Any, Self, TypeAlias
 import numpy as np
 from scipy import sparse
 
-from calibrant.archive import storable
 from calibrant.arrays import Array, Ints, kernel
+from calibrant.store import storable
 
 Sets: TypeAlias = sparse.csr_array
 

@@ -9,10 +9,10 @@ from scipy import sparse
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import assert_all_finite, column_or_1d
 
-from calibrant.archive import storable
 from calibrant.arrays import Array
 from calibrant.errors import DataError, warn
 from calibrant.labels.sets import Sets, as_sets, sets_from, sizes
+from calibrant.store import storable
 from calibrant.tables.cells import clean_name
 
 _FORMS = (

@@ -12,10 +12,10 @@ from calibrant.calibration.checks import check_fraction
 from calibrant.errors import DataError, located
 from calibrant.labels.base import SetClassifier, fingerprints
 from calibrant.labels.dataset import Dataset
+from calibrant.labels.features import Preparer
 from calibrant.labels.folds import FOLDS, assign_folds
 from calibrant.labels.methods import make_method
 from calibrant.labels.metrics import exactly_right, set_metrics
-from calibrant.labels.preparation import Preparer
 from calibrant.labels.sets import Sets, keys
 from calibrant.labels.targets import warn_of_unseen
 

@@ -3,7 +3,7 @@
 from calibrant.files import StrPath
 from calibrant.labels.base import SetClassifier
 from calibrant.labels.dataset import Dataset
-from calibrant.labels.preparation import Columns
+from calibrant.labels.features import Columns
 from calibrant.labels.targets import decode_names
 from calibrant.labels.workflow import Evaluation
 from calibrant.report import Audit, write_report

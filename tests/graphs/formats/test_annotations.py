@@ -13,7 +13,7 @@ from hypothesis import strategies as st
 from calibrant.datasets import render_scenes
 from calibrant.errors import CalibrantWarning, DataError, SettingError
 from calibrant.graphs import GraphDataset, SceneGraph, read_graphs, write_graphs
-from calibrant.graphs.dataset import clean_name
+from calibrant.graphs.data.dataset import clean_name
 
 FORMATS = ["jsonl", "vrd", "gqa200", "gqa", "vg_graphs", "vg_relationships", "psg", "coco", "vg150"]
 SCENE = [

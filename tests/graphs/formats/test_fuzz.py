@@ -10,7 +10,7 @@ import pytest
 from calibrant.errors import CalibrantError
 from calibrant.graphs import read_graphs, read_predictions, write_graphs, write_predictions
 from calibrant.graphs.assessment import assess
-from calibrant.graphs.checks import check_training_data
+from calibrant.graphs.data.checks import check_training_data
 from calibrant.graphs.formats.reading import holds_predictions
 from calibrant.graphs.trial import Trial
 

@@ -7,7 +7,7 @@ import pytest
 from calibrant.datasets import make_scenes
 from calibrant.errors import DataError, SettingError
 from calibrant.graphs import SceneGraph, read_graphs, write_graphs
-from calibrant.graphs.boxes import box_iou
+from calibrant.graphs.data.boxes import box_iou
 from calibrant.graphs.vision.class_names import map_class_names
 from calibrant.graphs.vision.detectors import detect, detector_name
 

@@ -17,8 +17,8 @@ from calibrant.labels.baselines import pdsparse
 from calibrant.labels.baselines.neural import constrain, dvn, spen
 from calibrant.labels.baselines.neural.network import Network, View, soft_f1
 from calibrant.labels.baselines.softmax import PartSoftmax
+from calibrant.labels.scorers.linear import as_rows
 from calibrant.labels.sets import as_sets, keys
-from calibrant.labels.solver import as_rows
 
 DATA = make_documents(500, labels=5, words=120, length=12, text=False)
 X, Y = DATA.X, DATA.Y

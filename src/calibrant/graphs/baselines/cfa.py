@@ -13,11 +13,11 @@ from torch.nn.functional import cosine_similarity, pad
 
 from calibrant.graphs.baselines.groups import HEAD, TAIL, frequency_groups
 from calibrant.graphs.baselines.resample import repeat_factors, resample
+from calibrant.graphs.data.counts import TrainingCounts
 from calibrant.graphs.learning.study import Method, Study
 from calibrant.graphs.nn.batch import Batch, Output, PairParts
 from calibrant.graphs.nn.network import Network
 from calibrant.graphs.nn.objective import Objective, mean
-from calibrant.graphs.priors import TrainingCounts
 
 BANK_SIZE = 4096
 SIMILAR_OFFSET = 0.7

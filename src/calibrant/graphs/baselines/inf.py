@@ -8,10 +8,10 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from calibrant.archive import storable
-from calibrant.graphs.containers import GraphPrediction
+from calibrant.graphs.data.containers import GraphPrediction
+from calibrant.graphs.data.counts import TrainingCounts
 from calibrant.graphs.learning.study import Method
-from calibrant.graphs.priors import TrainingCounts
+from calibrant.store import storable
 
 
 @storable("within-triplet-inference")

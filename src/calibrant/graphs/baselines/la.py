@@ -4,10 +4,10 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from calibrant.archive import storable
 from calibrant.arrays import Ints
-from calibrant.graphs.containers import GraphPrediction
+from calibrant.graphs.data.containers import GraphPrediction
 from calibrant.graphs.learning.study import Method
+from calibrant.store import storable
 
 
 @storable("logit-adjustment")

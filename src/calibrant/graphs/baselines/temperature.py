@@ -9,13 +9,13 @@ from dataclasses import dataclass, replace
 import numpy as np
 from scipy.special import softmax
 
-from calibrant.archive import storable
 from calibrant.arrays import Floats
 from calibrant.calibration import TemperatureCalibrator
-from calibrant.graphs.containers import GraphPrediction
-from calibrant.graphs.evaluation import Evaluator
+from calibrant.graphs.data.containers import GraphPrediction
 from calibrant.graphs.learning.study import Method, Study
+from calibrant.graphs.metrics.evaluation import Evaluator
 from calibrant.graphs.nn.network import Network
+from calibrant.store import storable
 
 
 @storable("predicate-temperature")

@@ -8,7 +8,7 @@ from typing import Any
 
 from calibrant.errors import DataError, located
 from calibrant.files import write_text
-from calibrant.graphs.dataset import GraphDataset
+from calibrant.graphs.data.dataset import GraphDataset
 from calibrant.graphs.formats.image_index import image_ids
 from calibrant.graphs.formats.jsonl import given, short_numbers
 from calibrant.graphs.formats.records import (

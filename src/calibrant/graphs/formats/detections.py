@@ -10,7 +10,7 @@ from pydantic import Field
 from calibrant.arrays import Floats
 from calibrant.errors import DataError, located
 from calibrant.files import plain_name
-from calibrant.graphs.dataset import GraphDataset
+from calibrant.graphs.data.dataset import GraphDataset
 from calibrant.graphs.formats import coco, jsonl
 from calibrant.graphs.formats.image_index import ImageIndex, image_ids
 from calibrant.graphs.formats.reading import read_graphs

@@ -7,7 +7,7 @@ from collections.abc import Iterable, Sequence
 from pathlib import Path, PurePath, PureWindowsPath
 
 from calibrant.errors import DataError
-from calibrant.graphs.dataset import GraphDataset, is_file
+from calibrant.graphs.data.dataset import GraphDataset, is_file
 
 
 class ImageIndex:

@@ -12,8 +12,8 @@ from pydantic import Field
 from calibrant.arrays import Floats
 from calibrant.errors import DataError, located
 from calibrant.files import read_lines, write_text
-from calibrant.graphs.containers import GraphPrediction, SceneGraph
-from calibrant.graphs.dataset import GraphDataset
+from calibrant.graphs.data.containers import GraphPrediction, SceneGraph
+from calibrant.graphs.data.dataset import GraphDataset
 from calibrant.graphs.formats.records import Box, DatasetBuilder, Name, Size, checked, parse_json
 
 SUFFIXES = (".jsonl", ".ndjson")

@@ -6,8 +6,8 @@ from dataclasses import replace
 import numpy as np
 
 from calibrant.errors import DataError, warn
-from calibrant.graphs.containers import GraphPrediction, SceneGraph
-from calibrant.graphs.dataset import GraphDataset, Vocabulary
+from calibrant.graphs.data.containers import GraphPrediction, SceneGraph
+from calibrant.graphs.data.dataset import GraphDataset, Vocabulary
 from calibrant.graphs.formats.image_index import ImageIndex
 from calibrant.graphs.formats.prediction_file import Predictions
 

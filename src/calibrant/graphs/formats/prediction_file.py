@@ -5,8 +5,8 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from calibrant.errors import DataError
-from calibrant.graphs.containers import GraphPrediction
-from calibrant.graphs.dataset import Vocabulary
+from calibrant.graphs.data.containers import GraphPrediction
+from calibrant.graphs.data.dataset import Vocabulary
 
 
 @dataclass

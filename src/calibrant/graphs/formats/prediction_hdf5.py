@@ -8,7 +8,7 @@ import numpy as np
 
 from calibrant.arrays import Array
 from calibrant.errors import DataError, located
-from calibrant.graphs.containers import MAX_OBJECTS, TASKS, GraphPrediction
+from calibrant.graphs.data.containers import MAX_OBJECTS, TASKS, GraphPrediction
 from calibrant.graphs.formats.hdf5 import create_hdf5, open_hdf5, read_array
 from calibrant.graphs.formats.prediction_file import Predictions
 

@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 
 from calibrant.errors import DataError, located
-from calibrant.graphs.containers import GraphPrediction
-from calibrant.graphs.dataset import Vocabulary
+from calibrant.graphs.data.containers import GraphPrediction
+from calibrant.graphs.data.dataset import Vocabulary
 from calibrant.graphs.formats import jsonl
 from calibrant.graphs.formats.prediction_file import Predictions
 

@@ -5,7 +5,7 @@ from typing import Any
 
 from calibrant.errors import DataError, SettingError
 from calibrant.files import StrPath, open_bytes, plain_name
-from calibrant.graphs.dataset import GraphDataset, is_file
+from calibrant.graphs.data.dataset import GraphDataset, is_file
 from calibrant.graphs.formats import (
     coco,
     gqa,

@@ -14,8 +14,8 @@ from pydantic_core import from_json
 from calibrant.arrays import Ints
 from calibrant.errors import DataError, located, warn
 from calibrant.files import open_text
-from calibrant.graphs.containers import MAX_COORDINATE, SceneGraph
-from calibrant.graphs.dataset import GraphDataset, Vocabulary
+from calibrant.graphs.data.containers import MAX_COORDINATE, SceneGraph
+from calibrant.graphs.data.dataset import GraphDataset, Vocabulary
 from calibrant.tables.cells import clean_name
 
 MAX_JSON_CHARACTERS = 2 << 30  # Visual Genome's largest file has 0.7 G.

@@ -9,13 +9,13 @@ import numpy as np
 from calibrant.arrays import Ints
 from calibrant.errors import DataError
 from calibrant.files import write_text
-from calibrant.graphs.containers import GraphPrediction
-from calibrant.graphs.dataset import GraphDataset, Vocabulary
+from calibrant.graphs.data.containers import GraphPrediction
+from calibrant.graphs.data.dataset import GraphDataset, Vocabulary
 from calibrant.graphs.formats.image_index import image_ids
 from calibrant.graphs.formats.jsonl import short_numbers
 from calibrant.graphs.formats.pairing import pair_up
 from calibrant.graphs.formats.prediction_file import Predictions
-from calibrant.graphs.matching import DEPTH
+from calibrant.graphs.metrics.matching import DEPTH
 
 
 def write(path: Path, predictions: Predictions, truth: GraphDataset) -> None:

@@ -11,8 +11,8 @@ import numpy as np
 from calibrant.arrays import Array
 from calibrant.errors import DataError, located
 from calibrant.files import open_text
-from calibrant.graphs.containers import GraphPrediction, SceneGraph
-from calibrant.graphs.dataset import GraphDataset
+from calibrant.graphs.data.containers import GraphPrediction, SceneGraph
+from calibrant.graphs.data.dataset import GraphDataset
 from calibrant.graphs.formats import torch_pickle
 from calibrant.graphs.formats.prediction_file import Predictions
 from calibrant.graphs.formats.records import Box, checked, find_companion, pick, read_companion

@@ -6,8 +6,8 @@ import numpy as np
 
 from calibrant.arrays import Array
 from calibrant.errors import DataError, located, warn
-from calibrant.graphs.containers import SceneGraph
-from calibrant.graphs.dataset import GraphDataset, Vocabulary
+from calibrant.graphs.data.containers import SceneGraph
+from calibrant.graphs.data.dataset import GraphDataset, Vocabulary
 from calibrant.graphs.formats.hdf5 import open_hdf5, read_array
 from calibrant.graphs.formats.records import pick
 from calibrant.graphs.formats.visual_genome import ImageData, read_image_data

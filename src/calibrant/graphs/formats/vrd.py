@@ -5,7 +5,7 @@ from pathlib import Path, PurePath
 from typing import Any
 
 from calibrant.errors import located
-from calibrant.graphs.dataset import GraphDataset
+from calibrant.graphs.data.dataset import GraphDataset
 from calibrant.graphs.formats.records import (
     Box,
     DatasetBuilder,

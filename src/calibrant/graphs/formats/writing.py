@@ -7,8 +7,8 @@ from pathlib import Path
 
 from calibrant.errors import SettingError, choose
 from calibrant.files import StrPath, plain_name
-from calibrant.graphs.containers import GraphPrediction
-from calibrant.graphs.dataset import GraphDataset
+from calibrant.graphs.data.containers import GraphPrediction
+from calibrant.graphs.data.dataset import GraphDataset
 from calibrant.graphs.formats import coco, jsonl, prediction_hdf5, prediction_jsonl, psg
 from calibrant.graphs.formats.image_index import relative_name
 from calibrant.graphs.formats.prediction_file import Predictions

@@ -8,7 +8,7 @@ import numpy as np
 import torch
 
 from calibrant.arrays import Floats, Ints
-from calibrant.graphs.containers import GraphPrediction, SceneGraph, all_pairs
+from calibrant.graphs.data.containers import GraphPrediction, SceneGraph, all_pairs
 from calibrant.graphs.learning.batches import make_batch, runs_to_predict
 from calibrant.graphs.learning.scenes import Scenes, label_scores, spans
 from calibrant.graphs.nn.batch import Batch, Output

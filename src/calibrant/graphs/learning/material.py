@@ -8,11 +8,11 @@ import numpy as np
 from calibrant.arrays import Ints
 from calibrant.errors import DataError, SettingError
 from calibrant.files import StrPath
-from calibrant.graphs.checks import check_known_classes, check_training_data
-from calibrant.graphs.dataset import GraphDataset
+from calibrant.graphs.data.checks import check_known_classes, check_training_data
+from calibrant.graphs.data.counts import TrainingCounts
+from calibrant.graphs.data.dataset import GraphDataset
 from calibrant.graphs.learning.scenes import Scenes
 from calibrant.graphs.learning.study import Validation
-from calibrant.graphs.priors import TrainingCounts
 from calibrant.graphs.running import Stages
 from calibrant.graphs.settings import Settings
 from calibrant.graphs.vision.detectors import detect, detector_name

@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 
 from calibrant.arrays import Array, Floats
-from calibrant.graphs.boxes import box_iou
+from calibrant.graphs.data.boxes import box_iou
 from calibrant.graphs.learning.scenes import Scenes
 
 PAIRS_PER_RELATION = 4

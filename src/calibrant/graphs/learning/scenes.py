@@ -9,8 +9,8 @@ from typing import Protocol, Self
 import numpy as np
 
 from calibrant.arrays import Array, Bools, Floats, Ints
-from calibrant.graphs.boxes import safe_boxes
-from calibrant.graphs.containers import SceneGraph
+from calibrant.graphs.data.boxes import safe_boxes
+from calibrant.graphs.data.containers import SceneGraph
 
 IGNORED = -1  # the predicate of a pair that is neither a relation nor background
 

@@ -15,19 +15,19 @@ from accelerate.utils import gather_object
 from torch import Tensor
 
 from calibrant.arrays import Ints
-from calibrant.graphs.containers import GraphPrediction, SceneGraph
-from calibrant.graphs.evaluation import evaluate
+from calibrant.graphs.data.containers import GraphPrediction, SceneGraph
+from calibrant.graphs.data.counts import TrainingCounts
 from calibrant.graphs.learning.checkpoints import Checkpoint
 from calibrant.graphs.learning.inference import answer, as_prediction, chunks
 from calibrant.graphs.learning.loop import Run, Trained, fit
 from calibrant.graphs.learning.mirrors import mirrored
 from calibrant.graphs.learning.proposals import with_proposals
 from calibrant.graphs.learning.scenes import Scenes
+from calibrant.graphs.metrics.evaluation import evaluate
 from calibrant.graphs.models import build_network
 from calibrant.graphs.nn.batch import Schema
 from calibrant.graphs.nn.network import Network
 from calibrant.graphs.nn.objective import Objective
-from calibrant.graphs.priors import TrainingCounts
 from calibrant.graphs.running import Stages
 from calibrant.graphs.settings import Settings
 

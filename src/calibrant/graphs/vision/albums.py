@@ -5,8 +5,8 @@ from pathlib import Path
 import numpy as np
 
 from calibrant.errors import DataError
-from calibrant.graphs.containers import SceneGraph
-from calibrant.graphs.dataset import GraphDataset, is_file
+from calibrant.graphs.data.containers import SceneGraph
+from calibrant.graphs.data.dataset import GraphDataset, is_file
 from calibrant.graphs.vision.photos import SUFFIXES, check_frame, check_photo
 
 

@@ -17,7 +17,7 @@ from PIL import Image
 from calibrant.arrays import Array
 from calibrant.errors import DataError, OutputError, located
 from calibrant.files import StrPath, open_bytes, replacing
-from calibrant.graphs.dataset import GraphDataset
+from calibrant.graphs.data.dataset import GraphDataset
 from calibrant.graphs.vision.photos import check_frame, load_photo
 
 Progress: TypeAlias = Callable[[int, int], None]

@@ -8,9 +8,9 @@ import numpy as np
 
 from calibrant.arrays import Floats, Ints
 from calibrant.files import StrPath, plain_name
-from calibrant.graphs.boxes import box_iou, safe_boxes
-from calibrant.graphs.containers import SceneGraph
-from calibrant.graphs.dataset import GraphDataset
+from calibrant.graphs.data.boxes import box_iou, safe_boxes
+from calibrant.graphs.data.containers import SceneGraph
+from calibrant.graphs.data.dataset import GraphDataset
 from calibrant.graphs.formats.detections import named_detector, read_detections
 from calibrant.graphs.vision.cache import Progress, fill_cache
 from calibrant.graphs.vision.class_names import map_class_names

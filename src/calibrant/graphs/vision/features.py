@@ -9,12 +9,12 @@ from typing import Protocol
 import numpy as np
 from PIL import Image
 
-from calibrant.archive import storable
 from calibrant.arrays import Floats
 from calibrant.errors import DataError, SettingError, located
 from calibrant.files import StrPath
-from calibrant.graphs.dataset import GraphDataset, is_file
+from calibrant.graphs.data.dataset import GraphDataset, is_file
 from calibrant.graphs.vision.cache import Progress, fill_cache
+from calibrant.store import storable
 
 DEFAULT_BACKBONE = "facebook/dinov2-small"
 OWN = "own"

@@ -9,7 +9,7 @@ import numpy as np
 from PIL import ExifTags, Image, ImageOps
 
 from calibrant.errors import DataError
-from calibrant.graphs.dataset import is_file
+from calibrant.graphs.data.dataset import is_file
 
 MAX_PIXELS = 120_000_000
 SUFFIXES = (".jpg", ".jpeg", ".png", ".webp", ".bmp", ".gif", ".tif", ".tiff", ".avif", ".heic")

@@ -14,8 +14,8 @@ from calibrant.errors import SettingError
 from calibrant.labels.base import SetClassifier
 from calibrant.labels.folds import assign_folds, seed_of
 from calibrant.labels.metrics import exactly_right
+from calibrant.labels.scorers.linear import as_rows
 from calibrant.labels.sets import Sets
-from calibrant.labels.solver import as_rows
 from calibrant.labels.threads import single_threaded_blas
 
 TOLERANCE = 0.005

@@ -7,13 +7,13 @@ from joblib import Parallel, delayed
 from scipy import sparse
 from scipy.special import logsumexp, softmax
 
-from calibrant.archive import storable
 from calibrant.arrays import Floats, Ints
 from calibrant.labels.baselines.base import MAX_WEIGHTS, TOLERANCE, Baseline, searched
 from calibrant.labels.baselines.softmax import MAX_SOFTMAX_WEIGHTS, PartSoftmax
+from calibrant.labels.scorers.linear import LinearScorer, fit_linear
 from calibrant.labels.search import search
 from calibrant.labels.sets import Sets, sizes
-from calibrant.labels.solver import LinearScorer, fit_linear
+from calibrant.store import storable
 
 _LEAST_RESPONSIBILITY = 0.01
 _GATE_STEPS = 20

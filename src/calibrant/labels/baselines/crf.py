@@ -6,12 +6,12 @@ from itertools import combinations
 import numpy as np
 from scipy import sparse
 
-from calibrant.archive import storable
 from calibrant.arrays import Floats
 from calibrant.labels.baselines.base import Baseline, searched
 from calibrant.labels.baselines.powerset import as_classes
 from calibrant.labels.baselines.softmax import MAX_SOFTMAX_WEIGHTS, PartSoftmax
 from calibrant.labels.sets import Sets, sizes
+from calibrant.store import storable
 
 _STEPS = 40
 

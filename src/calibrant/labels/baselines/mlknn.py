@@ -5,13 +5,13 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import sparse
 
-from calibrant.archive import storable
 from calibrant.arrays import Floats, Ints
 from calibrant.labels.baselines.base import Baseline, searched
 from calibrant.labels.rerank.neighbours import Neighbours
+from calibrant.labels.scorers.linear import as_rows
 from calibrant.labels.search import search
 from calibrant.labels.sets import Sets, sets_from
-from calibrant.labels.solver import as_rows
+from calibrant.store import storable
 
 _MOST_NEIGHBOURS = 21
 

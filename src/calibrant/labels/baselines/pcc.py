@@ -6,11 +6,11 @@ import numpy as np
 from scipy import sparse
 from scipy.special import log_expit
 
-from calibrant.archive import storable
 from calibrant.arrays import Floats
 from calibrant.labels.baselines.base import Baseline, searched
 from calibrant.labels.baselines.trees import LabelTrees, first_stage
 from calibrant.labels.sets import Sets, as_sets
+from calibrant.store import storable
 
 
 @storable("pcc")

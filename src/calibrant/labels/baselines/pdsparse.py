@@ -5,11 +5,11 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import sparse
 
-from calibrant.archive import storable
 from calibrant.arrays import Bools, Floats, Ints, vector_kernel
 from calibrant.labels.baselines.base import Baseline, searched
+from calibrant.labels.scorers.linear import LinearScorer, as_rows
 from calibrant.labels.sets import Sets, as_sets
-from calibrant.labels.solver import LinearScorer, as_rows
+from calibrant.store import storable
 
 _MAX_EPOCHS = 20
 _TOLERANCE = 0.01

@@ -7,12 +7,12 @@ from itertools import pairwise
 import numpy as np
 from scipy import sparse
 
-from calibrant.archive import storable
 from calibrant.arrays import Floats
 from calibrant.labels.baselines.base import MAX_WEIGHTS, TOLERANCE, Baseline, searched
 from calibrant.labels.baselines.powerset import as_classes
+from calibrant.labels.scorers.linear import fit_linear
 from calibrant.labels.sets import Sets, as_sets
-from calibrant.labels.solver import fit_linear
+from calibrant.store import storable
 
 # Each label is in this many subsets on average, as with Mulan's default of 2L subsets of three.
 _VOTES = 6

@@ -7,9 +7,9 @@ import numpy as np
 from scipy import sparse
 from scipy.optimize import minimize
 
-from calibrant.archive import storable
 from calibrant.arrays import Floats
-from calibrant.labels.solver import LinearScorer
+from calibrant.labels.scorers.linear import LinearScorer
+from calibrant.store import storable
 
 # L-BFGS keeps ten copies of the weights, and goes through all of them at every step.
 MAX_SOFTMAX_WEIGHTS = 1 << 20

@@ -6,12 +6,12 @@ import numpy as np
 from scipy import sparse
 from scipy.special import expit
 
-from calibrant.archive import storable
 from calibrant.arrays import Floats
 from calibrant.labels.baselines.base import Baseline, searched
 from calibrant.labels.baselines.trees import LabelTrees, first_stage
 from calibrant.labels.search import search
 from calibrant.labels.sets import Sets, sizes
+from calibrant.store import storable
 
 
 @storable("2br")

@@ -5,11 +5,11 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import sparse
 
-from calibrant.archive import storable
 from calibrant.arrays import Floats
 from calibrant.labels.baselines.base import TOLERANCE, Baseline, searched
+from calibrant.labels.scorers.linear import fit_linear
 from calibrant.labels.sets import Sets, as_sets
-from calibrant.labels.solver import fit_linear
+from calibrant.store import storable
 
 
 @storable("svm")

@@ -9,12 +9,12 @@ import numpy as np
 from joblib import Parallel, delayed
 from scipy import sparse
 
-from calibrant.archive import storable
 from calibrant.arrays import Array, Bools, Floats, Ints
 from calibrant.labels.baselines.base import TOLERANCE
 from calibrant.labels.folds import FOLDS, assign_folds
+from calibrant.labels.scorers.linear import LinearScorer, fit_linear
 from calibrant.labels.sets import Sets
-from calibrant.labels.solver import LinearScorer, fit_linear
+from calibrant.store import storable
 
 if TYPE_CHECKING:
     import lightgbm

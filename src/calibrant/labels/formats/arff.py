@@ -13,10 +13,10 @@ from scipy import sparse
 from calibrant.arrays import Array, Floats
 from calibrant.errors import DataError, warn
 from calibrant.labels.dataset import Dataset, Layout
+from calibrant.labels.features import Columns
 from calibrant.labels.formats.arff_labels import find_labels
 from calibrant.labels.formats.request import Request
 from calibrant.labels.formats.selection import ignored
-from calibrant.labels.preparation import Columns
 from calibrant.labels.sets import Sets, as_sets
 from calibrant.labels.targets import rename_columns
 from calibrant.tables.cells import FLAGS, clean_name

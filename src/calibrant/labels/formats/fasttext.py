@@ -7,8 +7,8 @@ import numpy as np
 
 from calibrant.errors import DataError
 from calibrant.labels.dataset import Dataset, Layout
+from calibrant.labels.features import Columns
 from calibrant.labels.formats.request import Request
-from calibrant.labels.preparation import Columns
 from calibrant.labels.targets import encode_names
 
 LABEL = re.compile(r"(?<!\S)__label__(\S+)\s*")

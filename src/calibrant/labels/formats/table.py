@@ -7,11 +7,11 @@ import numpy as np
 from calibrant.arrays import Array
 from calibrant.errors import DataError
 from calibrant.labels.dataset import Dataset, Layout
+from calibrant.labels.features import Columns
+from calibrant.labels.features.preparer import is_id
 from calibrant.labels.formats.label_cells import USUAL_NAMES, find_label_columns, read_labels
 from calibrant.labels.formats.request import Request
 from calibrant.labels.formats.selection import ignored
-from calibrant.labels.preparation import Columns
-from calibrant.labels.preparation.preparer import is_id
 from calibrant.labels.targets import encode_names
 from calibrant.tables import Table, read_batches
 from calibrant.tables.table import loose

@@ -7,10 +7,10 @@ import numpy as np
 from scipy import sparse
 from scipy.special import expit
 
-from calibrant.archive import storable
 from calibrant.arrays import Array, Bools, Floats, Ints, kernel
 from calibrant.labels.search import Candidates, largest
 from calibrant.labels.sets import Sets, sets_from, sizes
+from calibrant.store import storable
 
 _FOUND_WEIGHT = 0.01
 _MAX_EXAMPLES = 200_000

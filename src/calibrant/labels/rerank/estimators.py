@@ -6,15 +6,15 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from calibrant.archive import storable
 from calibrant.arrays import Floats
 from calibrant.errors import DataError
-from calibrant.labels.preparation import Columns, Preparer
+from calibrant.labels.features import Columns, Preparer
 from calibrant.labels.rerank.reranker import Reranker
 from calibrant.labels.rerank.scorers import EstimatorScorer, fit_logits, to_logits
+from calibrant.labels.scorers.linear import as_rows
 from calibrant.labels.search import check_probabilities
 from calibrant.labels.sets import Sets
-from calibrant.labels.solver import as_rows
+from calibrant.store import storable
 from calibrant.tables.table import loose
 
 _AFFIX = r"(p|prob|proba|probability|score|pred|true|label|y)"

@@ -6,12 +6,12 @@ from typing import Self
 import numpy as np
 from scipy import sparse
 
-from calibrant.archive import storable
 from calibrant.arrays import Floats, Ints
 from calibrant.labels.rerank.neighbours import Neighbours
 from calibrant.labels.rerank.scorers import TOLERANCE, fit_logits, relevance
+from calibrant.labels.scorers.linear import CompactScorer, fit_linear
 from calibrant.labels.sets import SetCounts, Sets, keys
-from calibrant.labels.solver import CompactScorer, fit_linear
+from calibrant.store import storable
 
 _NEIGHBOURS = 24
 _HINGE_SHARE = 1 / 12  # The squared hinge is best at about this share of the logistic C.

@@ -6,9 +6,9 @@ from typing import Self
 import numpy as np
 from scipy import linalg, sparse
 
-from calibrant.archive import storable
 from calibrant.arrays import Floats
-from calibrant.labels.solver import as_rows
+from calibrant.labels.scorers.linear import as_rows
+from calibrant.store import storable
 
 _MAX_LANDMARKS = 1500
 _MAX_ENTRIES = 30_000_000

@@ -6,9 +6,9 @@ from typing import Self
 import numpy as np
 from scipy import sparse
 
-from calibrant.archive import storable
 from calibrant.arrays import Floats, Ints, kernel
 from calibrant.labels.search import largest
+from calibrant.store import storable
 
 _MAX_ROWS = 20_000
 _MAX_STEPS = 30_000  # Multiplications for an average query.

@@ -11,10 +11,10 @@ from typing import NamedTuple, Self
 import numpy as np
 from joblib import Parallel, delayed
 
-from calibrant.archive import storable
 from calibrant.arrays import Bools, Floats, Ints, vector_kernel
-from calibrant.labels.solver import lanes
-from calibrant.labels.solver.lanes import LANES, load, spread, store
+from calibrant.labels.scorers.linear import lanes
+from calibrant.labels.scorers.linear.lanes import LANES, load, spread, store
+from calibrant.store import storable
 
 _BATCH_ROWS = 32
 _RATE = 0.01

@@ -18,9 +18,9 @@ from calibrant.labels.rerank.expansion import expansion_for
 from calibrant.labels.rerank.features import describe
 from calibrant.labels.rerank.network import Lists, SetNetwork
 from calibrant.labels.rerank.scorers import choose_penalty
+from calibrant.labels.scorers.linear import as_rows
 from calibrant.labels.search import Candidates
 from calibrant.labels.sets import Sets, keys, sizes
-from calibrant.labels.solver import as_rows
 from calibrant.labels.threads import single_threaded_blas
 
 _ENOUGH_ROWS = 24_000  # More out-of-fold rows than this teach the network nothing new.

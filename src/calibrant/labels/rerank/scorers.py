@@ -10,8 +10,8 @@ from scipy.special import logit
 from sklearn.base import clone
 
 from calibrant.arrays import Bools, Floats, Ints, kernel
+from calibrant.labels.scorers.linear import CompactScorer, fit_linear
 from calibrant.labels.sets import Sets
-from calibrant.labels.solver import CompactScorer, fit_linear
 
 TOLERANCE = 0.1  # Solving more exactly does not predict better.
 

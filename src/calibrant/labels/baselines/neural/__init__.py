@@ -11,11 +11,11 @@ from typing import ClassVar
 import numpy as np
 from scipy import sparse
 
-from calibrant.archive import storable
 from calibrant.arrays import Floats
 from calibrant.errors import needs_extra
 from calibrant.labels.baselines.base import Baseline, searched
 from calibrant.labels.sets import Sets, as_sets
+from calibrant.store import storable
 
 _MOST_FEATURES = 10_000
 

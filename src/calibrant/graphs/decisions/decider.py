@@ -7,15 +7,15 @@ from typing import Self
 
 import numpy as np
 
-from calibrant.archive import storable
 from calibrant.arrays import Array
 from calibrant.calibration import Certificate, certify_threshold
 from calibrant.errors import DataError, SettingError, choose
-from calibrant.graphs.balance import predicate_utilities, relation_nms
-from calibrant.graphs.containers import TASKS, GraphPrediction, SceneGraph
-from calibrant.graphs.priors import TrainingCounts
+from calibrant.graphs.data.containers import TASKS, GraphPrediction, SceneGraph
+from calibrant.graphs.data.counts import TrainingCounts
+from calibrant.graphs.decisions.balance import predicate_utilities, relation_nms
+from calibrant.graphs.decisions.triplet_calibrator import TripletCalibrator, matching_triplets
 from calibrant.graphs.short_lists import likely_triplets
-from calibrant.graphs.triplet_calibrator import TripletCalibrator, matching_triplets
+from calibrant.store import storable
 
 
 @storable("graph-decider")

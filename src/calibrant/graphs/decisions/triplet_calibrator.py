@@ -6,22 +6,22 @@ from typing import Self
 
 import numpy as np
 
-from calibrant.archive import storable
 from calibrant.arrays import Array, Bools, Floats, Ints
 from calibrant.calibration import Certificate
-from calibrant.graphs.balance import predicate_utilities
-from calibrant.graphs.containers import GraphPrediction, SceneGraph
-from calibrant.graphs.correction import LogitCorrection
-from calibrant.graphs.evaluation import find_links
-from calibrant.graphs.matching import MATCHES, PAIR, ROW, SAME_PAIR
-from calibrant.graphs.priors import TrainingCounts, image_digests
-from calibrant.graphs.triplet_features import (
+from calibrant.graphs.data.containers import GraphPrediction, SceneGraph
+from calibrant.graphs.data.counts import TrainingCounts, image_digests
+from calibrant.graphs.decisions.balance import predicate_utilities
+from calibrant.graphs.decisions.correction import LogitCorrection
+from calibrant.graphs.decisions.triplet_features import (
     CONFIDENCE_FEATURES,
     MATCH_FEATURES,
     logit,
     triplet_features,
     with_bends,
 )
+from calibrant.graphs.metrics.evaluation import find_links
+from calibrant.graphs.metrics.matching import MATCHES, PAIR, ROW, SAME_PAIR
+from calibrant.store import storable
 
 # It learns from the predicates that any of these would choose, and so holds at every balance.
 _BALANCES = (0, 0.25, 0.5, 0.75, 0.9, 1)

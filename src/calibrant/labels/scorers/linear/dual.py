@@ -10,9 +10,9 @@ import numpy as np
 from scipy import sparse
 
 from calibrant.arrays import Bools, Floats, Ints, kernel
-from calibrant.labels.solver import lanes
-from calibrant.labels.solver.lanes import load, spread, store
-from calibrant.labels.solver.newton import is_dense
+from calibrant.labels.scorers.linear import lanes
+from calibrant.labels.scorers.linear.lanes import load, spread, store
+from calibrant.labels.scorers.linear.newton import is_dense
 
 # Epochs in which the gap must halve, or else Newton's method is the better tool.
 _PATIENCE_DENSE = 15

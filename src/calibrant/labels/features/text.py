@@ -9,9 +9,9 @@ from typing import Self
 import numpy as np
 from scipy import sparse
 
-from calibrant.archive import storable
 from calibrant.arrays import Array, Floats, Ints, kernel
 from calibrant.labels.sets import scramble
+from calibrant.store import storable
 
 MAX_TERMS = 1 << 18
 

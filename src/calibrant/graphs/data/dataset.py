@@ -11,7 +11,7 @@ from typing import Self
 import numpy as np
 
 from calibrant.arrays import Bools, Ints
-from calibrant.graphs.containers import SceneGraph
+from calibrant.graphs.data.containers import SceneGraph
 from calibrant.tables.cells import clean_name
 
 

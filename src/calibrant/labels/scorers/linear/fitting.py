@@ -9,11 +9,11 @@ from joblib import Parallel, delayed
 from scipy import sparse
 from scipy.special import logit
 
-from calibrant.archive import storable
 from calibrant.arrays import Array, Bools, Floats, Ints, kernel
-from calibrant.labels.solver import dual, newton
-from calibrant.labels.solver.lanes import LANES
+from calibrant.labels.scorers.linear import dual, newton
+from calibrant.labels.scorers.linear.lanes import LANES
 from calibrant.labels.threads import single_threaded_blas
+from calibrant.store import storable
 
 Loss: TypeAlias = Literal["logistic", "squared_hinge"]
 # Given rows and their (rows, labels) truth, the prior variance of each (feature, label) weight.

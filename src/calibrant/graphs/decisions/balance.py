@@ -4,8 +4,8 @@ import numpy as np
 
 from calibrant.arrays import Floats, Ints
 from calibrant.errors import SettingError
-from calibrant.graphs.boxes import same_objects
-from calibrant.graphs.containers import GraphPrediction
+from calibrant.graphs.data.boxes import same_objects
+from calibrant.graphs.data.containers import GraphPrediction
 
 _ADDED_COUNT = 3  # so that a predicate seen once does not outweigh all evidence
 

@@ -5,8 +5,8 @@ from typing import Self
 
 import numpy as np
 
-from calibrant.archive import storable
 from calibrant.arrays import Array, Floats
+from calibrant.store import storable
 
 _FREE_PENALTY = 1.0  # on the scale and the shift of the given logit
 _STEPS = 50

@@ -6,9 +6,9 @@ Saved calibrators hold one weight for each column, so the columns are part of th
 import numpy as np
 
 from calibrant.arrays import Floats, Ints
-from calibrant.graphs.boxes import areas, intersections, same_objects
-from calibrant.graphs.containers import GraphPrediction
-from calibrant.graphs.priors import TrainingCounts
+from calibrant.graphs.data.boxes import areas, intersections, same_objects
+from calibrant.graphs.data.containers import GraphPrediction
+from calibrant.graphs.data.counts import TrainingCounts
 
 CONFIDENCE_FEATURES = 14
 MATCH_FEATURES = 30

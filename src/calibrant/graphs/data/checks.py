@@ -6,7 +6,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from calibrant.errors import DataError, warn
-from calibrant.graphs.dataset import GraphDataset
+from calibrant.graphs.data.dataset import GraphDataset
 
 MAX_CLASSES = 20_000
 MAX_PREDICATES = 2_000

@@ -9,9 +9,9 @@ import numpy as np
 from calibrant.arrays import Array, Bools, Floats, Ints
 from calibrant.calibration import ece, mece, mse
 from calibrant.errors import DataError, choose
-from calibrant.graphs.containers import TASKS, GraphPrediction, SceneGraph
-from calibrant.graphs.matching import judge_image, link_pairs
-from calibrant.graphs.priors import TrainingCounts
+from calibrant.graphs.data.containers import TASKS, GraphPrediction, SceneGraph
+from calibrant.graphs.data.counts import TrainingCounts
+from calibrant.graphs.metrics.matching import judge_image, link_pairs
 
 DEPTHS = (20, 50, 100)
 

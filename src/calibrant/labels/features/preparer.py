@@ -7,13 +7,13 @@ from typing import Any, Self
 import numpy as np
 from scipy import sparse
 
-from calibrant.archive import storable
 from calibrant.arrays import Array, Floats
 from calibrant.errors import DataError, SettingError
-from calibrant.labels.preparation.columns import Columns
-from calibrant.labels.preparation.encoder import embed
-from calibrant.labels.preparation.scaling import Scaler
-from calibrant.labels.preparation.text import TextFeatures
+from calibrant.labels.features.columns import Columns
+from calibrant.labels.features.encoder import embed
+from calibrant.labels.features.scaling import Scaler
+from calibrant.labels.features.text import TextFeatures
+from calibrant.store import storable
 from calibrant.tables.cells import clean_name
 
 _ID_NAME = re.compile(r"(.*[\W_])?(id|index|key|uuid)|id[\W_].*|unnamed.*", re.I)

@@ -5,7 +5,7 @@ from scipy import sparse
 
 from calibrant.errors import DataError
 from calibrant.labels import BRRerank
-from calibrant.labels.preparation import Preparer, as_columns
+from calibrant.labels.features import Preparer, as_columns
 
 SCRIPTS = {
     "Chinese": ("我的{}今天又坏了", "打印机", "手机"),

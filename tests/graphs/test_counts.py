@@ -2,9 +2,9 @@ from collections import Counter
 
 import numpy as np
 
-from calibrant.archive import read_model, write_model
 from calibrant.datasets import make_scenes
 from calibrant.graphs import TrainingCounts
+from calibrant.store import read_model, write_model
 
 
 def test_counts_agree_with_a_counter(tmp_path):

@@ -8,10 +8,10 @@ from typing import Any, Self
 
 import numpy as np
 
-from calibrant.archive import storable
 from calibrant.arrays import Bools, Floats, Ints
-from calibrant.graphs.containers import MAX_ID, SceneGraph
-from calibrant.graphs.dataset import GraphDataset
+from calibrant.graphs.data.containers import MAX_ID, SceneGraph
+from calibrant.graphs.data.dataset import GraphDataset
+from calibrant.store import storable
 
 
 @storable("training-counts")

@@ -6,9 +6,9 @@ from typing import Any, Self
 import numpy as np
 from scipy import sparse
 
-from calibrant.archive import storable
 from calibrant.arrays import Floats, Ints, kernel
-from calibrant.labels.preparation.text import inverse_frequency
+from calibrant.labels.features.text import inverse_frequency
+from calibrant.store import storable
 
 _DENSE_SHARE = 0.15
 _FEW_COLUMNS = 50

@@ -1,5 +1,5 @@
 """Fit one L2-regularised linear model per label, many labels at once."""
 
-from calibrant.labels.solver.linear import CompactScorer, LinearScorer, as_rows, fit_linear
+from calibrant.labels.scorers.linear.fitting import CompactScorer, LinearScorer, as_rows, fit_linear
 
 __all__ = ["CompactScorer", "LinearScorer", "as_rows", "fit_linear"]

@@ -7,9 +7,8 @@ import pytest
 from scipy import sparse
 
 import calibrant
-from calibrant import archive
-from calibrant.archive import read_model, storable, write_model
 from calibrant.errors import ModelFileError
+from calibrant.store import archive, read_model, storable, write_model
 
 
 @storable("test-box")

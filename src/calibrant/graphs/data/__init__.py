@@ -1,0 +1,1 @@
+"""Scene graphs in memory: containers, data sets, boxes, checks and training counts."""

@@ -1,0 +1,1 @@
+"""Match predicted triplets with annotated ones, and measure recall and calibration."""

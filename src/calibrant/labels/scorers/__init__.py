@@ -1,0 +1,1 @@
+"""First stages: ways from rows to the log-odds of labels."""
