@@ -12,14 +12,14 @@ from calibrant.errors import DataError, SettingError
 from calibrant.files import StrPath
 from calibrant.graphs.data.checks import check_known_classes
 from calibrant.graphs.data.dataset import GraphDataset
-from calibrant.graphs.learning.material import Material
+from calibrant.graphs.learning.training_data import TrainingData
 from calibrant.graphs.methods import METHODS
 from calibrant.graphs.metrics.evaluation import Evaluator, PairSamples
-from calibrant.graphs.running import Stages
 from calibrant.graphs.settings import Settings
-from calibrant.graphs.training import Outcome, gather, train_on
+from calibrant.graphs.training import TrainedModel, gather, train_on
 from calibrant.graphs.vision.detectors import detect
 from calibrant.graphs.vision.features import FeatureMaps, open_features
+from calibrant.progress import Stages
 
 # The COC paper's Table 1, with temperature scaling and our default.
 TABLE_1 = ("ce", "temperature", "focal", "las", "la", "fgpl", "ietrans", "nice", "coc", "coc-plus")
@@ -69,14 +69,14 @@ def compare(
         raise DataError(f"{test.path or 'The test data'} has no relation. Give annotated images.")
     if settings.task == "predcls":
         check_known_classes(test, training.classes)
-    material = gather(training, val, list(variants.values()), features, stages)
-    exam = _Exam(test, material, settings, features, stages)
+    prepared = gather(training, val, list(variants.values()), features, stages)
+    exam = _Exam(test, prepared, settings, features, stages)
 
     def results(name: str, folder: StrPath) -> Iterator[Result]:
         for seed in range(variants[name].seed, variants[name].seed + seeds):
             seeded = Settings.of(variants[name].given(), seed=seed)
             titled = stages and (lambda stage: stages(f"{name}, seed {seed}: {stage}"))  # noqa: B023
-            yield exam.sit(train_on(material, seeded, folder, titled))
+            yield exam.sit(train_on(prepared, seeded, folder, titled))
 
     with TemporaryDirectory() if runs is None else nullcontext(runs) as folder:
         return {name: list(results(name, folder)) for name in variants}
@@ -86,20 +86,20 @@ class _Exam:
     def __init__(
         self,
         test: GraphDataset,
-        material: Material,
+        prepared: TrainingData,
         settings: Settings,
         features: StrPath | None,
         stages: Stages | None,
     ) -> None:
-        data, spec = material.data, material.feature_spec
+        data, spec = prepared.data, prepared.feature_spec
         self.truth = self.inputs = test.with_vocabulary(data.classes, data.predicates)
         self.maps: FeatureMaps | None = None
         if spec is not None:
             self.maps = open_features(test, spec, features, stages and stages("Features"))
-        if material.detector and settings.detector:
+        if prepared.detector and settings.detector:
             self.inputs = detect(self.truth, settings.detector, stages and stages("Detecting"))
 
-    def sit(self, outcome: Outcome) -> Result:
+    def sit(self, outcome: TrainedModel) -> Result:
         model = outcome.model
         predictions = (
             model.decider.decide(raw, task=model.task, detector=model.detector)

@@ -6,15 +6,15 @@ import torch
 from torch import Tensor
 
 from calibrant.errors import choose
-from calibrant.graphs.baselines.bgnn import BGNN
-from calibrant.graphs.baselines.penet import PENet
-from calibrant.graphs.baselines.runet import RUNet
 from calibrant.graphs.nn.batch import Schema
 from calibrant.graphs.nn.context import ContextModel, Frequency
-from calibrant.graphs.nn.motifs import Motifs
+from calibrant.graphs.nn.contexts.bgnn import BGNN
+from calibrant.graphs.nn.contexts.motifs import Motifs
+from calibrant.graphs.nn.contexts.penet import PENet
+from calibrant.graphs.nn.contexts.runet import RUNet
+from calibrant.graphs.nn.contexts.transformer import Transformer
+from calibrant.graphs.nn.contexts.vctree import VCTree
 from calibrant.graphs.nn.network import Network
-from calibrant.graphs.nn.transformer import Transformer
-from calibrant.graphs.nn.vctree import VCTree
 from calibrant.graphs.settings import Settings
 
 MODELS: dict[str, type[ContextModel]] = {

@@ -9,16 +9,15 @@ import torch
 
 from calibrant.errors import SettingError, choose
 from calibrant.files import StrPath
-from calibrant.graphs import methods  # noqa: F401  (It registers the adjustments that files hold.)
 from calibrant.graphs.data.containers import TASKS, GraphPrediction
 from calibrant.graphs.data.counts import TrainingCounts
 from calibrant.graphs.data.dataset import GraphDataset
+from calibrant.graphs.data.scenes import Maps, Scenes
 from calibrant.graphs.decisions import Decider
-from calibrant.graphs.learning.inference import answer, as_prediction, chunks
-from calibrant.graphs.learning.scenes import Maps, Scenes
-from calibrant.graphs.learning.study import Adjustment
+from calibrant.graphs.decisions.adjustments import Adjustment
 from calibrant.graphs.models import build_network
 from calibrant.graphs.nn.batch import Schema
+from calibrant.graphs.nn.inference import answer, as_prediction, chunks
 from calibrant.graphs.nn.network import Network
 from calibrant.graphs.running import prepare_run
 from calibrant.graphs.settings import Settings

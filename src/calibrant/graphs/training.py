@@ -13,15 +13,15 @@ from calibrant.graphs.data.counts import TrainingCounts
 from calibrant.graphs.data.dataset import GraphDataset
 from calibrant.graphs.decisions import Decider
 from calibrant.graphs.learning.checkpoints import prepare_folder
-from calibrant.graphs.learning.inference import threads
+from calibrant.graphs.learning.flips import find_opposites
 from calibrant.graphs.learning.loop import make_accelerator
-from calibrant.graphs.learning.material import Material, hold_out, prepare, standard_splits
-from calibrant.graphs.learning.mirrors import find_opposites
 from calibrant.graphs.learning.study import Study
+from calibrant.graphs.learning.training_data import TrainingData, hold_out, prepare, standard_splits
 from calibrant.graphs.methods import METHODS, resolve
+from calibrant.graphs.nn.inference import threads
 from calibrant.graphs.predictor import GraphPredictor
-from calibrant.graphs.running import Stages
 from calibrant.graphs.settings import Settings
+from calibrant.progress import Stages
 
 FEWEST_STEPS = 300
 
@@ -45,8 +45,8 @@ def train(
         stages: Given the name of a stage, returns a function of (done, total) to show its progress.
     """
     given = Settings.of((settings or Settings()).given(), overrides)
-    material = gather(data, val, [given], features, stages)
-    return train_on(material, given, checkpoints, stages).model
+    prepared = gather(data, val, [given], features, stages)
+    return train_on(prepared, given, checkpoints, stages).model
 
 
 def gather(
@@ -55,7 +55,7 @@ def gather(
     runs: list[Settings],
     features: StrPath | None = None,
     stages: Stages | None = None,
-) -> Material:
+) -> TrainingData:
     """Refuse any of the runs that cannot be done, then prepare what they all share."""
     resolved = [resolve(settings) for settings in runs]
     data, val = standard_splits(data, val)
@@ -75,7 +75,7 @@ def gather(
 
 
 @dataclass
-class Outcome:
+class TrainedModel:
     model: GraphPredictor
     epochs: list[int]  # the one chosen, for each network
     seconds: float  # with those of any runs that checkpoints had kept
@@ -91,33 +91,33 @@ class Outcome:
 
 
 def train_on(
-    material: Material,
+    prepared: TrainingData,
     given: Settings,
     checkpoints: StrPath | None = None,
     stages: Stages | None = None,
-) -> Outcome:
-    started, data, scenes = time.perf_counter(), material.data, material.scenes
-    settings = _suited_to(material, given)
+) -> TrainedModel:
+    started, data, scenes = time.perf_counter(), prepared.data, prepared.scenes
+    settings = _suited_to(prepared, given)
     method = METHODS[settings.method]
     study = Study(
         settings,
         scenes,
         data.predicates,
-        material.counts,
-        material.validation,
-        material.detections,
+        prepared.counts,
+        prepared.validation,
+        prepared.detections,
         find_opposites(scenes, data.classes, data.predicates) if settings.flips else None,
         None if checkpoints is None else prepare_folder(Path(checkpoints)),
         stages,
     )
-    decider = Decider(material.counts, settings.balance)
+    decider = Decider(prepared.counts, settings.balance)
     with threads(settings.threads):
         networks = study.networks(method)
         adjustment = method.adjust(study, networks) if method.adjust else None
         if method.calibrated:
             predictions = study.validation.predict(networks)
             decider.fit(
-                study.validation.truth, predictions, settings.task, material.detector, settings.seed
+                study.validation.truth, predictions, settings.task, prepared.detector, settings.seed
             )
     model = GraphPredictor(
         settings=settings,
@@ -126,22 +126,22 @@ def train_on(
         networks=networks,
         adjustment=adjustment,
         decider=decider,
-        feature_spec=material.feature_spec,
-        detector=material.detector,
+        feature_spec=prepared.feature_spec,
+        detector=prepared.detector,
     )
     seconds = time.perf_counter() - started + sum(run.earlier_seconds for run in study.runs)
-    return Outcome(model, [run.epoch for run in study.runs[-len(networks) :]], seconds)
+    return TrainedModel(model, [run.epoch for run in study.runs[-len(networks) :]], seconds)
 
 
-def _suited_to(material: Material, given: Settings) -> Settings:
+def _suited_to(prepared: TrainingData, given: Settings) -> Settings:
     """Fit what was not given to the data: more epochs if it is small, fewer networks if costly."""
     settings = resolve(given)
-    steps = -(-len(material.scenes) // settings.batch_size)
+    steps = -(-len(prepared.scenes) // settings.batch_size)
     suited: dict[str, object] = {"epochs": max(settings.epochs, FEWEST_STEPS // steps)}
     if settings.head == "none" and settings.task == "predcls":
         suited["epochs"] = 1  # There is nothing to learn.
     if settings.select_by == "nll" and settings.task != "predcls":
         suited["select_by"] = "R@100"  # NLL takes no notice of wrong objects.
-    if material.feature_spec is not None:
+    if prepared.feature_spec is not None:
         suited["members"] = min(settings.members, 2)
     return Settings.of(settings.given(), suited, given.given())

@@ -11,11 +11,14 @@ from calibrant.datasets.scenes import make_scenes, true_scene_probabilities
 from calibrant.graphs import GraphPrediction, SceneGraph, TrainingCounts
 from calibrant.graphs.baselines import ietrans, nice
 from calibrant.graphs.baselines.groups import frequency_groups
-from calibrant.graphs.baselines.inf import WithinTripletInference
-from calibrant.graphs.baselines.la import LogitAdjustment
 from calibrant.graphs.baselines.resample import resample
-from calibrant.graphs.baselines.temperature import Temperature, fit_temperature
-from calibrant.graphs.learning.scenes import IGNORED, Scenes
+from calibrant.graphs.baselines.temperature import fit_temperature
+from calibrant.graphs.data.scenes import IGNORED, Scenes
+from calibrant.graphs.decisions.adjustments import (
+    LogitAdjustment,
+    Temperature,
+    WithinTripletInference,
+)
 
 BOXES = [[0, 0, 5, 5], [3, 3, 9, 9]]
 

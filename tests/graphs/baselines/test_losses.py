@@ -8,9 +8,10 @@ import pytest
 import torch
 from torchvision.ops import sigmoid_focal_loss
 
-from calibrant.graphs.baselines import bgnn, cfa, dkbl, fgpl, focal, gcl, las, nice, penet, runet
+from calibrant.graphs.baselines import cfa, dkbl, fgpl, focal, gcl, las, nice
 from calibrant.graphs.baselines.reweight import ClassBalancedLoss
 from calibrant.graphs.nn.batch import PairParts
+from calibrant.graphs.nn.contexts import bgnn, penet, runet
 
 PROBS = [0.5, 0.3, 0.15, 0.05]
 LOGITS = torch.tensor([PROBS] * 4).log()

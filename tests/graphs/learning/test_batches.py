@@ -5,10 +5,11 @@ import pytest
 
 from calibrant.datasets.scenes import make_scenes
 from calibrant.graphs import SceneGraph
-from calibrant.graphs.learning.batches import make_batch, plan_epoch, sample_pairs
-from calibrant.graphs.learning.mirrors import find_opposites, mirrored
+from calibrant.graphs.data.scenes import IGNORED, Scenes
+from calibrant.graphs.learning.flips import find_opposites, mirrored
 from calibrant.graphs.learning.proposals import with_proposals
-from calibrant.graphs.learning.scenes import IGNORED, Scenes
+from calibrant.graphs.learning.sampling import plan_epoch, sample_pairs
+from calibrant.graphs.nn.batching import make_batch
 from calibrant.graphs.settings import Settings
 
 SIDE_BY_SIDE = [[0, 0, 20, 20], [60, 0, 90, 30]]

@@ -6,18 +6,18 @@ from torchvision.ops import roi_align
 
 from calibrant.datasets.scenes import make_scenes
 from calibrant.graphs import SceneGraph
-from calibrant.graphs.learning.batches import make_batch
-from calibrant.graphs.learning.inference import answer, pair_outputs
-from calibrant.graphs.learning.scenes import Scenes
+from calibrant.graphs.data.scenes import Scenes
 from calibrant.graphs.models import MODELS, build_network
 from calibrant.graphs.nn.batch import Schema
+from calibrant.graphs.nn.batching import make_batch
+from calibrant.graphs.nn.contexts.vctree import grow_trees
 from calibrant.graphs.nn.frequency import CountEvidence, FrequencyBias
 from calibrant.graphs.nn.geometry import describe_pairs
 from calibrant.graphs.nn.heads import HypersphericalClassifier, LinearClassifier
+from calibrant.graphs.nn.inference import answer, pair_outputs
 from calibrant.graphs.nn.layers import Dropout
 from calibrant.graphs.nn.objects import label_without_repeats
 from calibrant.graphs.nn.pixels import pool_regions
-from calibrant.graphs.nn.vctree import grow_trees
 from calibrant.graphs.settings import Settings
 
 

@@ -1,1 +1,1 @@
-"""The methods and models that the COC paper compares with, one to a file."""
+"""The methods that the COC paper compares with, one to a file."""

@@ -16,8 +16,9 @@ from calibrant.graphs.baselines.resample import repeat_factors, resample
 from calibrant.graphs.data.counts import TrainingCounts
 from calibrant.graphs.learning.study import Method, Study
 from calibrant.graphs.nn.batch import Batch, Output, PairParts
+from calibrant.graphs.nn.layers import mean
 from calibrant.graphs.nn.network import Network
-from calibrant.graphs.nn.objective import Objective, mean
+from calibrant.graphs.nn.objective import Objective
 
 BANK_SIZE = 4096
 SIMILAR_OFFSET = 0.7

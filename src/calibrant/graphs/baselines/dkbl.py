@@ -10,8 +10,9 @@ from torch.nn.functional import one_hot
 
 from calibrant.graphs.learning.study import Method
 from calibrant.graphs.nn.batch import Batch, Output
+from calibrant.graphs.nn.layers import mean
 from calibrant.graphs.nn.network import Network
-from calibrant.graphs.nn.objective import Objective, mean
+from calibrant.graphs.nn.objective import Objective
 
 
 class DarkKnowledgeLoss(Objective):

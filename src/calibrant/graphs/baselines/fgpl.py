@@ -8,11 +8,12 @@ import torch
 from torch import Tensor
 from torch.nn.functional import cross_entropy
 
-from calibrant.graphs.learning.inference import pair_outputs
 from calibrant.graphs.learning.study import Method, Study
 from calibrant.graphs.nn.batch import Batch, Output
+from calibrant.graphs.nn.inference import pair_outputs
+from calibrant.graphs.nn.layers import mean
 from calibrant.graphs.nn.network import Network
-from calibrant.graphs.nn.objective import Objective, mean
+from calibrant.graphs.nn.objective import Objective
 
 CONFUSABLE = 0.9
 LARGEST_RATIO = 1000

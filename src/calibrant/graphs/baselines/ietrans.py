@@ -8,9 +8,9 @@ import numpy as np
 
 from calibrant.arrays import Floats, Ints
 from calibrant.graphs.baselines.groups import commonest, rows_by_class_pair
-from calibrant.graphs.learning.inference import pair_outputs
-from calibrant.graphs.learning.scenes import Scenes
+from calibrant.graphs.data.scenes import Scenes
 from calibrant.graphs.learning.study import Method, Study
+from calibrant.graphs.nn.inference import pair_outputs
 from calibrant.graphs.nn.network import Network
 
 MOVED_SHARE = 0.7

@@ -11,12 +11,13 @@ from torch import Tensor
 
 from calibrant.arrays import Bools, Floats, Ints
 from calibrant.graphs.baselines.groups import TAIL, frequency_groups, rows_by_class_pair
-from calibrant.graphs.learning.inference import pair_outputs
-from calibrant.graphs.learning.scenes import Scenes
+from calibrant.graphs.data.scenes import Scenes
 from calibrant.graphs.learning.study import Method, Study
 from calibrant.graphs.nn.batch import Batch, Output
+from calibrant.graphs.nn.inference import pair_outputs
+from calibrant.graphs.nn.layers import mean
 from calibrant.graphs.nn.network import Network
-from calibrant.graphs.nn.objective import Objective, mean
+from calibrant.graphs.nn.objective import Objective
 
 SURE = 0.6
 HINT_BUDGET = 0.3

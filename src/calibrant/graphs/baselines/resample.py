@@ -7,7 +7,7 @@ length and draws images in proportion to their repeats, which comes to the same.
 import numpy as np
 
 from calibrant.arrays import Floats, Ints
-from calibrant.graphs.learning.scenes import IGNORED, Scenes
+from calibrant.graphs.data.scenes import IGNORED, Scenes
 from calibrant.graphs.learning.study import Method
 
 COMMON_SHARE = 0.07

@@ -1,1 +1,1 @@
-"""From graphs to trained networks: arrays, batches, the loop and its checkpoints."""
+"""What only training needs: what a method is, the loop, what it draws, and its checkpoints."""

@@ -18,15 +18,15 @@ from torch import Tensor, nn
 from torch.nn.functional import cross_entropy
 
 from calibrant.errors import SettingError
-from calibrant.graphs.learning.batches import plan_epoch, training_batch
+from calibrant.graphs.data.scenes import Scenes
 from calibrant.graphs.learning.checkpoints import Checkpoint
-from calibrant.graphs.learning.inference import on_device, threads
-from calibrant.graphs.learning.scenes import Scenes
+from calibrant.graphs.learning.sampling import plan_epoch, training_batch
 from calibrant.graphs.nn.batch import Batch
+from calibrant.graphs.nn.inference import on_device, threads
 from calibrant.graphs.nn.network import Network
 from calibrant.graphs.nn.objective import Objective
 from calibrant.graphs.settings import Settings
-from calibrant.graphs.vision.cache import Progress
+from calibrant.progress import Progress
 
 _WARM_UP = 0.05
 _LARGEST_GRADIENT = 5.0
@@ -34,7 +34,7 @@ _PROGRESS_STEPS = 1000
 
 
 @dataclass
-class Run:
+class Recipe:
     """What the loop needs to train one network."""
 
     settings: Settings
@@ -44,7 +44,7 @@ class Run:
     draw_epoch: Callable[[np.random.Generator], Scenes]
     judge: Callable[[Network], float] | None  # higher is better; without it the last epoch wins
     checkpoint: Checkpoint
-    progress: Progress | None = None
+    progress: Progress
 
 
 @dataclass
@@ -88,26 +88,28 @@ def make_accelerator(mixed_precision: bool = True) -> Accelerator:
     )
 
 
-def fit(run: Run) -> Trained:
+def fit(recipe: Recipe) -> Trained:
     """Train, or go on from the run's checkpoint, and return the best epoch's weights."""
-    state = run.checkpoint.read()
+    state = recipe.checkpoint.read()
     earlier = 0.0 if state is None else (state.get("finished") or state["place"])["seconds"]
     if state is None or "finished" not in state:
-        accelerator = make_accelerator(run.settings.mixed_precision)
+        accelerator = make_accelerator(recipe.settings.mixed_precision)
         devices = [accelerator.device] if accelerator.device.type == "cuda" else []
-        with threads(run.settings.threads), torch.random.fork_rng(devices):
-            state = {"finished": vars(_Loop(run, accelerator, state).finish())}
+        with threads(recipe.settings.threads), torch.random.fork_rng(devices):
+            state = {"finished": vars(_Loop(recipe, accelerator, state).finish())}
         if accelerator.is_main_process:
-            run.checkpoint.write(state)
+            recipe.checkpoint.write(state)
         accelerator.wait_for_everyone()
     return Trained(**state["finished"] | {"earlier_seconds": earlier})
 
 
 class _Loop:
-    def __init__(self, run: Run, accelerator: Accelerator, state: dict[str, Any] | None) -> None:
-        self.run, self.settings, self.accelerator = run, run.settings, accelerator
+    def __init__(
+        self, recipe: Recipe, accelerator: Accelerator, state: dict[str, Any] | None
+    ) -> None:
+        self.recipe, self.settings, self.accelerator = recipe, recipe.settings, accelerator
         self._seed_torch(0)
-        self.learner = Learner(run.build(), run.objective).to(accelerator.device)
+        self.learner = Learner(recipe.build(), recipe.objective).to(accelerator.device)
         network = self.learner.network
         self.average = deepcopy(network) if self.settings.averaging else network
         self.latest: list[Tensor] = list(network.parameters())
@@ -135,7 +137,7 @@ class _Loop:
         place, steps = self.place, 0
         while place["epoch"] < self.settings.epochs:
             rng = self._rng(1, place["epoch"])
-            scenes = self.run.draw_epoch(rng)
+            scenes = self.recipe.draw_epoch(rng)
             plan = plan_epoch(scenes, self.settings.batch_size, rng)
             self.learner.train()
             while place["step"] < len(plan):
@@ -176,12 +178,11 @@ class _Loop:
             memory = epoch_steps * settings.epochs * min(settings.averaging, progress / 2)
             with torch.no_grad():
                 torch._foreach_lerp_(self.averaged, self.latest, 1 / max(memory, 1))
-        if self.run.progress:
-            self.run.progress(round(progress * _PROGRESS_STEPS), _PROGRESS_STEPS)
+        self.recipe.progress(round(progress * _PROGRESS_STEPS), _PROGRESS_STEPS)
 
     def _keep_if_best(self) -> None:
         """Judge every eighth of the run, but not its first few epochs, which win only by luck."""
-        epoch, epochs, judge = self.place["epoch"], self.settings.epochs, self.run.judge
+        epoch, epochs, judge = self.place["epoch"], self.settings.epochs, self.recipe.judge
         due = judge and epoch > min(epochs / 2, 8) and (epochs - epoch) % -(-epochs // 8) == 0
         if due or epoch == epochs:
             score, best = judge(self.average) if judge else 0.0, self.place["best"]
@@ -193,10 +194,10 @@ class _Loop:
         if self.accelerator.is_main_process:
             self.place["seconds"] = time.perf_counter() - self.started
             parts = {name: part.state_dict() for name, part in self.stateful.items()}
-            self.run.checkpoint.write({"place": self.place, **parts})
+            self.recipe.checkpoint.write({"place": self.place, **parts})
 
     def _rng(self, *place: int) -> np.random.Generator:
-        return np.random.default_rng([*self.run.seed, *place])
+        return np.random.default_rng([*self.recipe.seed, *place])
 
     def _seed_torch(self, *place: int) -> None:
         seed = int(self._rng(*place).integers(2**31))

@@ -6,7 +6,7 @@ import numpy as np
 
 from calibrant.arrays import Array, Floats
 from calibrant.graphs.data.boxes import box_iou
-from calibrant.graphs.learning.scenes import Scenes
+from calibrant.graphs.data.scenes import Scenes
 
 PAIRS_PER_RELATION = 4
 _PIXELS = 1e4  # `box_iou` counts whole pixels, and scenes hold fractions.

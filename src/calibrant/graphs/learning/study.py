@@ -17,21 +17,20 @@ from torch import Tensor
 from calibrant.arrays import Ints
 from calibrant.graphs.data.containers import GraphPrediction, SceneGraph
 from calibrant.graphs.data.counts import TrainingCounts
+from calibrant.graphs.data.scenes import Scenes
+from calibrant.graphs.decisions.adjustments import Adjustment
 from calibrant.graphs.learning.checkpoints import Checkpoint
-from calibrant.graphs.learning.inference import answer, as_prediction, chunks
-from calibrant.graphs.learning.loop import Run, Trained, fit
-from calibrant.graphs.learning.mirrors import mirrored
+from calibrant.graphs.learning.flips import mirrored
+from calibrant.graphs.learning.loop import Recipe, Trained, fit
 from calibrant.graphs.learning.proposals import with_proposals
-from calibrant.graphs.learning.scenes import Scenes
 from calibrant.graphs.metrics.evaluation import evaluate
 from calibrant.graphs.models import build_network
 from calibrant.graphs.nn.batch import Schema
+from calibrant.graphs.nn.inference import answer, as_prediction, chunks
 from calibrant.graphs.nn.network import Network
 from calibrant.graphs.nn.objective import Objective
-from calibrant.graphs.running import Stages
 from calibrant.graphs.settings import Settings
-
-Adjustment = Callable[[GraphPrediction], GraphPrediction]  # of a storable class
+from calibrant.progress import Stages, start_stage
 
 _NO_PART_IN_TRAINING = {"method", "members", "balance", "checkpoint_steps", "detector"}
 
@@ -134,7 +133,7 @@ class Study:
         with torch.random.fork_rng([]):
             torch.default_generator.manual_seed(settings.seed)
             objective = method.objective(self) if method.objective else Objective()
-        run = Run(
+        recipe = Recipe(
             settings,
             seed=(settings.seed, member),
             build=lambda: build_network(settings, self.schema),
@@ -142,9 +141,9 @@ class Study:
             draw_epoch=draw_epoch,
             judge=None if settings.select_by == "last" else self._judge,
             checkpoint=self._checkpoint(method, member, scenes),
-            progress=self.stages and self.stages(f"Network {member + 1} of {settings.members}"),
+            progress=start_stage(self.stages, f"Network {member + 1} of {settings.members}"),
         )
-        self.runs.append(fit(run))
+        self.runs.append(fit(recipe))
         return build_network(settings, self.schema, self.runs[-1].weights)
 
     def _checkpoint(self, method: Method, member: int, scenes: Scenes) -> Checkpoint:

@@ -47,3 +47,8 @@ def reorder(padded: Tensor, order: Tensor) -> Tensor:
 def rows(padded: Tensor, index: Tensor) -> Tensor:
     """Pick objects from an (images, objects, ...) tensor by their flat positions."""
     return padded.flatten(0, 1).index_select(0, index)
+
+
+def mean(values: Tensor) -> Tensor:
+    """The mean, or 0 of nothing: a batch may have no pair of the kind that a loss is about."""
+    return values.sum() / max(values.numel(), 1)

@@ -5,6 +5,7 @@ from torch.nn.functional import cross_entropy
 
 from calibrant.graphs.nn.batch import Batch, Output
 from calibrant.graphs.nn.coc import COCLoss
+from calibrant.graphs.nn.layers import mean
 from calibrant.graphs.nn.network import Network
 
 
@@ -36,8 +37,3 @@ class COCObjective(Objective):
             output.class_weights,
             progress,
         )
-
-
-def mean(values: Tensor) -> Tensor:
-    """The mean, or 0 of nothing: a batch may have no pair of the kind that a loss is about."""
-    return values.sum() / max(values.numel(), 1)

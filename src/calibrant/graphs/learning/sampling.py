@@ -1,13 +1,11 @@
-"""Cut scenes into padded batches: of sampled pairs to train on, or of all pairs to predict."""
-
-from collections.abc import Iterator
+"""Draw what a step trains on: a batch of images, and some of their pairs."""
 
 import numpy as np
-import torch
 
 from calibrant.arrays import Array, Bools, Ints
-from calibrant.graphs.learning.scenes import IGNORED, Scenes
+from calibrant.graphs.data.scenes import IGNORED, Scenes
 from calibrant.graphs.nn.batch import Batch
+from calibrant.graphs.nn.batching import distinct_pairs, make_batch, padded
 from calibrant.graphs.settings import Settings
 
 # A CPU compiles its bfloat16 kernels for each shape, so pairs come in multiples of this,
@@ -33,8 +31,8 @@ def sample_pairs(
     A pair with several annotations gets one of them. Also returns the share of each image's
     background that was drawn.
     """
-    usable = _padded(scenes, scenes.labels < scenes.classes, False)
-    grid = np.where(_distinct(usable), 0, IGNORED)
+    usable = padded(scenes, scenes.labels < scenes.classes, False)
+    grid = np.where(distinct_pairs(usable), 0, IGNORED)
     shuffled = rng.permutation(len(scenes.relations))
     images, (subjects, objects, predicates) = (
         scenes.relation_images[shuffled],
@@ -61,31 +59,6 @@ def _luckiest(luck: Array, among: Bools, most: int) -> Bools:
     return np.asarray(among & (luck <= np.partition(luck, most - 1, axis=1)[:, most - 1, None]))
 
 
-def make_batch(scenes: Scenes, grid: Ints | None = None, rates: Array | None = None) -> Batch:
-    """Pad scenes into a batch of the pairs that `sample_pairs` drew, or else of all pairs."""
-    present = _padded(scenes, np.ones(len(scenes.boxes), bool), False)
-    width = present.shape[1]
-    if grid is None or rates is None:
-        grid, rates = np.where(_distinct(present), 0, IGNORED), np.ones(len(scenes))
-    images, subjects, objects = np.nonzero(grid != IGNORED)
-    relations = scenes.relations.copy()
-    relations[:, :2] = np.flatnonzero(present)[relations[:, :2]]
-    maps = scenes.maps
-    tensor = torch.from_numpy
-    return Batch(
-        boxes=tensor(_padded(scenes, scenes.boxes, (0, 0, 1, 1))),
-        present=tensor(present),
-        labels=tensor(_padded(scenes, scenes.labels, scenes.classes)),
-        hints=tensor(_padded(scenes, scenes.hints, scenes.classes)),
-        hint_scores=tensor(_padded(scenes, scenes.hint_scores, 0)),
-        pairs=tensor(np.column_stack([subjects, objects]) + (images * width)[:, None]),
-        predicates=tensor(grid[images, subjects, objects]),
-        background_rates=tensor(rates[images].astype(np.float32)),
-        relations=tensor(relations[relations[:, 2] > 0]),
-        maps=None if maps is None else tensor(np.stack([maps[row] for row in scenes.map_rows])),
-    )
-
-
 def training_batch(
     scenes: Scenes, settings: Settings, rng: np.random.Generator, rank: int, processes: int
 ) -> tuple[Batch, float]:
@@ -100,25 +73,3 @@ def training_batch(
     part = scenes.take(mine)
     width = part.sizes.max()
     return make_batch(part, grid[mine, :width, :width], rates[mine]), float(share * processes)
-
-
-def runs_to_predict(sizes: Ints, cells: int) -> Iterator[Ints]:
-    """Group images by size into runs of at most `cells` padded pairs, or else of one image."""
-    order, start = np.argsort(sizes, kind="stable"), 0
-    for end, image in enumerate(order):
-        if end > start and (end + 1 - start) * max(sizes[image], 6) ** 2 > cells:
-            yield order[start:end]
-            start = end
-    yield order[start:]
-
-
-def _padded(scenes: Scenes, values: Array, filler: object) -> Array:
-    present = np.arange(max(scenes.sizes.max(), 1)) < scenes.sizes[:, None]
-    padded = np.empty(present.shape + values.shape[1:], values.dtype)
-    padded[...] = filler
-    padded[present] = values
-    return padded
-
-
-def _distinct(usable: Bools) -> Bools:
-    return np.asarray(usable[:, :, None] & usable[:, None] & ~np.eye(usable.shape[1], dtype=bool))

@@ -7,7 +7,7 @@ from dataclasses import replace
 import numpy as np
 
 from calibrant.arrays import Ints
-from calibrant.graphs.learning.scenes import Scenes
+from calibrant.graphs.data.scenes import Scenes
 
 _SIDE = re.compile("left|right")
 

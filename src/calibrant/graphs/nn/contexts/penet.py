@@ -12,8 +12,7 @@ from torch import Tensor, nn
 from calibrant.graphs.nn.batch import Batch, Output, PairParts, Schema
 from calibrant.graphs.nn.coc import separation_loss
 from calibrant.graphs.nn.context import Context, ContextModel
-from calibrant.graphs.nn.layers import Dropout, Residual, mlp
-from calibrant.graphs.nn.objective import mean
+from calibrant.graphs.nn.layers import Dropout, Residual, mean, mlp
 from calibrant.graphs.settings import Settings
 
 PROTOTYPE_GAP = 7

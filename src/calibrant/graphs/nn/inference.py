@@ -9,9 +9,9 @@ import torch
 
 from calibrant.arrays import Floats, Ints
 from calibrant.graphs.data.containers import GraphPrediction, SceneGraph, all_pairs
-from calibrant.graphs.learning.batches import make_batch, runs_to_predict
-from calibrant.graphs.learning.scenes import Scenes, label_scores, spans
+from calibrant.graphs.data.scenes import Scenes, label_scores, spans
 from calibrant.graphs.nn.batch import Batch, Output
+from calibrant.graphs.nn.batching import groups_by_size, make_batch
 from calibrant.graphs.nn.network import Network
 
 _PAIRS_HELD = 200_000
@@ -46,7 +46,7 @@ def on_device(batch: Batch, network: Network) -> Batch:
 def answer(networks: Sequence[Network], scenes: Scenes) -> list[Answer]:
     """Average the networks' probabilities. The first decides the labels of objects for all."""
     answers = {}
-    for images in runs_to_predict(scenes.sizes, _PAIRS_AT_ONCE):
+    for images in groups_by_size(scenes.sizes, _PAIRS_AT_ONCE):
         part = scenes.take(images)
         labels, scores, probs = _run(networks, on_device(make_batch(part), networks[0]))
         by_image = np.split(probs, np.cumsum(part.sizes * (part.sizes - 1))[:-1])
@@ -75,7 +75,7 @@ def _run(networks: Sequence[Network], batch: Batch) -> tuple[Ints, Floats | None
 def pair_outputs(network: Network, scenes: Scenes, pairs: Ints) -> Iterator[tuple[Ints, Output]]:
     """Yield rows of `pairs`, which are in order of image, with the network's output for them."""
     starts = np.searchsorted(scenes.images_of(pairs[:, 0]), np.arange(len(scenes) + 1))
-    for images in runs_to_predict(scenes.sizes, _PAIRS_AT_ONCE):
+    for images in groups_by_size(scenes.sizes, _PAIRS_AT_ONCE):
         rows, owners = spans(starts, images)
         if len(rows):
             output = network.eval()(on_device(make_batch(scenes.take(images)), network))

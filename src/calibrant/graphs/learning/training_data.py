@@ -11,9 +11,8 @@ from calibrant.files import StrPath
 from calibrant.graphs.data.checks import check_known_classes, check_training_data
 from calibrant.graphs.data.counts import TrainingCounts
 from calibrant.graphs.data.dataset import GraphDataset
-from calibrant.graphs.learning.scenes import Scenes
+from calibrant.graphs.data.scenes import Scenes
 from calibrant.graphs.learning.study import Validation
-from calibrant.graphs.running import Stages
 from calibrant.graphs.settings import Settings
 from calibrant.graphs.vision.detectors import detect, detector_name
 from calibrant.graphs.vision.features import (
@@ -22,12 +21,13 @@ from calibrant.graphs.vision.features import (
     has_photos,
     open_features,
 )
+from calibrant.progress import Stages
 
 MOST_VALIDATION_IMAGES = 5000
 
 
 @dataclass(frozen=True)
-class Material:
+class TrainingData:
     data: GraphDataset  # all of the training file
     scenes: Scenes
     counts: TrainingCounts  # of the images that are trained on
@@ -89,7 +89,7 @@ def prepare(
     settings: Settings,
     features: StrPath | None = None,
     stages: Stages | None = None,
-) -> Material:
+) -> TrainingData:
     """Get the feature maps and detections that the settings ask for."""
     data, classes = training.whole, len(training.whole.classes)
     spec, maps, val_maps = _feature_spec(data, settings), None, None
@@ -106,7 +106,7 @@ def prepare(
             found = detect(val.whole, detector, stages and stages("Detecting"))
         inputs = found.take(val.rows)
     seen = Scenes.of(inputs.graphs, classes, val_maps, detected=detector is not None)
-    return Material(
+    return TrainingData(
         data,
         Scenes.of(training.data.graphs, classes, maps),
         TrainingCounts.of(training.data),

@@ -11,8 +11,7 @@ from torch.nn.functional import normalize
 from calibrant.graphs.nn.batch import Batch, Output, Schema
 from calibrant.graphs.nn.context import Context, ContextModel
 from calibrant.graphs.nn.geometry import PAIR_NUMBERS, describe_pairs
-from calibrant.graphs.nn.layers import mlp
-from calibrant.graphs.nn.objective import mean
+from calibrant.graphs.nn.layers import mean, mlp
 from calibrant.graphs.nn.tables import PairTable
 from calibrant.graphs.settings import Settings
 
