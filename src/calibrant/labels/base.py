@@ -35,7 +35,8 @@ class SetClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
     """The base of our estimators. A method implements `_fit` and `_predict`.
 
     Both get X as float32 CSR rows of about unit length, whatever the user passed: a matrix, a list
-    of texts, or a DataFrame of text, numbers and categories. Y comes as int8 CSR.
+    of texts, or a DataFrame of text, numbers and categories. Y comes as int8 CSR. While
+    `_fit` runs, `groups_` has each row's group, for `assign_folds`.
     """
 
     min_rows: ClassVar[int] = 2
@@ -74,7 +75,9 @@ class SetClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
             )
         self.training_keys_ = np.sort(fingerprints(features) + keys(Y))
         self.label_counts_ = Y.sum(axis=0, dtype=int)
+        self.groups_ = find_groups(features)
         self._fit(features, Y)
+        del self.groups_
         return self
 
     def predict(self, X: Any) -> Any:
@@ -220,3 +223,10 @@ def fingerprints(features: Any) -> Array:
     rows = as_rows(features)
     entries = rows.indices.astype(np.uint64) << np.uint64(32) | rows.data.view(np.uint32) >> 12
     return row_keys(rows.indptr, entries)
+
+
+def find_groups(features: Any) -> Array:
+    """Return each row's group. Equal rows share one, unless there are too few distinct rows."""
+    _, group, sizes = np.unique(fingerprints(features), return_inverse=True, return_counts=True)
+    # So few distinct rows are the whole input space, and new rows will repeat them too.
+    return np.arange(len(group)) if len(sizes) < 50 and sizes.max() > 1 else group

@@ -15,8 +15,6 @@ from calibrant.calibration import binomial_interval
 from calibrant.errors import CalibrantError, SettingError, choose
 from calibrant.labels import workflow
 from calibrant.labels.dataset import Dataset
-from calibrant.labels.features import Preparer
-from calibrant.labels.folds import assign_folds
 from calibrant.labels.methods import METHODS
 from calibrant.labels.metrics import set_metrics
 from calibrant.labels.poster import SET_CALIBRATORS
@@ -178,7 +176,7 @@ def _since(wall: float, processor: float) -> tuple[float, float]:
 
 
 def _choose_penalty(data: Dataset, method: str, settings: dict[str, Any]) -> float:
-    held_out = assign_folds(Preparer.fit(data.X)(data.X), settings["seed"]) == 0
+    held_out = workflow.set_aside(data, settings["seed"])
 
     def accuracy(C: float) -> float:
         model = workflow.train(data[~held_out], method, C=C, **settings)

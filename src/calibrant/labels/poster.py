@@ -138,7 +138,7 @@ class PosterRerank(SetClassifier):
             raise SettingError(f"k is {self.k}, but must be at least 1.")
         seed, truth = seed_of(self.random_state), Y.toarray()
         fit = partial(fit_linear, C=self.C, tol=TOLERANCE, n_jobs=self.n_jobs)
-        folds = assign_folds(X, seed)
+        folds = assign_folds(self.groups_, seed)
         held_out = [folds == fold for fold in np.unique(folds)]
         scores = np.empty(Y.shape, np.float32)
         for rows in held_out:

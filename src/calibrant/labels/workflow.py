@@ -10,7 +10,7 @@ from calibrant.arrays import Bools, Floats
 from calibrant.calibration import Certificate, certify_threshold
 from calibrant.calibration.checks import check_fraction
 from calibrant.errors import DataError, located
-from calibrant.labels.base import SetClassifier, fingerprints
+from calibrant.labels.base import SetClassifier, find_groups, fingerprints
 from calibrant.labels.dataset import Dataset
 from calibrant.labels.features import Preparer
 from calibrant.labels.folds import FOLDS, assign_folds
@@ -50,7 +50,7 @@ def train(
         check_fraction(accuracy, "accuracy")
         check_fraction(level, "level")
     with located(data.source):
-        aside = np.zeros(len(data), bool) if accuracy is None else _set_aside(data, seed)
+        aside = np.zeros(len(data), bool) if accuracy is None else set_aside(data, seed)
         fitted = data[~aside] if aside.any() else data
         model.fit(fitted.X, fitted.Y, data.label_names)
     model.layout_ = data.layout
@@ -64,10 +64,10 @@ def train(
     return model
 
 
-def _set_aside(data: Dataset, seed: int) -> Bools:
+def set_aside(data: Dataset, seed: int) -> Bools:
     features = Preparer.fit(data.X)(data.X)
     folds = max(FOLDS, math.ceil(len(data) / _MOST_SET_ASIDE))
-    return np.asarray(assign_folds(features, seed, folds) == 0)
+    return np.asarray(assign_folds(find_groups(features), seed, folds) == 0)
 
 
 def certify(

@@ -77,7 +77,8 @@ class Baseline(SetClassifier):
         return sets, np.clip(confidence.astype(float), 0, 1)
 
     def _search(self, X: sparse.csr_array, Y: Sets) -> dict[str, Any]:
-        held_out = assign_folds(X, self.seed_) == 0
+        held_out = assign_folds(self.groups_, self.seed_) == 0
+        groups, self.groups_ = self.groups_, self.groups_[~held_out]
         rows, trials = np.flatnonzero(held_out), []
         batches = [X[part] for part in np.array_split(rows, len(rows) // _BATCH_ROWS + 1)]
         for slow in self._grid(True):
@@ -88,6 +89,7 @@ class Baseline(SetClassifier):
                 sets, scores = zip(*map(self._decode, batches), strict=True)
                 correct = exactly_right(Y[held_out], sparse.vstack(sets, "csr"))
                 trials.append((correct, np.hstack(scores), self.settings_))
+        self.groups_ = groups
         correct, score, settings = max(trials, key=lambda trial: trial[0].sum())
         if not self.gives_probability:
             self.calibrator_ = IsotonicCalibrator().fit(score, correct)

@@ -9,6 +9,7 @@ from scipy.special import log_expit
 from calibrant.arrays import Floats
 from calibrant.labels.baselines.base import Baseline, searched
 from calibrant.labels.baselines.trees import LabelTrees, first_stage
+from calibrant.labels.folds import assign_folds
 from calibrant.labels.sets import Sets, as_sets
 from calibrant.store import storable
 
@@ -25,7 +26,8 @@ class ClassifierChain(Baseline):
     beam: int = 5
 
     def _learn(self, X: sparse.csr_array, Y: Sets) -> None:
-        self.scorer_, logits = first_stage(X, Y, self.settings_["C"], self.seed_, self.n_jobs)
+        folds = assign_folds(self.groups_, self.seed_)
+        self.scorer_, logits = first_stage(X, Y, self.settings_["C"], folds, self.n_jobs)
         self.order_ = np.argsort(-Y.sum(axis=0, dtype=int), kind="stable")
         place = self.order_.argsort()
         self.trees_ = LabelTrees.fit(logits, Y.toarray(), Y, place < place[:, None], self.n_jobs)

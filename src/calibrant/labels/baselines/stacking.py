@@ -9,6 +9,7 @@ from scipy.special import expit
 from calibrant.arrays import Floats
 from calibrant.labels.baselines.base import Baseline, searched
 from calibrant.labels.baselines.trees import LabelTrees, first_stage
+from calibrant.labels.folds import assign_folds
 from calibrant.labels.search import search
 from calibrant.labels.sets import Sets, sizes
 from calibrant.store import storable
@@ -26,7 +27,8 @@ class StackedBR(Baseline):
     C: float | None = searched(5.0, 15.0, 50.0)
 
     def _learn(self, X: sparse.csr_array, Y: Sets) -> None:
-        self.scorer_, logits = first_stage(X, Y, self.settings_["C"], self.seed_, self.n_jobs)
+        folds = assign_folds(self.groups_, self.seed_)
+        self.scorer_, logits = first_stage(X, Y, self.settings_["C"], folds, self.n_jobs)
         others = ~np.eye(Y.shape[1], dtype=bool)
         self.trees_ = LabelTrees.fit(logits, self._taught(logits, Y), Y, others, self.n_jobs)
 

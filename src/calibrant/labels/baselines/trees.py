@@ -11,7 +11,6 @@ from scipy import sparse
 
 from calibrant.arrays import Array, Bools, Floats, Ints
 from calibrant.labels.baselines.base import TOLERANCE
-from calibrant.labels.folds import FOLDS, assign_folds
 from calibrant.labels.scorers.linear import LinearScorer, fit_linear
 from calibrant.labels.sets import Sets
 from calibrant.store import storable
@@ -37,11 +36,11 @@ _SETTINGS = {
 
 
 def first_stage(
-    X: sparse.csr_array, Y: Sets, C: float, seed: int, n_jobs: int | None
+    X: sparse.csr_array, Y: Sets, C: float, folds: Ints, n_jobs: int | None
 ) -> tuple[LinearScorer, Floats]:
     """Return logistic BR, and for each row the logits of a copy that did not see it."""
-    folds, logits = assign_folds(X, seed), np.empty(Y.shape, np.float32)
-    for rows in (folds == fold for fold in range(FOLDS)):
+    logits = np.empty(Y.shape, np.float32)
+    for rows in (folds == fold for fold in np.unique(folds)):
         logits[rows] = fit_linear(X[~rows], Y[~rows], C, tol=TOLERANCE, n_jobs=n_jobs)(X[rows])
     return fit_linear(X, Y, C, tol=TOLERANCE, n_jobs=n_jobs), logits
 

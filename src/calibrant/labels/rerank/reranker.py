@@ -67,7 +67,7 @@ class Reranker(SetClassifier):
     def _fit(self, given: Any, Y: Sets) -> None:
         self._bounds()
         seed, X = seed_of(self.random_state), self._features(given)
-        folds, slots = assign_folds(X, seed), label_slots(Y)
+        folds, slots = assign_folds(self.groups_, seed), label_slots(Y)
         with single_threaded_blas():
             self.expansion_ = expansion_for(X)
             expanded = self.expansion_(X) if self.expansion_ else X
@@ -98,7 +98,7 @@ class Reranker(SetClassifier):
         candidates = Candidates.joined([part.candidates for part in examples])
         correct = keys(candidates.sets) == keys(Y[rows])[candidates.rows]
         lists = self._lists(candidates, np.vstack([part.features for part in examples]))
-        slots, folds = self.stage_.slots.max() + 1, assign_folds(X[rows], seed + 1)
+        slots, folds = self.stage_.slots.max() + 1, assign_folds(self.groups_[rows], seed + 1)
         self.network_ = SetNetwork.fit(lists, correct, slots, folds, seed, self.n_jobs)
 
         found = np.add.reduceat(correct, candidates.offsets[:-1]) > 0
