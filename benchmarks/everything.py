@@ -59,10 +59,10 @@ def library_steps():
     """Do the work of `COMMANDS` in order, and pause after each."""
     from calibrant import graphs, labels, load, report
     from calibrant.graphs import comparison, training
-    from calibrant.graphs.assessment import assess
-    from calibrant.graphs.running import prepare_run
+    from calibrant.graphs.held_out.evaluating import assess
+    from calibrant.graphs.held_out.paired import PairedPredictions
     from calibrant.graphs.settings import Settings
-    from calibrant.graphs.trial import Trial
+    from calibrant.graphs.vision.model_inputs import prepare_run
     from calibrant.labels.comparison import compare
     from calibrant.report.label_sets import write_label_report
 
@@ -78,7 +78,9 @@ def library_steps():
 
     def saved():
         train, test = scenes()
-        return Trial.of_predictions(graphs.read_predictions("all.h5"), test, train=train)
+        return PairedPredictions.of_predictions(
+            graphs.read_predictions("all.h5"), test, train=train
+        )
 
     yield report.write_report("a.html", report.read_audit("marked.csv"), "")
     yield labels.train(labels.read_dataset("train.csv")).save("labels.model")
@@ -94,7 +96,7 @@ def library_steps():
     yield graphs.write_predictions("all.h5", graphs.Predictions(ready.decided, *names))
     yield assess(saved())
     yield saved().calibrate()
-    yield Trial.of_run(run()).certify(0.5)
+    yield PairedPredictions.of_run(run()).certify(0.5)
     yield comparison.compare(*scenes(), comparison.by_method(Settings(epochs=1), ["ce", "la"]))
     yield graphs.write_graphs("coco.json", graphs.read_graphs("train.jsonl"))
 

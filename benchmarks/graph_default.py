@@ -7,8 +7,8 @@ from graph_data import RUNS, load, print_table
 
 from calibrant.calibration import ece
 from calibrant.graphs import Evaluator
-from calibrant.graphs.running import prepare_run
 from calibrant.graphs.training import train
+from calibrant.graphs.vision.model_inputs import prepare_run
 
 BALANCES = {"balance 0": 0, "default": None, "balance 1": 1}
 COLUMNS = ("R@100", "mR@100", "MR@100", "sgece", "ece")

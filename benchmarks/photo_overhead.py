@@ -17,10 +17,10 @@ from pathlib import Path
 from calibrant import load
 from calibrant.graphs import Predictions, write_predictions
 from calibrant.graphs.drawing import Drawer
-from calibrant.graphs.running import prepare_run
 from calibrant.graphs.short_lists import short_list
 from calibrant.graphs.vision.albums import read_album
 from calibrant.graphs.vision.backbones import PretrainedBackbone
+from calibrant.graphs.vision.model_inputs import prepare_run
 from calibrant.graphs.vision.pretrained_detector import PretrainedDetector
 
 DETECTOR = "facebook/detr-resnet-50"

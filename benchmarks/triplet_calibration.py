@@ -19,8 +19,8 @@ from calibrant.calibration import IsotonicCalibrator, ece, ece_noise, mse
 from calibrant.graphs import Evaluator, GraphPrediction, TrainingCounts
 from calibrant.graphs.data.counts import image_digests
 from calibrant.graphs.decisions import Decider
-from calibrant.graphs.running import prepare_run
 from calibrant.graphs.training import train
+from calibrant.graphs.vision.model_inputs import prepare_run
 
 BALANCES = (0, 0.55, 0.99, 1)
 COLUMNS = ("R@100", "mR@100", "ECE", "SGECE", "Tail ECE", "Tail ECE if perfect", "MSE")

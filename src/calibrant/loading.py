@@ -11,7 +11,7 @@ _MODULES = {
     "calibrator": "calibrant.calibration",
     "graphs": "calibrant.graphs.predictor",
     "labels": "calibrant.labels.methods",
-    "triplets": "calibrant.graphs.trial",
+    "triplets": "calibrant.graphs.held_out.paired",
 }
 
 

@@ -146,7 +146,7 @@ def test_no_prediction_is_kept():
 
 
 def test_evaluation_needs_no_torch():
-    code = "import sys, calibrant.graphs.assessment; assert 'torch' not in sys.modules"
+    code = "import sys, calibrant.graphs.held_out.evaluating; assert 'torch' not in sys.modules"
     subprocess.run([sys.executable, "-c", code], check=True)
 
 

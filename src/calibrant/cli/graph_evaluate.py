@@ -12,7 +12,7 @@ from calibrant.cli.output import format_metric, print_json, print_metrics, print
 from calibrant.errors import SettingError
 
 if TYPE_CHECKING:
-    from calibrant.graphs.assessment import Assessment
+    from calibrant.graphs.held_out.evaluating import Assessment
 
 Source = Annotated[
     Path,
@@ -44,28 +44,30 @@ def evaluate(
     """Measure recall and calibration. A file with its own splits is judged on its test split."""
     from calibrant.files import check_output
     from calibrant.graphs import read_predictions
-    from calibrant.graphs.assessment import CURVE, assess
     from calibrant.graphs.data.checks import warn_of_oddities
     from calibrant.graphs.formats.reading import is_model_file
-    from calibrant.graphs.trial import Trial
+    from calibrant.graphs.held_out.evaluating import CURVE, assess
+    from calibrant.graphs.held_out.paired import PairedPredictions
 
     if report:
         check_output(report, [source, file, train, detector, calibrator])
     data = shared.read_part(file, split, images, "test")
     with shared.stage_bars() as stages:
         if is_model_file(source):
-            from calibrant.graphs.running import prepare_run
+            from calibrant.graphs.vision.model_inputs import prepare_run
 
             _refuse("a model", calibrator=calibrator)
             model, mapping = shared.load_model(source), shared.parse_class_map(class_map)
-            trial = Trial.of_run(
+            trial = PairedPredictions.of_run(
                 prepare_run(model, data, task, detector, features, mapping, stages)
             )
         else:
             _refuse("predictions", detector=detector, features=features, map=class_map)
             trained_on = shared.read_part(train, None, None, "train") if train else None
             fitted = shared.load_calibrator(calibrator) if calibrator else None
-            trial = Trial.of_predictions(read_predictions(source), data, task, trained_on, fitted)
+            trial = PairedPredictions.of_predictions(
+                read_predictions(source), data, task, trained_on, fitted
+            )
         if rel_nms:
             trial.needed_decider().rel_nms = True
         assessment = assess(trial, balance, CURVE if report else ())
@@ -98,16 +100,16 @@ def calibrate(
     from calibrant.files import check_output
     from calibrant.graphs import read_predictions
     from calibrant.graphs.formats.reading import is_model_file
-    from calibrant.graphs.trial import SystemCalibrator, Trial
+    from calibrant.graphs.held_out.paired import PairedPredictions, SystemCalibrator
 
     data = shared.read_part(file, split, images, "val")
     if is_model_file(source):
-        from calibrant.graphs.running import prepare_run
+        from calibrant.graphs.vision.model_inputs import prepare_run
 
         check_output(out := out or source, [file, detector])
         model, mapping = shared.load_model(source), shared.parse_class_map(class_map)
         with shared.stage_bars() as stages:
-            trial = Trial.of_run(
+            trial = PairedPredictions.of_run(
                 prepare_run(model, data, task, detector, features, mapping, stages)
             )
             trial.calibrate(seed)
@@ -118,7 +120,7 @@ def calibrate(
             raise SettingError("Predictions need --train, for the counts, and --out, to write to.")
         check_output(out, [source, file, train])
         found, trained_on = read_predictions(source), shared.read_part(train, None, None, "train")
-        trial = Trial.of_predictions(found, data, task, trained_on)
+        trial = PairedPredictions.of_predictions(found, data, task, trained_on)
         SystemCalibrator(found.classes, found.predicates, trial.task, trial.calibrate(seed)).save(
             out
         )
@@ -145,8 +147,8 @@ def certify(
     """Find the match probability above which triplets can be accepted, on held-out images."""
     from calibrant.calibration.checks import check_fraction
     from calibrant.files import check_output
-    from calibrant.graphs.running import prepare_run
-    from calibrant.graphs.trial import Trial
+    from calibrant.graphs.held_out.paired import PairedPredictions
+    from calibrant.graphs.vision.model_inputs import prepare_run
 
     check_fraction(accuracy, "accuracy")
     check_fraction(level, "level")
@@ -154,7 +156,9 @@ def certify(
     data = shared.read_part(file, split, images, "val")
     model, mapping = shared.load_model(source), shared.parse_class_map(class_map)
     with shared.stage_bars() as stages:
-        trial = Trial.of_run(prepare_run(model, data, task, detector, features, mapping, stages))
+        trial = PairedPredictions.of_run(
+            prepare_run(model, data, task, detector, features, mapping, stages)
+        )
         certificate = trial.certify(accuracy, level, balance, seed)
     model.save(out)
     print(certificate.describe("likely triplets").replace("a confidence", "a match_probability"))

@@ -12,8 +12,8 @@ from calibrant.errors import ModelFileError, SettingError, needs_extra
 
 if TYPE_CHECKING:
     from calibrant.graphs import GraphDataset
+    from calibrant.graphs.held_out.paired import SystemCalibrator
     from calibrant.graphs.predictor import GraphPredictor
-    from calibrant.graphs.trial import SystemCalibrator
 
 Annotations = Annotated[Path, typer.Argument(metavar="FILE", help="Annotated scene graphs.")]
 Task = Annotated[str | None, typer.Option(help="predcls, sgcls or sgdet. By default the model's.")]

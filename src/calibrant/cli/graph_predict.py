@@ -13,7 +13,7 @@ from calibrant.errors import DataError, SettingError
 if TYPE_CHECKING:
     from calibrant.graphs import GraphDataset
     from calibrant.graphs.predictor import GraphPredictor
-    from calibrant.graphs.running import Run
+    from calibrant.graphs.vision.model_inputs import Run
 
 
 def predict(
@@ -49,9 +49,9 @@ def predict(
     from calibrant.graphs import GraphPrediction, Predictions, write_predictions
     from calibrant.graphs.drawing import Drawer
     from calibrant.graphs.formats.writing import prediction_format
-    from calibrant.graphs.running import prepare_run
     from calibrant.graphs.short_lists import short_list
     from calibrant.graphs.vision.albums import is_album
+    from calibrant.graphs.vision.model_inputs import prepare_run
 
     check_output(out, [source, inputs, detector])
     every_pair, mapping = prediction_format(out) == "h5", shared.parse_class_map(class_map)

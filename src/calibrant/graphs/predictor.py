@@ -19,9 +19,9 @@ from calibrant.graphs.models import build_network
 from calibrant.graphs.nn.batch import Schema
 from calibrant.graphs.nn.inference import answer, as_prediction, chunks
 from calibrant.graphs.nn.network import Network
-from calibrant.graphs.running import prepare_run
 from calibrant.graphs.settings import Settings
 from calibrant.graphs.vision.features import FeatureSpec
+from calibrant.graphs.vision.model_inputs import prepare_run
 from calibrant.store import storable, write_model
 
 

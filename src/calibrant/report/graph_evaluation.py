@@ -7,8 +7,8 @@ import numpy as np
 
 from calibrant.calibration.plots import BLUE, ORANGE, plot_reliabilities
 from calibrant.files import StrPath
-from calibrant.graphs.assessment import Assessment, Triplets
 from calibrant.graphs.data.containers import TASKS
+from calibrant.graphs.held_out.evaluating import Assessment, Triplets
 from calibrant.report import Audit, Section, write_page, write_report
 
 if TYPE_CHECKING:

@@ -16,9 +16,9 @@ from calibrant.graphs import (
     read_predictions,
     write_predictions,
 )
-from calibrant.graphs.assessment import assess
 from calibrant.graphs.formats import prediction_hdf5, sgbench
-from calibrant.graphs.trial import Trial
+from calibrant.graphs.held_out.evaluating import assess
+from calibrant.graphs.held_out.paired import PairedPredictions
 
 DATA = make_scenes(30)
 GUESSES = [true_scene_probabilities(graph) for graph in DATA]
@@ -29,7 +29,7 @@ def held(guesses, names=DATA):
 
 
 def scored(predictions, truth=DATA, **options):
-    return assess(Trial.of_predictions(predictions, truth, **options)).metrics
+    return assess(PairedPredictions.of_predictions(predictions, truth, **options)).metrics
 
 
 @pytest.mark.parametrize("block", [1, 100, 20_000])
@@ -94,7 +94,9 @@ def test_missing_repeated_and_unnamed_images():
 def test_the_task_is_seen_from_the_objects():
     relabelled = [replace(guess, labels=guess.labels[::-1]) for guess in GUESSES]
     shifted = [replace(guess, boxes=guess.boxes + 5) for guess in GUESSES]
-    tasks = [Trial.of_predictions(held(g), DATA).task for g in (GUESSES, relabelled, shifted)]
+    tasks = [
+        PairedPredictions.of_predictions(held(g), DATA).task for g in (GUESSES, relabelled, shifted)
+    ]
     assert tasks == ["predcls", "sgcls", "sgdet"]
     with pytest.raises(DataError, match="Use --task sgdet"):
         scored(held(shifted), task="predcls")

@@ -21,7 +21,7 @@ from calibrant.graphs.formats.prediction_file import Predictions
 from calibrant.store import storable, write_model
 
 if TYPE_CHECKING:
-    from calibrant.graphs.running import Run
+    from calibrant.graphs.vision.model_inputs import Run
 
 
 @storable("system-calibrator")
@@ -56,7 +56,7 @@ class SystemCalibrator:
 
 
 @dataclass
-class Trial:
+class PairedPredictions:
     """`raw()` yields each image's position in `truth` with its prediction, in the same ids."""
 
     truth: GraphDataset

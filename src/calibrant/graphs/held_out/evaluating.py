@@ -11,9 +11,9 @@ from calibrant.calibration import Certificate
 from calibrant.errors import DataError
 from calibrant.graphs.data.containers import GraphPrediction, SceneGraph
 from calibrant.graphs.decisions.triplet_calibrator import matching_triplets
+from calibrant.graphs.held_out.paired import PairedPredictions
 from calibrant.graphs.metrics.evaluation import Evaluator
 from calibrant.graphs.short_lists import likely_triplets
-from calibrant.graphs.trial import Trial
 
 CURVE = (0.0, 0.1, 0.2, 0.35, 0.5, 0.65, 0.8, 0.9, 1.0)
 
@@ -31,7 +31,7 @@ class Triplets(NamedTuple):
 
 @dataclass
 class Assessment:
-    trial: Trial
+    trial: PairedPredictions
     balance: float | None  # None where a file's own choices were judged
     evaluator: Evaluator
     order: list[int]  # the position in the truth of each image that the evaluator was given
@@ -46,7 +46,9 @@ class Assessment:
         return int((self.evaluator.annotation_counts() == 0).sum())
 
 
-def assess(trial: Trial, balance: float | None = None, curve: Sequence[float] = ()) -> Assessment:
+def assess(
+    trial: PairedPredictions, balance: float | None = None, curve: Sequence[float] = ()
+) -> Assessment:
     """Score the trial at `balance`, and at each balance of `curve` if the input allows."""
     if not any(len(graph.relations) for graph in trial.truth):
         raise DataError(f"{trial.truth.path}: no image has a relation. Give annotated images.")
