@@ -1,18 +1,11 @@
 """Open a model file of any kind."""
 
-from importlib import import_module
 from os import PathLike
 from typing import Any
 
-from calibrant.errors import ModelFileError, choose
+from calibrant.errors import ModelFileError
 
-# Importing a kind's module registers the classes that its files hold.
-_MODULES = {
-    "calibrator": "calibrant.calibration",
-    "graphs": "calibrant.graphs.predictor",
-    "labels": "calibrant.labels.methods",
-    "triplets": "calibrant.graphs.held_out.paired",
-}
+_KINDS = ("calibrator", "graphs", "labels", "triplets")
 
 
 def load(path: str | PathLike[str], *, kind: str | None = None) -> Any:
@@ -24,10 +17,14 @@ def load(path: str | PathLike[str], *, kind: str | None = None) -> Any:
     from calibrant.store import read_kind, read_model
 
     found = read_kind(path)
+    if found not in _KINDS:
+        raise ModelFileError(
+            f"{path}: its kind of model, {found!r:.80}, comes from a newer release. "
+            "Upgrade Calibrant."
+        )
     if kind not in (None, found):
         raise ModelFileError(
             f"{path}: this is a {found} model, but a {kind} model is needed. "
             f"Give a file that `calibrant {kind} train` wrote."
         )
-    import_module(choose(_MODULES, found, f"kind of model in {path}"))
     return read_model(path)

@@ -9,6 +9,7 @@ from scipy import sparse
 import calibrant
 from calibrant.errors import ModelFileError
 from calibrant.store import archive, read_model, storable, write_model
+from calibrant.store.tree import Node
 
 
 @storable("test-box")
@@ -40,8 +41,8 @@ def test_code_cannot_be_stored_or_named(tmp_path):
         write_model(tmp_path / "m", "labels", Box(print))
     assert not list(tmp_path.iterdir())
     write_model(tmp_path / "m", "labels", 1)
-    rewrite(tmp_path / "m", model={"object": ["pathlib.Path", {"dict": {}}]})
-    with pytest.raises(ModelFileError, match="damaged"):
+    archive.write_tree(tmp_path / "m", "labels", Node("pathlib.Path"))
+    with pytest.raises(ModelFileError, match=r"'pathlib.Path'.*newer Calibrant or from a plug-in"):
         calibrant.load(tmp_path / "m")
 
 

@@ -20,7 +20,7 @@ from calibrant.labels.features import Preparer, as_columns
 from calibrant.labels.scorers.linear import as_rows
 from calibrant.labels.sets import Sets, as_sets, keys, row_keys, sets_from
 from calibrant.labels.targets import TargetForm
-from calibrant.store import write_model
+from calibrant.store import fields, write_model
 
 T = TypeVar("T")
 
@@ -39,6 +39,16 @@ class SetClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
     `_fit` runs, `groups_` has each row's group, for `assign_folds`.
     """
 
+    stored = fields.declare(
+        n_features_in_=int,
+        feature_names_in_=fields.optional(fields.array("object", "_")),
+        form_=fields.nested(TargetForm, "labels"),
+        preparer_=fields.nested(Preparer, "features"),
+        training_keys_=fields.array("uint64", "_", ascending=True),
+        label_counts_=fields.array("int", "labels", low=0),
+        layout_=fields.optional(Layout | None),
+        certificate_=fields.optional(Certificate | None),
+    )
     min_rows: ClassVar[int] = 2
     # Set by `calibrant.labels.train` and `certify`, for the models that they touch.
     layout_: Layout | None = None

@@ -1,0 +1,5 @@
+"""Layouts and preparers of format 1."""
+
+from calibrant.store.migrations.steps import Steps
+
+STEPS = Steps()

@@ -1,0 +1,5 @@
+"""Graph networks, settings and adjustments of format 1."""
+
+from calibrant.store.migrations.steps import Steps
+
+STEPS = Steps()

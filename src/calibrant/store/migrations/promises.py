@@ -1,0 +1,5 @@
+"""Certificates of format 1."""
+
+from calibrant.store.migrations.steps import Steps
+
+STEPS = Steps()

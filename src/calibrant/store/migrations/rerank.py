@@ -1,0 +1,5 @@
+"""Rerankers, scorers and text features of format 1."""
+
+from calibrant.store.migrations.steps import Steps
+
+STEPS = Steps()

@@ -1,0 +1,87 @@
+"""The names that stand for classes in model files, and where each class is found."""
+
+from collections.abc import Callable
+from importlib import import_module
+from typing import TypeVar
+
+T = TypeVar("T", bound=type)
+
+# A file's names are looked up here, so that it imports only what it needs, and nothing else.
+TYPES_BY_MODULE = {
+    "calibration.boosting": ["boosted-calibrator"],
+    "calibration.calibrators": [
+        "isotonic-calibrator",
+        "platt-calibrator",
+        "beta-calibrator",
+        "classwise-calibrator",
+        "temperature-calibrator",
+    ],
+    "calibration.certify": ["certificate"],
+    "graphs.data.counts": ["training-counts"],
+    "graphs.decisions.adjustments": [
+        "logit-adjustment",
+        "within-triplet-inference",
+        "predicate-temperature",
+    ],
+    "graphs.decisions.correction": ["logit-correction"],
+    "graphs.decisions.decider": ["graph-decider"],
+    "graphs.decisions.triplet_calibrator": ["triplet-calibrator"],
+    "graphs.held_out.paired": ["system-calibrator"],
+    "graphs.predictor": ["graph-predictor"],
+    "graphs.vision.features": ["feature-spec"],
+    "labels.baselines.cbm": ["cbm"],
+    "labels.baselines.crf": ["crf"],
+    "labels.baselines.mlknn": ["mlknn"],
+    "labels.baselines.neural": ["spen", "dvn", "predict-and-constrain"],
+    "labels.baselines.pcc": ["pcc"],
+    "labels.baselines.pdsparse": ["pd-sparse"],
+    "labels.baselines.powerset": ["powerset"],
+    "labels.baselines.rakel": ["rakel"],
+    "labels.baselines.softmax": ["part-softmax"],
+    "labels.baselines.stacking": ["2br", "dbr"],
+    "labels.baselines.svm": ["svm"],
+    "labels.baselines.trees": ["label-trees"],
+    "labels.dataset": ["layout"],
+    "labels.features.preparer": ["preparer"],
+    "labels.features.scaling": ["scaler"],
+    "labels.features.text": ["text-features"],
+    "labels.poster": ["uncalibrated-sets", "isotonic-sets", "boosted-sets", "poster-rerank"],
+    "labels.relevance": ["binary-relevance"],
+    "labels.rerank.decoding": ["remainder"],
+    "labels.rerank.estimators": ["br-rerank", "set-reranker"],
+    "labels.rerank.evidence": ["first-stage"],
+    "labels.rerank.expansion": ["kernel-expansion"],
+    "labels.rerank.neighbours": ["neighbours"],
+    "labels.rerank.network": ["set-network"],
+    "labels.scorers.linear.fitting": ["linear-scorer", "compact-scorer"],
+    "labels.sets": ["set-counts"],
+    "labels.targets": ["target-form"],
+}
+
+_MODULES = {name: module for module, names in TYPES_BY_MODULE.items() for name in names}
+_CLASSES: dict[str, type] = {}
+_NAMES: dict[type, str] = {}
+
+
+def storable(name: str) -> Callable[[T], T]:
+    """Let a class's instances into model files, under a name that must never change.
+
+    The state is the instance's attributes, or what `__getstate__` and `__setstate__` make of them.
+    It is checked if the class declares it: see `calibrant.store.fields`.
+    """
+
+    def register(cls: T) -> T:
+        _CLASSES[name], _NAMES[cls] = cls, name
+        return cls
+
+    return register
+
+
+def name_of(cls: type) -> str | None:
+    return _NAMES.get(cls)
+
+
+def class_named(name: str) -> type | None:
+    if name not in _CLASSES and name in _MODULES:
+        import_module(f"calibrant.{_MODULES[name]}")
+    return _CLASSES.get(name)
