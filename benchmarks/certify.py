@@ -1,6 +1,6 @@
 """Certified thresholds: how often the promise fails, and how much is accepted beside MAPIE.
 
-CALIBRANT_DATA=... python benchmarks/certify.py [validity] [mapie]
+CALIBRANT_DATA=... python benchmarks/certify.py [validity] [groups] [mapie]
 """
 
 import sys
@@ -8,12 +8,11 @@ import warnings
 
 import numpy as np
 from label_data import load, print_header, print_row
-from mapie.risk_control import BinaryClassificationController
 from scipy.special import expit, logit
 
 from calibrant import labels
-from calibrant.calibration import certify_threshold, coverage_at
-from calibrant.calibration.sequence import Ranking, lowest_threshold
+from calibrant.calibration import certify_threshold, coverage_at, coverage_curve
+from calibrant.calibration.sequence import Ranking
 
 DRAWS, SPLITS = 2000, 100
 # Confidence, and the chance of being right, as functions of a uniform draw.
@@ -37,28 +36,52 @@ def validity():
         cells = [f"{np.flatnonzero(usable).max(initial=0) / len(everyone):.1%}"]
         for rows in sizes:
             draws = (rng.random(rows) for _ in range(DRAWS))
-            rankings = (
-                Ranking.of(confidence(u), rng.random(rows) < chance(u), None) for u in draws
-            )
-            cuts = np.array([lowest_threshold(ranking, 0.8, 0.9) for ranking in rankings])
+            rankings = (Ranking.of(confidence(u), rng.random(rows) < chance(u)) for u in draws)
+            cuts = np.array([ranking.lowest_threshold(0.8, 0.9) for ranking in rankings])
             accepted = np.searchsorted(-values, -cuts, "right")
             failed = (accepted > 0) & (accuracy[accepted - 1] < 0.8)
             cells.append(f"{failed.mean():.1%} / {accepted.mean() / len(everyone):.1%}")
         print_row(name, *cells)
 
-    print_header("Images", "Correlation", "Failed, with groups", "Failed, without")
-    for images, correlation in ((50, 0.5), (500, 0.1), (500, 0.5), (500, 0.9)):
-        rng, failed = np.random.default_rng(0), []
-        for _ in range(DRAWS):
-            image = np.repeat(np.arange(images), rng.geometric(1 / 8, images))
-            chance = rng.beta(*np.array([0.799, 0.201]) * (1 / correlation - 1), images)
-            rows = rng.random(len(image)), rng.random(len(image)) < chance[image]
-            cuts = (lowest_threshold(Ranking.of(*rows, g), 0.8, 0.9) for g in (image, None))
-            failed.append([cut <= 1 for cut in cuts])
-        print_row(images, correlation, *(f"{share:.1%}" for share in np.mean(failed, 0)))
+
+def grouped_rows(rng, kind, groups):
+    """Return confidence, correct and group. Only "large are worse" is not calibrated."""
+    sizes = {
+        "triplets": rng.integers(1, 11, groups),
+        "replies": rng.geometric(0.6, groups),
+        "templates": np.where(rng.random(groups) < 0.03, 40, 1),
+        "very unequal": np.minimum(1 + rng.pareto(1.1, groups), 300).astype(int),
+        "large are worse": np.where(rng.random(groups) < 0.04, 15, 1),
+    }[kind]
+    group = np.repeat(np.arange(groups), sizes)
+    confidence = rng.random(len(group)) if kind == "triplets" else rng.random(groups)[group]
+    chance = confidence * np.where((kind == "large are worse") & (sizes[group] > 1), 0.75, 1)
+    return confidence, rng.random(groups)[group] < chance, group
+
+
+def groups():
+    print_header("Groups", "Count", "Failed / accepted", "If taken as independent")
+    for kind in ("triplets", "replies", "templates", "very unequal", "large are worse"):
+        rng = np.random.default_rng(0)
+        everyone = coverage_curve(*grouped_rows(rng, kind, 1_000_000)[:2])
+        for count in (300, 1500):
+            draws = (grouped_rows(rng, kind, count) for _ in range(DRAWS // 2))
+            cuts = np.array(
+                [
+                    [certify_threshold(*rows, groups=g).threshold for g in (group, None)]
+                    for *rows, group in draws
+                ]
+            )
+            at = np.searchsorted(-everyone.threshold, -cuts, "right") - 1
+            failed = np.mean((at >= 0) & (everyone.accuracy[at] < 0.8), axis=0)
+            accepted = np.mean((at >= 0) * everyone.coverage[at], axis=0)
+            cells = (f"{a:.1%} / {b:.1%}" for a, b in zip(failed, accepted, strict=True))
+            print_row(kind, f"{count:,}", *cells)
 
 
 def mapie_threshold(confidence, correct):
+    from mapie.risk_control import BinaryClassificationController
+
     controller = BinaryClassificationController(
         lambda column: np.hstack([1 - column, column]), "precision", 0.8, confidence_level=0.9
     )
@@ -85,5 +108,5 @@ def mapie():
 
 
 if __name__ == "__main__":
-    for part in sys.argv[1:] or ("validity", "mapie"):
-        {"validity": validity, "mapie": mapie}[part]()
+    for part in sys.argv[1:] or ("validity", "groups", "mapie"):
+        {"validity": validity, "groups": groups, "mapie": mapie}[part]()

@@ -6,7 +6,7 @@ from scipy.special import expit, logit
 from scipy.stats import binom
 
 from calibrant.calibration import DriftCheck, certify_threshold
-from calibrant.calibration.sequence import Ranking, lowest_threshold, p_values
+from calibrant.calibration.sequence import Ranking, p_values
 from calibrant.errors import DataError, SettingError
 from calibrant.store import read_model, write_model
 
@@ -39,8 +39,8 @@ def test_the_promise_holds_at_its_level(world, rows, draws):
     rng, failures = np.random.default_rng(0), 0
     for _ in range(draws):
         u = rng.random(rows)
-        ranking = Ranking.of(confidence(u), rng.random(rows) < chance(u), None)
-        accepted = their_chance[np.searchsorted(everyone, lowest_threshold(ranking, 0.8, 0.9)) :]
+        ranking = Ranking.of(confidence(u), rng.random(rows) < chance(u))
+        accepted = their_chance[np.searchsorted(everyone, ranking.lowest_threshold(0.8, 0.9)) :]
         failures += len(accepted) > 0 and accepted.mean() < 0.8
     assert failures <= allowed_failures(draws)
 
@@ -54,28 +54,6 @@ def test_it_accepts_most_of_what_could_be():
 def test_p_values_are_binomial_tails():
     right, rows = np.array([25, 85, 1650]), np.array([25.0, 100.0, 2000.0])
     assert p_values(right / rows, rows, 0.8) == pytest.approx(binom.sf(right - 1, rows, 0.8))
-
-
-def test_groups_keep_the_promise_that_treating_rows_as_independent_breaks():
-    rng, draws = np.random.default_rng(0), 300
-    naive = grouped = 0
-    for _ in range(draws):
-        image = np.repeat(np.arange(150), rng.geometric(1 / 12, 150))
-        correct = rng.random(len(image)) < rng.beta(0.79, 0.21, 150)[image]
-        confidence = rng.random(len(image))
-        naive += lowest_threshold(Ranking.of(confidence, correct, None), 0.8, 0.9) <= 1
-        grouped += lowest_threshold(Ranking.of(confidence, correct, image), 0.8, 0.9) <= 1
-    assert grouped <= allowed_failures(draws) < naive
-
-
-def test_groups_cost_nothing_when_single_and_gain_nothing_from_copies():
-    confidence, correct = uniform(np.random.default_rng(1), 800)
-    plain = certify_threshold(confidence, correct)
-    assert certify_threshold(confidence, correct, groups=range(800)).threshold == plain.threshold
-    copied = [np.repeat(values, 10) for values in (confidence, correct, np.arange(800))]
-    cut = certify_threshold(*copied[:2], groups=copied[2])
-    assert cut.accepted_share == pytest.approx(plain.accepted_share, abs=0.02)
-    assert not certify_threshold(np.ones(500), np.ones(500), groups=np.arange(500) % 3).certified
 
 
 @given(st.integers(1, 400), st.integers(0, 99), st.sampled_from([np.float16, np.float64]))

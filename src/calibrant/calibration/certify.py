@@ -15,7 +15,8 @@ from calibrant.calibration.checks import (
     check_predictions,
     encode,
 )
-from calibrant.calibration.sequence import Ranking, lowest_threshold, p_values
+from calibrant.calibration.grouped import ThresholdTest, grouped_test
+from calibrant.calibration.sequence import Ranking, p_values
 from calibrant.store import storable
 
 _QUANTILES = 100
@@ -101,15 +102,17 @@ def certify_threshold(
     calibrated the confidences are.
 
     If rows come in `groups` that stand or fall together, such as the triplets of an image, the
-    groups are the independent draws. The rows are then counted as fewer, by a cautious estimate of
-    their correlation, so the level is approximate rather than exact.
+    groups are the independent draws, and what an unusually large one can weigh is capped.
     """
     accuracy, level = check_fraction(accuracy, "accuracy"), check_fraction(level, "level")
     confidence, correct = check_predictions(confidence, correct)
-    rows = len(correct)
-    group = None if groups is None else encode(groups, rows, "groups")[1]
-    ranking = Ranking.of(confidence, correct, group)
-    threshold = lowest_threshold(ranking, accuracy, level)
+    rows, ranking = len(correct), Ranking.of(confidence, correct)
+    test: ThresholdTest = ranking
+    if groups is not None:
+        names, group = encode(groups, rows, "groups")
+        if len(names) < rows:
+            test = grouped_test(confidence.astype(float), correct, group)
+    threshold = test.lowest_threshold(accuracy, level)
     accepted = ranking.count_from(threshold)
     quantiles = np.unique(ranking.confidence[np.arange(_QUANTILES) * rows // _QUANTILES])
     return Certificate(
@@ -119,8 +122,8 @@ def certify_threshold(
         rows,
         accepted,
         right=int(ranking.right[accepted - 1]) if accepted else 0,
-        reachable_accuracy=None if accepted else _reachable_accuracy(ranking, accuracy, level),
-        more_rows=None if accepted else _more_rows(ranking, accuracy, level),
+        reachable_accuracy=None if accepted else _reachable_accuracy(test, accuracy, level),
+        more_rows=None if accepted else _more_rows(test, rows, accuracy, level),
         quantiles=quantiles,
         shares_from=np.array([ranking.count_from(value) for value in quantiles]) / rows,
     )
@@ -146,19 +149,19 @@ def _spell(threshold: float) -> str:
     return str(float(cut))
 
 
-def _reachable_accuracy(ranking: Ranking, wanted: float, level: float) -> float | None:
+def _reachable_accuracy(test: ThresholdTest, wanted: float, level: float) -> float | None:
     lower = [step / 100 for step in range(99, 0, -1) if step / 100 < wanted]
-    at = bisect_left(lower, True, key=lambda a: lowest_threshold(ranking, a, level) < math.inf)
+    at = bisect_left(lower, True, key=lambda a: test.lowest_threshold(a, level) < math.inf)
     return lower[at] if at < len(lower) else None
 
 
-def _more_rows(ranking: Ranking, accuracy: float, level: float) -> int | None:
+def _more_rows(test: ThresholdTest, rows: int, accuracy: float, level: float) -> int | None:
     """Scale these rows up until their best threshold would pass with room for bad luck."""
-    usable = ranking.ends_tie & (ranking.accuracy > accuracy)
-    rows = ranking.independent[usable]
+    observed, draws = test.prospects()
+    observed, draws = observed[observed > accuracy], draws[observed > accuracy]
     # The best of many thresholds looks better than it is, so each is given half a mistake more.
-    hoped = ranking.accuracy[usable] * rows / (rows + 0.5)
+    hoped = observed * draws / (draws + 0.5)
     for scale in np.geomspace(1.25, 1000, 60):
-        if (p_values(hoped, rows * scale, accuracy) <= (1 - level) / 100).any():
-            return math.ceil(float(f"{(scale - 1) * len(ranking.right):.2g}"))
+        if (p_values(hoped, draws * scale, accuracy) <= (1 - level) / 100).any():
+            return math.ceil(float(f"{(scale - 1) * rows:.2g}"))
     return None

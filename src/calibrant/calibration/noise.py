@@ -78,8 +78,8 @@ def binomial_interval(right: Array, rows: Array) -> tuple[Floats, Floats]:
     from scipy.special import betaincinv
 
     wrong = rows - right
-    low = np.where(right > 0, betaincinv(np.maximum(right, 1), wrong + 1, 0.025), 0.0)
-    high = np.where(wrong > 0, betaincinv(right + 1, np.maximum(wrong, 1), 0.975), 1.0)
+    low = np.where(right > 0, betaincinv(right, wrong + 1, 0.025), 0.0)
+    high = np.where(wrong > 0, betaincinv(right + 1, wrong, 0.975), 1.0)
     return low, high
 
 

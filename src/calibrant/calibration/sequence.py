@@ -27,33 +27,30 @@ from calibrant.arrays import Array, Bools, Floats, Ints
 
 # Half of the budget starts at a fixed confidence just above A. If the model is calibrated, the
 # evidence is strongest there. The rest starts at a geometric grid of ranks, in case it is not.
-_TRUSTING_SHARE = 0.5
+TRUSTING_SHARE = 0.5
 _TRUSTING_MARGIN = 0.1
-_RANK_STARTS = 8
+RANK_STARTS = 8
 
 
 @dataclass(frozen=True)
 class Ranking:
-    """Rows by falling confidence. Entry i describes the first i + 1 of them together.
-
-    `independent` is how many independent rows they are worth.
-    """
+    """Independent rows by falling confidence. Entry i describes the first i + 1 together."""
 
     confidence: Floats
     right: Ints
-    independent: Floats
 
     @classmethod
-    def of(cls, confidence: Floats, correct: Bools, group: Ints | None) -> "Ranking":
-        order = _falling_order(confidence, correct if group is None else 2 * group + correct)
-        correct = correct[order]
-        rows = np.arange(1.0, len(order) + 1)
-        independent = rows if group is None else rows / _design_effect(correct, group[order])
-        return cls(confidence[order].astype(float), correct.cumsum(), independent)
+    def of(cls, confidence: Floats, correct: Bools) -> "Ranking":
+        order = _falling_order(confidence, correct)
+        return cls(confidence[order].astype(float), correct[order].cumsum())
+
+    @cached_property
+    def rows(self) -> Floats:
+        return np.arange(1.0, len(self.right) + 1)
 
     @cached_property
     def accuracy(self) -> Floats:
-        return self.right / np.arange(1, len(self.right) + 1)
+        return self.right / self.rows
 
     @cached_property
     def ends_tie(self) -> Bools:
@@ -63,25 +60,27 @@ class Ranking:
     def count_from(self, threshold: float) -> int:
         return len(self.confidence) - int(np.searchsorted(self.confidence[::-1], threshold))
 
+    def prospects(self) -> tuple[Floats, Floats]:
+        return self.accuracy[self.ends_tie], self.rows[self.ends_tie]
 
-def lowest_threshold(ranking: Ranking, accuracy: float, level: float) -> float:
-    """Return the lowest threshold that passes, or infinity."""
-    p = p_values(ranking.accuracy, ranking.independent, accuracy)
-    budgets = _budgets(ranking, accuracy, 1 - level)
-    threshold, budget = math.inf, 0.0
-    for start, following in pairwise([*budgets, _Start(len(p))]):
-        budget += budgets[start]
-        # Thresholds from this start down to the next accept start.rows, start.rows + 1, ... rows.
-        failed = p[start.rows - 1 : following.rows] > budget
-        passed = int(failed.argmax()) if failed.any() else len(failed)
-        ends = np.flatnonzero(ranking.ends_tie[start.rows : start.rows + passed - 1])
-        if len(ends):
-            threshold = float(ranking.confidence[start.rows + ends[-1]])
-        elif passed and ranking.count_from(threshold) < start.rows:
-            threshold = min(threshold, start.confidence)
-        if failed.any():
-            budget = 0.0
-    return threshold
+    def lowest_threshold(self, accuracy: float, level: float, doubt: Floats | float = 0) -> float:
+        """Return the lowest threshold that passes, or infinity. No p-value is below its `doubt`."""
+        p = np.maximum(p_values(self.accuracy, self.rows, accuracy), doubt)
+        budgets = _budgets(self, accuracy, 1 - level)
+        threshold, budget = math.inf, 0.0
+        for start, following in pairwise([*budgets, _Start(len(p))]):
+            budget += budgets[start]
+            # Thresholds from this start down to the next accept start.rows, start.rows + 1, ...
+            failed = p[start.rows - 1 : following.rows] > budget
+            passed = int(failed.argmax()) if failed.any() else len(failed)
+            ends = np.flatnonzero(self.ends_tie[start.rows : start.rows + passed - 1])
+            if len(ends):
+                threshold = float(self.confidence[start.rows + ends[-1]])
+            elif passed and self.count_from(threshold) < start.rows:
+                threshold = min(threshold, start.confidence)
+            if failed.any():
+                budget = 0.0
+        return threshold
 
 
 def p_values(observed: Floats, rows: Floats, accuracy: float) -> Floats:
@@ -96,6 +95,10 @@ def p_values(observed: Floats, rows: Floats, accuracy: float) -> Floats:
     return np.asarray(p)
 
 
+def trusting_start(accuracy: float) -> float:
+    return round(accuracy + _TRUSTING_MARGIN * (1 - accuracy), 9)
+
+
 class _Start(NamedTuple):
     """A threshold that accepts `rows` rows: at a confidence, or else just above the next row."""
 
@@ -105,16 +108,16 @@ class _Start(NamedTuple):
 
 def _budgets(ranking: Ranking, accuracy: float, budget: float) -> dict[_Start, float]:
     """Share out the budget, from the top of the ranking down, without looking at outcomes."""
-    ranked = budget * (1 - _TRUSTING_SHARE) / _RANK_STARTS
+    ranked = budget * (1 - TRUSTING_SHARE) / RANK_STARTS
     last = max(len(ranking.confidence) - 1, 1)
     # Fewer rows than this cannot pass, even if all are right.
     first = min(math.ceil(math.log(ranked) / math.log(accuracy)), last)
     budgets: dict[_Start, float] = defaultdict(float)
-    for rank in np.geomspace(first, last, _RANK_STARTS):
+    for rank in np.geomspace(first, last, RANK_STARTS):
         budgets[_Start(round(rank))] += ranked
-    confidence = round(accuracy + _TRUSTING_MARGIN * (1 - accuracy), 9)
+    confidence = trusting_start(accuracy)
     rows = ranking.count_from(confidence)
-    budgets[_Start(rows, confidence) if rows > first else _Start(first)] += budget * _TRUSTING_SHARE
+    budgets[_Start(rows, confidence) if rows > first else _Start(first)] += budget * TRUSTING_SHARE
     return dict(sorted(budgets.items()))
 
 
@@ -126,31 +129,3 @@ def _falling_order(confidence: Floats, content: Array) -> Ints:
         order = order[np.random.default_rng(0).permutation(len(order))]
         order = order[np.argsort(-confidence[order], kind="stable")]
     return order
-
-
-def _design_effect(correct: Bools, group: Ints) -> Floats:
-    """Return by how much groups inflate the variance of each leading part's accuracy.
-
-    Few groups would understate it, so one more is imagined: of typical size, and all wrong.
-    """
-    right = correct.astype(float)
-    size, hits = _running(np.ones(len(group)), group), _running(right, group)
-    # Sums over groups of size², size * hits and hits², each grown row by row.
-    sizes = np.cumsum(2 * size - 1)
-    mixed = np.cumsum(hits + (size - 1) * right)
-    squares = np.cumsum(right * (2 * hits - 1))
-    rows = np.arange(1, len(group) + 1)
-    accuracy, typical = right.cumsum() / rows, sizes / rows
-    grouped = squares - 2 * accuracy * mixed + accuracy**2 * (sizes + typical**2)
-    independent = rows * accuracy * (1 - accuracy) + accuracy**2 * typical
-    return np.asarray(np.clip(grouped / np.maximum(independent, 1e-12), 1, typical))
-
-
-def _running(values: Floats, group: Ints) -> Floats:
-    """Return the cumulative sum inside each group."""
-    order = np.argsort(group, kind="stable")
-    sums = values[order].cumsum()
-    before = (sums - values[order])[np.searchsorted(group[order], group[order])]
-    running = np.empty_like(sums)
-    running[order] = sums - before
-    return running

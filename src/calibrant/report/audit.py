@@ -12,17 +12,16 @@ from calibrant.arrays import Ints
 from calibrant.calibration import (
     Certificate,
     DriftCheck,
-    binomial_interval,
-    certify_threshold,
     ece_noise,
     intervals,
     mece,
     summarize,
 )
 from calibrant.calibration.bins import Binning
-from calibrant.calibration.certify import percent, rough_percent
+from calibrant.calibration.certify import rough_percent
 from calibrant.calibration.checks import check_predictions
 from calibrant.calibration.noise import Noise
+from calibrant.promises import Check, Outcomes
 
 MISTAKES_SHOWN = 15
 
@@ -35,6 +34,7 @@ class Audit:
     `describe` returns named cells about the row with a given index, for the list of mistakes.
     A model's own `certificate` is checked against these rows. Without one, a threshold is
     certified on them, with `accuracy`, `level` and `groups` as in `certify_threshold`.
+    Rows that are `held_back` go to review whatever their confidence.
     """
 
     confidence: ArrayLike
@@ -49,9 +49,11 @@ class Audit:
     bins: int = 10
     binning: Binning = "width"
     unit: str = "rows"
+    held_back: ArrayLike | None = None
 
     def __post_init__(self) -> None:
-        self.pairs = check_predictions(self.confidence, self.correct)
+        self.outcomes = Outcomes(self.confidence, self.correct, self.groups, self.held_back)
+        self.pairs = self.outcomes.confidence, self.outcomes.correct
 
     @cached_property
     def metrics(self) -> dict[str, float]:
@@ -72,32 +74,24 @@ class Audit:
 
     @cached_property
     def promise(self) -> Certificate:
-        return self.certificate or certify_threshold(
-            *self.pairs, self.accuracy, self.level, self.groups
-        )
+        return self.certificate or self.outcomes.certify(self.accuracy, self.level)
+
+    @cached_property
+    def check(self) -> Check:
+        return self.outcomes.check(self.promise)
 
     @cached_property
     def decisions(self) -> dict[str, float]:
         """`accepted_share` and, where they exist, `threshold` and `accepted_accuracy`."""
-        outcomes = self.pairs[1][self.promise.accepts(self.pairs[0])]
         found = {"threshold": self.promise.threshold} if self.promise.certified else {}
-        found["accepted_share"] = len(outcomes) / len(self.pairs[1])
-        return found | ({"accepted_accuracy": float(outcomes.mean())} if len(outcomes) else {})
+        return found | {k: v for k, v in self.check.metrics.items() if k != "promise_broken"}
 
     @property
     def promise_broken(self) -> bool:
-        """Whether the accepted rows fall short of the promise by more than chance explains."""
-        outcomes = self.pairs[1][self.promise.accepts(self.pairs[0])]
-        _, high = binomial_interval(np.array(outcomes.sum()), np.array(len(outcomes)))
-        return bool(high < self.promise.accuracy)
+        return self.check.broken
 
     def verdict(self) -> str:
-        if not self.promise_broken:
-            return self.promise.verdict(self.unit, self.decisions["accepted_share"])
-        return (
-            f"The promise does not hold here: {self.decisions['accepted_accuracy']:.1%} of the "
-            f"accepted {self.unit} are right, not {percent(self.promise.accuracy)}."
-        )
+        return self.check.verdict(self.unit)
 
     def promise_finding(self) -> str:
         if self.promise_broken:

@@ -1,0 +1,7 @@
+"""What may be promised, on which rows, for which model; keeping, checking and withdrawing it."""
+
+from calibrant.promises.keeping import Attempt, Promises
+from calibrant.promises.outcomes import Check, Outcomes
+from calibrant.promises.promise import Coverage, Promise
+
+__all__ = ["Attempt", "Check", "Coverage", "Outcomes", "Promise", "Promises"]

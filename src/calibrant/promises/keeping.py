@@ -1,0 +1,95 @@
+"""A model's promises through their life: made, replaced, disproved or void."""
+
+from dataclasses import dataclass, field
+
+from calibrant.calibration import Certificate
+from calibrant.promises.outcomes import Check, Outcomes
+from calibrant.promises.promise import Coverage, Promise
+from calibrant.store import storable
+
+
+@dataclass(frozen=True)
+class Attempt:
+    """What came of certifying. `earlier` is how the promise that stood before fared on the rows."""
+
+    certificate: Certificate
+    earlier: Check | None
+
+    @property
+    def withdrawn(self) -> bool:
+        return bool(self.earlier and self.earlier.broken)
+
+    @property
+    def kept(self) -> bool:
+        """Whether the earlier promise still stands."""
+        return bool(self.earlier) and not (self.withdrawn or self.certificate.certified)
+
+    @property
+    def changed(self) -> bool:
+        """Whether the model is now different, and so must be saved."""
+        return not self.kept
+
+    def describe(self, unit: str = "rows") -> str:
+        text = self.certificate.describe(unit)
+        if self.earlier and self.withdrawn:
+            return f"The earlier promise is withdrawn. {self.earlier.verdict(unit)}\n{text}"
+        if self.earlier and self.kept:
+            earlier = self.earlier.certificate.verdict(unit)
+            return f"{text}\nThe model keeps its earlier promise. {earlier}"
+        return text
+
+
+@storable("promises")
+@dataclass
+class Promises:
+    """At most one promise for each scope.
+
+    Where none could be made, its place holds one that accepts nothing: whoever asked for a promise
+    gets every row marked for review, and not rows without a decision.
+    """
+
+    entries: list[Promise] = field(default_factory=list)
+
+    def find(self, coverage: Coverage) -> Promise | None:
+        """Return the promise about these predictions, unless there is none or it is void."""
+        found = self._in_scope(coverage)
+        return None if found is None or found.changes(coverage) else found
+
+    def why_none(self, coverage: Coverage) -> str | None:
+        """Say why none of the promises that were made covers these predictions, if that is so."""
+        made = [entry for entry in self.entries if entry.certificate.certified]
+        if not made or self.find(coverage):
+            return None
+        if void := self._in_scope(coverage):
+            return (
+                f"The promise is void, since {' and '.join(void.changes(coverage))} changed after "
+                "it was certified. Certify again."
+            )
+        nearest = min((_differences(entry.coverage, coverage) for entry in made), key=len)
+        return (
+            f"There is no promise here: it was certified with {', '.join(nearest)}. "
+            "Predict that way, or certify again."
+        )
+
+    def certify(
+        self, outcomes: Outcomes, coverage: Coverage, accuracy: float, level: float = 0.9
+    ) -> Attempt:
+        """Try for a promise. An earlier one gives way only to a new one, or if it is disproved."""
+        before = self.find(coverage)
+        earlier = before.check(outcomes) if before and before.certificate.certified else None
+        attempt = Attempt(outcomes.certify(accuracy, level), earlier)
+        if attempt.changed:
+            others = [entry for entry in self.entries if entry.coverage.scope != coverage.scope]
+            self.entries = [*others, Promise(attempt.certificate, coverage)]
+        return attempt
+
+    def _in_scope(self, coverage: Coverage) -> Promise | None:
+        return next((e for e in self.entries if e.coverage.scope == coverage.scope), None)
+
+
+def _differences(then: Coverage, now: Coverage) -> list[str]:
+    return [
+        f"{name} {'unset' if (value := then.scope.get(name)) is None else value}"
+        for name in then.scope | now.scope
+        if then.scope.get(name) != now.scope.get(name)
+    ]

@@ -1,0 +1,97 @@
+"""Marked predictions, from any source: one way to certify them, and one to check a promise."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from calibrant.arrays import Array, Bools
+from calibrant.calibration import Certificate, binomial_interval, certify_threshold
+from calibrant.calibration.certify import percent
+from calibrant.calibration.checks import check_beside, check_predictions, encode
+from calibrant.calibration.tally import tallies
+from calibrant.errors import DataError
+
+
+@dataclass(frozen=True)
+class Check:
+    """How a certificate fared on some marked predictions.
+
+    It is `broken` if the accepted ones fall short by more than chance does one time in forty.
+    """
+
+    certificate: Certificate
+    rows: int
+    accepted: int
+    right: int
+    broken: bool
+
+    @property
+    def metrics(self) -> dict[str, float]:
+        """`accepted_accuracy` is left out if nothing is accepted."""
+        found = {"accepted_share": self.accepted / self.rows}
+        if self.accepted:
+            found["accepted_accuracy"] = self.right / self.accepted
+        return found | {"promise_broken": int(self.broken)}
+
+    def verdict(self, unit: str = "rows") -> str:
+        if not self.broken:
+            return self.certificate.verdict(unit, self.accepted / self.rows)
+        return (
+            f"The promise does not hold here: {self.right / self.accepted:.1%} of the accepted "
+            f"{unit} are right, not {percent(self.certificate.accuracy)}."
+        )
+
+
+class Outcomes:
+    """Each prediction's confidence, and whether it was right.
+
+    Predictions that share one of the `groups` stand or fall together, and are one draw. Those
+    `held_back` go to review whatever their confidence, so no promise is about them.
+    """
+
+    def __init__(
+        self,
+        confidence: ArrayLike,
+        correct: ArrayLike,
+        groups: ArrayLike | None = None,
+        held_back: ArrayLike | None = None,
+    ) -> None:
+        self.confidence, self.correct = check_predictions(confidence, correct)
+        rows = len(self.correct)
+        self.groups = None if groups is None else encode(groups, rows, "groups")[1]
+        held_back = np.zeros(rows, bool) if held_back is None else held_back
+        self.held_back: Bools = check_beside(held_back, rows, "held_back").astype(bool)
+
+    def __len__(self) -> int:
+        return len(self.correct)
+
+    def __getitem__(self, rows: Array) -> "Outcomes":
+        groups = None if self.groups is None else self.groups[rows]
+        return Outcomes(self.confidence[rows], self.correct[rows], groups, self.held_back[rows])
+
+    def certify(self, accuracy: float, level: float = 0.9) -> Certificate:
+        """Find the lowest threshold with a promise. The model must not have seen these rows."""
+        if self.held_back.all():
+            raise DataError(
+                "Every row goes to review whatever its confidence, so there is nothing to promise. "
+                "Give rows like those that the model was trained on."
+            )
+        open_ = self[~self.held_back] if self.held_back.any() else self
+        found = certify_threshold(open_.confidence, open_.correct, accuracy, level, open_.groups)
+        return replace(found, rows=len(self))
+
+    def accepted_by(self, certificate: Certificate) -> Bools:
+        return certificate.accepts(self.confidence) & ~self.held_back
+
+    def check(self, certificate: Certificate) -> Check:
+        accepted = self.accepted_by(certificate)
+        correct, draws = self.correct[accepted], float(accepted.sum())
+        if not draws:
+            return Check(certificate, len(self), 0, 0, broken=False)
+        if self.groups is not None:
+            (tally,) = tallies(np.ones(len(correct)), correct, self.groups[accepted], np.zeros(1))
+            draws = tally.draws()
+        _, best_case = binomial_interval(np.array(correct.mean() * draws), np.array(draws))
+        broken = bool(best_case < certificate.accuracy)
+        return Check(certificate, len(self), len(correct), int(correct.sum()), broken)
