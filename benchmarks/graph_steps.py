@@ -28,10 +28,10 @@ def timed(function):
     return wrapper
 
 
-def step_seconds(material, settings):
+def step_seconds(prepared, settings):
     """Return the median times of a whole step and of loading its batch, once kernels are warm."""
     ticks = []
-    train_on(material, settings, stages=lambda _: lambda *_: ticks.append(time.process_time()))
+    train_on(prepared, settings, stages=lambda _: lambda *_: ticks.append(time.process_time()))
     steps = [later - earlier for earlier, later in pairwise(ticks)][-(len(ticks) // 2) :]
     return np.median(steps), np.median(LOADING[-len(steps) :])
 
@@ -46,7 +46,7 @@ def with_pixels(folder):
         graphs.append(SceneGraph(corners, labels, relations, (500, 500), f"{index}.jpg"))
     data = GraphDataset(graphs, list(map(str, range(150))), list(map(str, range(50))))
     base = Settings(backbone="own", epochs=1, batch_size=12, members=1, select_by="last")
-    material, rows = gather(data, data.take(range(4)), [base], folder), []
+    prepared, rows = gather(data, data.take(range(4)), [base], folder), []
     every_pair = {"method": "coc", "background_pairs": 1024}
     for name, changes in {
         "the default": {},
@@ -55,16 +55,16 @@ def with_pixels(folder):
         "vctree, coc, every pair": every_pair | {"model": "vctree"},
         "transformer, coc, every pair": every_pair | {"model": "transformer"},
     }.items():
-        step, loading = step_seconds(material, Settings.of(base.given(), changes))
+        step, loading = step_seconds(prepared, Settings.of(base.given(), changes))
         rows.append([name, f"{1000 * step / base.batch_size:.1f}", f"{loading / step:.0%}"])
     print_table([f"{OBJECTS} objects, with pixels", "ms an image", "loading"], rows)
 
 
 def by_method():
-    material = gather(load("vrd")[0], None, [Settings()])
+    prepared = gather(load("vrd")[0], None, [Settings()])
     names = [name for name, m in METHODS.items() if not (m.relabel or m.adjust)]
     seconds = {
-        name: step_seconds(material, Settings(method=name, epochs=2, members=1))[0]
+        name: step_seconds(prepared, Settings(method=name, epochs=2, members=1))[0]
         for name in names
     }
     rows = [[name, f"{1000 * s:.1f}", f"{s / seconds['ce']:.2f}"] for name, s in seconds.items()]

@@ -49,7 +49,7 @@ def run(name):
 
 
 def print_table(title, outcomes, spell, published, ranks=None):
-    """`outcomes` has, for each data set, each row's outcome."""
+    """`outcomes` has, for each data set, each row's results."""
     names = list(ranks or next(iter(outcomes.values())))
     print_header(title, *outcomes, *["Mean rank"] * bool(ranks))
     for name in names:
@@ -60,12 +60,12 @@ def print_table(title, outcomes, spell, published, ranks=None):
         print_row(*cells, *([f"{ranks[name]:.1f}"] if ranks else []))
 
 
-def accuracy(outcome):
-    return outcome.evaluation.metrics["set_accuracy"] if outcome else 0
+def accuracy(results):
+    return results[0].metrics["set_accuracy"] if results else 0
 
 
-def calibration(outcome):
-    return "{mse:.3f} / {sharpness:.3f}".format(**outcome.evaluation.metrics).replace("0.", ".")
+def calibration(results):
+    return "{mse:.3f} / {sharpness:.3f}".format(**results[0].metrics).replace("0.", ".")
 
 
 if __name__ == "__main__":
@@ -77,6 +77,6 @@ if __name__ == "__main__":
     print_table(
         "Set accuracy, %", methods, lambda o: f"{100 * accuracy(o):.1f}", POSTER_ACCURACY, ranks
     )
-    print_table("CPU seconds", methods, lambda o: f"{o.processor_seconds:.1f}", POSTER_SECONDS)
+    print_table("CPU seconds", methods, lambda o: f"{o[0].processor_seconds:.1f}", POSTER_SECONDS)
     calibrators = {data: r.calibrators for data, r in results.items()}
     print_table("MSE / sharpness", calibrators, calibration, POSTER_CALIBRATION)

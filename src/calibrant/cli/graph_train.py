@@ -1,18 +1,15 @@
 """`calibrant graphs train` and `calibrant graphs compare`."""
 
-import os
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 import typer
 
+from calibrant.cli.comparison import show_comparison
 from calibrant.cli.graph_options import Detector, Features, Images, stage_bars
 from calibrant.cli.options import AsJson, Report
-from calibrant.cli.output import print_json, print_table, say
+from calibrant.cli.output import say
 from calibrant.errors import needs_extra
-
-if TYPE_CHECKING:
-    from calibrant.graphs.settings import Settings
 
 Val = Annotated[
     Path | None,
@@ -60,9 +57,10 @@ def train(
     """Train a model. If it is interrupted, the same command goes on from its last checkpoint."""
     from calibrant.files import check_output
     from calibrant.graphs import read_graphs
+    from calibrant.graphs.settings import settings_from
 
     check_output(out, [file, val, settings, detector])
-    given = _settings(
+    given = settings_from(
         settings,
         task=task,
         model=model,
@@ -76,17 +74,13 @@ def train(
     data = read_graphs(file, images=images)
     val_data = read_graphs(val, images=images) if val else None
     with needs_extra("graphs"):
-        from calibrant.graphs import training
-        from calibrant.graphs.learning.checkpoints import clear_folder
+        from calibrant.graphs.learning.processes import is_first_process
+        from calibrant.graphs.training import train_to_file
 
-    checkpoints = out.with_name(f"{out.name}.checkpoints")
     with stage_bars() as stages:
-        material = training.gather(data, val_data, [given], features, stages)
-        outcome = training.train_on(material, given, checkpoints, stages)
-    if _is_first_process():
-        outcome.model.save(out)
-        clear_folder(checkpoints)
-        say(f"{outcome.describe()} Wrote {out}.")
+        trained = train_to_file(out, data, val_data, given, features, stages)
+    if is_first_process():
+        say(f"{trained.describe()} Wrote {out}.")
 
 
 def compare(
@@ -119,10 +113,11 @@ def compare(
     """Train and test several methods. Runs are kept, so a second try goes on from the first."""
     from calibrant.files import check_output
     from calibrant.graphs import read_graphs
+    from calibrant.graphs.settings import settings_from
 
     if report:
         check_output(report, [train, test, val, settings, detector])
-    given = _settings(
+    given = settings_from(
         settings,
         task=task,
         model=model,
@@ -136,8 +131,7 @@ def compare(
     val_data = read_graphs(val, images=images) if val else None
     with needs_extra("graphs"):
         from calibrant.graphs import comparison
-        from calibrant.graphs.vision.cache import default_cache
-        from calibrant.report.graph_comparison import write_comparison
+        from calibrant.graphs.learning.processes import is_first_process
 
     variants = comparison.by_method(given, methods and [n.strip() for n in methods.split(",")])
     with stage_bars() as stages:
@@ -147,28 +141,9 @@ def compare(
             variants,
             val_data,
             seeds=seeds,
-            runs=runs or default_cache() / "runs",
+            runs=runs or comparison.kept_runs(),
             features=features,
             stages=stages,
         )
-    if not _is_first_process():
-        return
-    if as_json:
-        print_json({name: comparison.summarise(found) for name, found in results.items()})
-    else:
-        print_table(*comparison.tabulate(results))
-    if report:
-        write_comparison(report, test.name, results)
-
-
-def _settings(source: str | None, **options: object) -> "Settings":
-    from calibrant.graphs.settings import Settings, read_settings
-
-    stored = {} if source is None else read_settings(source).given()
-    return Settings.of(
-        stored, {name: value for name, value in options.items() if value is not None}
-    )
-
-
-def _is_first_process() -> bool:
-    return os.environ.get("RANK", "0") == "0"
+    if is_first_process():
+        show_comparison(results, train, test, as_json, report)

@@ -5,6 +5,7 @@ from typing import Annotated
 
 import typer
 
+from calibrant.cli.comparison import show_comparison
 from calibrant.cli.label_options import (
     ColumnNames,
     Id,
@@ -16,7 +17,7 @@ from calibrant.cli.label_options import (
     reading,
 )
 from calibrant.cli.options import AsJson, Encoding, Report, Seed
-from calibrant.cli.output import print_json, print_table, say
+from calibrant.cli.output import say
 
 
 def compare(
@@ -44,7 +45,6 @@ def compare(
     """Train several methods, and compare their accuracy, calibration and speed."""
     from calibrant.files import check_output
     from calibrant.labels import comparison, read_dataset
-    from calibrant.report.label_methods import comparison_tables, write_comparison
 
     names = comparison.check_methods(methods.replace(",", " ").split() if methods else None)
     if report:
@@ -52,15 +52,6 @@ def compare(
     known = read_dataset(train, **reading(context))
     unseen = read_dataset(test, like=known, **reading(context))
     result = comparison.compare(known, unseen, names, time_limit, seed, jobs, say)
-    if as_json:
-        print_json(result.as_dict())
-    else:
-        for table in comparison_tables(result):
-            print(f"{table.title}. {table.text}")
-            print_table(table.header, table.rows)
-            print()
-    if report:
-        write_comparison(report, result, f"Trained on {train.name}, tested on {test.name}")
-        say(f"Wrote {report}.")
-    if not result.methods:
+    show_comparison(result, train, test, as_json, report)
+    if not result:
         raise typer.Exit(1)

@@ -2,41 +2,40 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import nullcontext
-from dataclasses import dataclass
+from pathlib import Path
 from tempfile import TemporaryDirectory
 
-import numpy as np
-
-from calibrant.arrays import Floats, Ints
+from calibrant.comparison import ByPredicate, Column, Comparison, Layout, Result, rows_of
 from calibrant.errors import DataError, SettingError
 from calibrant.files import StrPath
 from calibrant.graphs.data.checks import check_known_classes
 from calibrant.graphs.data.dataset import GraphDataset
 from calibrant.graphs.learning.training_data import TrainingData
 from calibrant.graphs.methods import METHODS
-from calibrant.graphs.metrics.evaluation import Evaluator, PairSamples
+from calibrant.graphs.metrics.evaluation import Evaluator
 from calibrant.graphs.settings import Settings
 from calibrant.graphs.training import TrainedModel, gather, train_on
+from calibrant.graphs.vision.cache import default_cache
 from calibrant.graphs.vision.detectors import detect
 from calibrant.graphs.vision.features import FeatureMaps, open_features
-from calibrant.progress import Stages
+from calibrant.progress import Stages, under_heading
 
 # The COC paper's Table 1, with temperature scaling and our default.
 TABLE_1 = ("ce", "temperature", "focal", "las", "la", "fgpl", "ietrans", "nice", "coc", "coc-plus")
 
 _SHARED = ("task", "pixels", "backbone", "image_side", "detector", "validation_share")
-_COUNTS = ("images", "predicates")
+_COLUMNS = ("R@100", "mR@100", "MR@100", "sgece", "ece", "nll", "seconds")
+_OWN_FORMS = {
+    "sgece": Column("sgece", "SGECE"),
+    "ece": Column("ece", "ECE"),
+    "nll": Column("nll", "NLL", digits=3, scale=1),
+    "seconds": Column("seconds", "seconds", digits=0, scale=1),
+}
 
 
-@dataclass
-class Result:
-    """One trained model on the test images."""
-
-    metrics: dict[str, float]  # those of `evaluate`, and the seconds of training
-    samples: PairSamples
-    training_counts: Ints  # of each predicate, like the norms and biases of its classifier
-    norms: Floats
-    biases: Floats
+def kept_runs() -> Path:
+    """The folder in the cache where the command keeps its runs."""
+    return default_cache() / "runs"
 
 
 def by_method(settings: Settings, methods: Sequence[str] | None = None) -> dict[str, Settings]:
@@ -55,7 +54,7 @@ def compare(
     runs: StrPath | None = None,
     features: StrPath | None = None,
     stages: Stages | None = None,
-) -> dict[str, list[Result]]:
+) -> Comparison:
     """Return each variant's results, for its own seed and those after it.
 
     Runs are kept in the folder `runs`, where variants share a baseline and from which an
@@ -75,11 +74,16 @@ def compare(
     def results(name: str, folder: StrPath) -> Iterator[Result]:
         for seed in range(variants[name].seed, variants[name].seed + seeds):
             seeded = Settings.of(variants[name].given(), seed=seed)
-            titled = stages and (lambda stage: stages(f"{name}, seed {seed}: {stage}"))  # noqa: B023
+            titled = under_heading(stages, f"{name}, seed {seed}")
             yield exam.sit(train_on(prepared, seeded, folder, titled))
 
+    note = (
+        "Percentages, but for NLL and the seconds of training. A timid model can win SGECE, "
+        "so read it beside ECE and recall."
+    )
+    layout = Layout("Methods", note, [_column(key) for key in _COLUMNS], _column("MR@100"))
     with TemporaryDirectory() if runs is None else nullcontext(runs) as folder:
-        return {name: list(results(name, folder)) for name in variants}
+        return Comparison(layout, {name: list(results(name, folder)) for name in variants})
 
 
 class _Exam:
@@ -99,49 +103,31 @@ class _Exam:
         if prepared.detector and settings.detector:
             self.inputs = detect(self.truth, settings.detector, stages and stages("Detecting"))
 
-    def sit(self, outcome: TrainedModel) -> Result:
-        model = outcome.model
+    def sit(self, trained: TrainedModel) -> Result:
+        model = trained.model
         predictions = (
             model.decider.decide(raw, task=model.task, detector=model.detector)
             for raw in model.probabilities(self.inputs, maps=self.maps)
         )
         evaluator = Evaluator(model.task, model.counts, predicates=len(model.predicates))
         metrics = evaluator.add_all(self.truth, predictions).metrics() | {
-            "seconds": outcome.seconds
+            "seconds": trained.seconds
         }
         norms, biases = (
             v[1:].detach().cpu().numpy() for v in model.networks[0].head.norms_and_biases()
         )
-        return Result(metrics, evaluator.samples(), model.counts.predicate_counts, norms, biases)
-
-
-def summarise(results: Sequence[Result]) -> dict[str, float]:
-    """Each metric's mean over the seeds, and if several, its standard deviation as `NAME_sd`."""
-    summary: dict[str, float] = {}
-    for name, first in results[0].metrics.items():
-        values = [result.metrics[name] for result in results if name in result.metrics]
-        summary[name] = first if name in _COUNTS else float(np.mean(values))
-        if len(values) > 1 and name not in _COUNTS:
-            summary[f"{name}_sd"] = float(np.std(values, ddof=1))
-    return summary
+        pairs, counts = evaluator.samples(), model.counts.predicate_counts
+        by_predicate = ByPredicate(pairs.true, pairs.predicted, counts, norms, biases)
+        return Result(metrics, pairs.confidence, pairs.correct, by_predicate)
 
 
 def tabulate(
-    results: Mapping[str, Sequence[Result]],
-    columns: Sequence[str] = ("R@100", "mR@100", "MR@100", "sgece", "ece", "nll", "seconds"),
+    results: Mapping[str, Sequence[Result]], columns: Sequence[str] = _COLUMNS
 ) -> tuple[list[str], list[list[str]]]:
     """Return the header and the rows of the COC paper's Table 1, with fractions as percentages."""
+    shown = [_column(key) for key in columns]
+    return ["method", *(column.title for column in shown)], rows_of(results, shown)
 
-    def cell(summary: dict[str, float], name: str) -> str:
-        scale, digits = {"nll": (1, 3), "seconds": (1, 0)}.get(name, (100, 1))
-        shown = [summary[key] for key in (name, f"{name}_sd") if key in summary]
-        return " ± ".join(f"{scale * value:.{digits}f}" for value in shown) or "-"
 
-    header = [
-        "method",
-        *(name.upper() if name in ("sgece", "ece", "nll") else name for name in columns),
-    ]
-    summaries = {name: summarise(runs) for name, runs in results.items()}
-    return header, [
-        [name, *(cell(s, column) for column in columns)] for name, s in summaries.items()
-    ]
+def _column(key: str) -> Column:
+    return _OWN_FORMS.get(key, Column(key, key))

@@ -121,6 +121,12 @@ def read_settings(source: StrPath) -> Settings:
         raise SettingError(f"{source}: {error}") from None
 
 
+def settings_from(source: StrPath | None, **options: object) -> Settings:
+    """Read a file or a preset, if one is named. Options that are not `None` win over it."""
+    stored = {} if source is None else read_settings(source).given()
+    return Settings.of(stored, {k: value for k, value in options.items() if value is not None})
+
+
 def _explain(error: ValidationError) -> str:
     first = error.errors()[0]
     name = ".".join(map(str, first["loc"]))

@@ -12,9 +12,9 @@ from calibrant.graphs.data.containers import TASKS
 from calibrant.graphs.data.counts import TrainingCounts
 from calibrant.graphs.data.dataset import GraphDataset
 from calibrant.graphs.decisions import Decider
-from calibrant.graphs.learning.checkpoints import prepare_folder
+from calibrant.graphs.learning.checkpoints import clear_folder, prepare_folder
 from calibrant.graphs.learning.flips import find_opposites
-from calibrant.graphs.learning.loop import make_accelerator
+from calibrant.graphs.learning.processes import is_first_process, make_accelerator
 from calibrant.graphs.learning.study import Study
 from calibrant.graphs.learning.training_data import TrainingData, hold_out, prepare, standard_splits
 from calibrant.graphs.methods import METHODS, resolve
@@ -24,6 +24,22 @@ from calibrant.graphs.settings import Settings
 from calibrant.progress import Stages
 
 FEWEST_STEPS = 300
+
+
+@dataclass
+class TrainedModel:
+    model: GraphPredictor
+    epochs: list[int]  # the one chosen, for each network
+    seconds: float  # with those of any runs that checkpoints had kept
+
+    def describe(self) -> str:
+        settings = self.model.settings
+        seen = "labels and boxes" if self.model.feature_spec is None else "photos"
+        return (
+            f"Trained {settings.model} with {settings.method} for {TASKS[settings.task]}, "
+            f"on {seen}, in {self.seconds:.0f} s. Kept epoch {', '.join(map(str, self.epochs))} "
+            f"of {settings.epochs}."
+        )
 
 
 def train(
@@ -49,6 +65,24 @@ def train(
     return train_on(prepared, given, checkpoints, stages).model
 
 
+def train_to_file(
+    path: StrPath,
+    data: GraphDataset,
+    val: GraphDataset | None,
+    settings: Settings,
+    features: StrPath | None = None,
+    stages: Stages | None = None,
+) -> TrainedModel:
+    """Train and save. Until the file is written, checkpoints beside it let a second try go on."""
+    checkpoints = Path(f"{Path(path)}.checkpoints")
+    prepared = gather(data, val, [settings], features, stages)
+    trained = train_on(prepared, settings, checkpoints, stages)
+    if is_first_process():
+        trained.model.save(path)
+        clear_folder(checkpoints)
+    return trained
+
+
 def gather(
     data: GraphDataset,
     val: GraphDataset | None,
@@ -72,22 +106,6 @@ def gather(
             method.check(counts)
     with make_accelerator().main_process_first():  # The others then find the caches filled.
         return prepare(training, held, resolved[0], features, stages)
-
-
-@dataclass
-class TrainedModel:
-    model: GraphPredictor
-    epochs: list[int]  # the one chosen, for each network
-    seconds: float  # with those of any runs that checkpoints had kept
-
-    def describe(self) -> str:
-        settings = self.model.settings
-        seen = "labels and boxes" if self.model.feature_spec is None else "photos"
-        return (
-            f"Trained {settings.model} with {settings.method} for {TASKS[settings.task]}, "
-            f"on {seen}, in {self.seconds:.0f} s. Kept epoch {', '.join(map(str, self.epochs))} "
-            f"of {settings.epochs}."
-        )
 
 
 def train_on(

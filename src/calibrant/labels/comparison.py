@@ -4,7 +4,6 @@ import time
 import warnings
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
@@ -12,6 +11,7 @@ from joblib.externals.loky import ProcessPoolExecutor
 from scipy.stats import rankdata
 
 from calibrant.calibration import binomial_interval
+from calibrant.comparison import Column, Comparison, Layout, Result
 from calibrant.errors import CalibrantError, SettingError, choose
 from calibrant.labels import workflow
 from calibrant.labels.dataset import Dataset
@@ -27,46 +27,29 @@ _PENALTIES = {"br": (5.0, 15.0, 50.0, 150.0), "poster": (5.0, 15.0, 50.0)}
 _CALIBRATED_PENALTY = 15.0
 _WARM_UP_ROWS = 100
 
-
-@dataclass
-class Outcome:
-    """How one method did. The times are those of training, its search included."""
-
-    evaluation: workflow.Evaluation
-    seconds: float
-    processor_seconds: float
-
-
-@dataclass
-class Comparison:
-    """The methods that finished, best first; the calibrators of BR's own sets; and what failed."""
-
-    methods: dict[str, Outcome] = field(default_factory=dict)
-    calibrators: dict[str, Outcome] = field(default_factory=dict)
-    failures: dict[str, str] = field(default_factory=dict)
-
-    def metrics(self) -> dict[str, dict[str, float]]:
-        """Return each method's metrics, `seconds`, 95% interval, and mean `rank`."""
-        found = {name: dict(done.evaluation.metrics) for name, done in self.methods.items()}
-        scores = [[-row[key] for row in found.values()] for key in RANKED_METRICS]
-        for (name, done), rank in zip(
-            self.methods.items(), rankdata(scores, axis=1).mean(0), strict=True
-        ):
-            correct = done.evaluation.correct
-            low, high = binomial_interval(np.array(correct.sum()), np.array(len(correct)))
-            found[name] |= {"set_accuracy_low": float(low), "set_accuracy_high": float(high)}
-            found[name] |= {"rank": float(rank), "seconds": done.seconds}
-        return found
-
-    def as_dict(self) -> dict[str, dict[str, Any]]:
-        """Add `error` for failed methods, and under `br` such keys as `isotonic_mse`."""
-        found: dict[str, dict[str, Any]] = dict(self.metrics())
-        for name, done in self.calibrators.items() if "br" in found else ():
-            for key in ("mse", "sharpness"):
-                found["br"][f"{name}_{key}"] = done.evaluation.metrics[key]
-        return found | {
-            name: {"error": why} for name, why in self.failures.items() if name in METHODS
-        }
+_SET_ACCURACY = Column("set_accuracy", "set accuracy", "%")
+_METHODS_TABLE = Layout(
+    "Methods",
+    "Rank is the average over set accuracy and the three F1s. Seconds are those of training, with "
+    "the search for settings.",
+    [
+        _SET_ACCURACY,
+        Column("set_accuracy_low", "95% range", "%", up_to="set_accuracy_high"),
+        *(Column(f"{kind}_f1", f"{kind} F1", "%") for kind in ("instance", "micro", "macro")),
+        Column("ece", "ECE", "%"),
+        *(Column(key, key, scale=1) for key in ("rank", "seconds")),
+    ],
+    headline=_SET_ACCURACY,
+)
+_SHARPNESS = Column("sharpness", "sharpness", "%", digits=2)
+_CALIBRATORS_TABLE = Layout(
+    "Calibrators",
+    "Each gives a confidence to the same BR predictions. Lower MSE and higher sharpness are "
+    "better. The reranker is the poster's.",
+    [Column("mse", "MSE", "%", digits=2), _SHARPNESS, Column("ece", "ECE", "%", digits=2)],
+    headline=_SHARPNESS,
+    subject="calibrator",
+)
 
 
 def check_methods(names: Sequence[str] | None) -> list[str]:
@@ -89,32 +72,45 @@ def compare(
     """Compare on `test`, which was read with `like=train`. No setting is chosen on it.
 
     Methods run in another process, so one that crashes or passes `time_limit` seconds is only
-    listed among the failures.
+    listed among the failures. The others come best first.
     """
-    names, result = check_methods(methods), Comparison()
+    names, calibrators = check_methods(methods), Comparison(_CALIBRATORS_TABLE)
+    comparison = Comparison(_METHODS_TABLE, calibrators=calibrators)
     if not time_limit > 0:
         raise SettingError(f"The time limit is {time_limit:g}. Give a positive number of seconds.")
     warn_of_unseen(test.Y, test.label_names, len(train.label_names))
     shared = {"seed": seed, "n_jobs": n_jobs}
     with _worker(time_limit) as run:
 
-        def attempt(title: str, trial: Callable[..., Outcome], name: str) -> dict[str, Outcome]:
-            outcome = run(trial, train, test, name, shared)
-            if isinstance(outcome, str):
-                result.failures[title] = outcome
-                progress(f"{title}: {outcome}")
-                return {}
-            progress(f"{title}: trained in {outcome.seconds:.1f} s")
-            return {name: outcome}
+        def attempt(part: Comparison, title: str, trial: Callable[..., Result], name: str) -> None:
+            result = run(trial, train, test, name, shared)
+            if isinstance(result, str):
+                part.failures[name] = result
+                progress(f"{title}: {result}")
+            else:
+                part.methods[name] = [result]
+                progress(f"{title}: trained in {result.metrics['seconds']:.1f} s")
 
         for name in names:
-            result.methods |= attempt(name, _try_method, name)
-        for name in [*SET_CALIBRATORS, *["default"] * ("rerank" in result.methods)]:
-            result.calibrators |= attempt(f"calibrator {name}", _try_calibrator, name)
-    result.methods = dict(
-        sorted(result.methods.items(), key=lambda item: -item[1].evaluation.correct.mean())
-    )
-    return result
+            attempt(comparison, name, _try_method, name)
+        for name in [*SET_CALIBRATORS, *["default"] * ("rerank" in comparison)]:
+            attempt(calibrators, f"calibrator {name}", _try_calibrator, name)
+    _rank(comparison)
+    for name, (result,) in calibrators.items() if "br" in comparison else ():
+        for key in ("mse", "sharpness"):
+            comparison["br"][0].metrics[f"{name}_{key}"] = result.metrics[key]
+    return comparison
+
+
+def _rank(comparison: Comparison) -> None:
+    """Put the best first, and give each its mean `rank` and the 95% range of its accuracy."""
+    comparison.methods = dict(sorted(comparison.items(), key=lambda m: -m[1][0].correct.mean()))
+    results = [result for (result,) in comparison.values()]
+    scores = [[-result.metrics[key] for result in results] for key in RANKED_METRICS]
+    for result, rank in zip(results, rankdata(scores, axis=1).mean(0), strict=True):
+        low, high = binomial_interval(np.array(result.correct.sum()), np.array(len(result.correct)))
+        result.metrics |= {"set_accuracy_low": float(low), "set_accuracy_high": float(high)}
+        result.metrics["rank"] = float(rank)
 
 
 @contextmanager
@@ -145,34 +141,39 @@ def _worker(time_limit: float) -> Iterator[Callable[..., Any]]:
         executor.shutdown(kill_workers=True)
 
 
-def _try_method(train: Dataset, test: Dataset, method: str, settings: dict[str, Any]) -> Outcome:
+def _try_method(train: Dataset, test: Dataset, method: str, settings: dict[str, Any]) -> Result:
     with warnings.catch_warnings(action="ignore"):
-        # Importing and compiling would count against whichever method needs them first.
-        workflow.train(train[:_WARM_UP_ROWS], method, **settings)
-        started = time.perf_counter(), time.process_time()
-        if method in _PENALTIES and "C" not in settings:
-            settings = settings | {"C": _choose_penalty(train, method, settings)}
-        model = workflow.train(train, method, **settings)
-        seconds = _since(*started)
-        return Outcome(workflow.evaluate(model, test), *seconds)
+        model, seconds, processor_seconds = _timed_training(train, method, settings)
+        found = workflow.evaluate(model, test)
+    metrics = {**found.metrics, "seconds": seconds}
+    return Result(metrics, found.confidence, found.correct, processor_seconds=processor_seconds)
 
 
-def _try_calibrator(train: Dataset, test: Dataset, name: str, settings: dict[str, Any]) -> Outcome:
+def _try_calibrator(train: Dataset, test: Dataset, name: str, settings: dict[str, Any]) -> Result:
     """With one candidate and one seed, the poster's model always predicts the same BR sets."""
     plain = settings | {"k": 1, "C": _CALIBRATED_PENALTY}
     if name in SET_CALIBRATORS:
         return _try_method(train, test, "poster", plain | {"calibrator": name})
-    outcome = _try_calibrator(train, test, "uncalibrated", settings)
-    found, started = outcome.evaluation, (time.perf_counter(), time.process_time())
-    model: Any = workflow.train(train, "rerank", **settings)
-    seconds = _since(*started)
-    found.confidence = model.confidence_in(test.X, found.sets)
-    found.metrics = set_metrics(test.Y, found.sets, found.confidence)
-    return Outcome(found, *seconds)
+    with warnings.catch_warnings(action="ignore"):
+        poster = workflow.train(train, "poster", calibrator="uncalibrated", **plain)
+        found = workflow.evaluate(poster, test)
+        model, seconds, processor_seconds = _timed_training(train, "rerank", settings)
+    confidence = model.confidence_in(test.X, found.sets)
+    metrics = {**set_metrics(test.Y, found.sets, confidence), "seconds": seconds}
+    return Result(metrics, confidence, found.correct, processor_seconds=processor_seconds)
 
 
-def _since(wall: float, processor: float) -> tuple[float, float]:
-    return time.perf_counter() - wall, time.process_time() - processor
+def _timed_training(
+    data: Dataset, method: str, settings: dict[str, Any]
+) -> tuple[Any, float, float]:
+    """Return the model, and the clock's and the processor's seconds, its search included."""
+    # Importing and compiling would count against whichever method needs them first.
+    workflow.train(data[:_WARM_UP_ROWS], method, **settings)
+    wall, processor = time.perf_counter(), time.process_time()
+    if method in _PENALTIES and "C" not in settings:
+        settings = settings | {"C": _choose_penalty(data, method, settings)}
+    model = workflow.train(data, method, **settings)
+    return model, time.perf_counter() - wall, time.process_time() - processor
 
 
 def _choose_penalty(data: Dataset, method: str, settings: dict[str, Any]) -> float:

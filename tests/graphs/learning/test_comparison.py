@@ -3,6 +3,7 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
+import torch
 
 from calibrant.datasets.scenes import make_scenes
 from calibrant.graphs import write_graphs
@@ -24,9 +25,10 @@ def test_methods_share_one_baseline_and_finished_runs_are_kept(command, tmp_path
     assert len(list((tmp_path / "runs").iterdir())) == 2
     monkeypatch.delattr(loop, "_Loop")
     again = command("--methods", "fgpl, ce", "--json").json
+    kept = [torch.load(path)["finished"]["seconds"] for path in (tmp_path / "runs").iterdir()]
+    assert again["fgpl"]["seconds"] > sum(kept)  # its own run's and its baseline's
     for name, metrics in again.items():
-        assert metrics.pop("seconds") > 0.3 * first[name].pop("seconds")
-        assert metrics == first[name]
+        assert metrics | {"seconds": 0} == first[name] | {"seconds": 0}
 
 
 def test_it_reports_what_train_and_evaluate_do(command, cli, tmp_path):

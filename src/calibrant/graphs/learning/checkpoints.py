@@ -3,6 +3,7 @@
 import hashlib
 import json
 import pickle
+from contextlib import suppress
 from importlib.metadata import version
 from pathlib import Path
 from typing import Any
@@ -51,6 +52,6 @@ def prepare_folder(folder: Path) -> Path:
 def clear_folder(folder: Path) -> None:
     """Remove our checkpoints, and the folder too if nothing else is in it."""
     for path in [*folder.glob(f"*{SUFFIX}"), *folder.glob(f".*{SUFFIX}.*.partial")]:
-        path.unlink()
-    if not any(folder.iterdir()):
+        path.unlink(missing_ok=True)
+    with suppress(OSError):
         folder.rmdir()

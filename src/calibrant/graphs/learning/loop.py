@@ -13,13 +13,13 @@ from typing import Any
 import numpy as np
 import torch
 from accelerate import Accelerator
-from accelerate.utils import AutocastKwargs, DistributedDataParallelKwargs
 from torch import Tensor, nn
 from torch.nn.functional import cross_entropy
 
 from calibrant.errors import SettingError
 from calibrant.graphs.data.scenes import Scenes
 from calibrant.graphs.learning.checkpoints import Checkpoint
+from calibrant.graphs.learning.processes import make_accelerator
 from calibrant.graphs.learning.sampling import plan_epoch, training_batch
 from calibrant.graphs.nn.batch import Batch
 from calibrant.graphs.nn.inference import on_device, threads
@@ -70,22 +70,6 @@ class Learner(nn.Module):
                 output.object_logits[batch.present], batch.labels[batch.present]
             )
         return torch.stack([loss.float() for loss in losses.values()]).sum()
-
-
-def make_accelerator(mixed_precision: bool = True) -> Accelerator:
-    if torch.cuda.is_available():
-        precision = "bf16" if torch.cuda.is_bf16_supported(False) else "fp16"
-    else:
-        precision = "bf16" if torch.cpu._is_avx512_bf16_supported() else "no"
-    # Accelerate fixes the precision once for a process, so a run can only switch it off.
-    return Accelerator(
-        cpu=not torch.cuda.is_available(),
-        mixed_precision=precision,
-        kwargs_handlers=[
-            AutocastKwargs(enabled=mixed_precision),
-            DistributedDataParallelKwargs(find_unused_parameters=True, broadcast_buffers=False),
-        ],
-    )
 
 
 def fit(recipe: Recipe) -> Trained:

@@ -28,6 +28,8 @@ MOST_VALIDATION_IMAGES = 5000
 
 @dataclass(frozen=True)
 class TrainingData:
+    """All that a run learns from, made once for however many runs."""
+
     data: GraphDataset  # all of the training file
     scenes: Scenes
     counts: TrainingCounts  # of the images that are trained on
