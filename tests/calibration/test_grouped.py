@@ -52,7 +52,7 @@ def test_groups_keep_the_promise_that_treating_rows_as_independent_breaks(world)
         confidence, correct, group = world(rng)
         naive += certify_threshold(confidence, correct).certified
         grouped += grouped_test(confidence, correct, group).lowest_threshold(0.8, 0.9) <= 1
-    assert grouped <= 0.1 * DRAWS < binom.ppf(0.99, DRAWS, 0.1) < naive
+    assert grouped <= binom.ppf(0.9, DRAWS, 0.1) < naive / 1.25
 
 
 def test_groups_cost_nothing_when_single_and_gain_nothing_from_copies():

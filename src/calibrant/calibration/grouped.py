@@ -30,6 +30,7 @@ from calibrant.calibration.tally import Tally, tallies
 
 _THRESHOLDS = 100
 _KEPT_BY_THINNING = 0.6
+_GIANTS = 2
 _PILOT_SHARE = 0.1
 _CAPPED_SHARE = 0.02
 _BOLDEST_BET = 0.8  # The most that one group can lose of the wealth.
@@ -72,7 +73,7 @@ class _OneOfEach:
     def lowest_threshold(self, accuracy: float, level: float) -> float:
         next_below = np.searchsorted(-self.thresholds, -self.ranking.confidence)
         # The surest rows may by chance hold none of the large groups that the others show to exist.
-        usual = self.everything[-1].without_good_outliers(0).typical_size
+        usual = self.everything[-1].capped(_giant(self.everything)).typical_size
         doubt = _doubt(self.everything, accuracy, usual)[next_below]
         return self.ranking.lowest_threshold(accuracy, level, doubt)
 
@@ -141,9 +142,17 @@ class _Bets:
 
 
 def _doubt(everything: list[Tally], accuracy: float, expected_size: float = 1) -> Floats:
-    """Return approximate p-values for all rows at their full weight."""
-    cautious = [tally.without_good_outliers(accuracy) for tally in everything]
+    """Return approximate p-values for all rows at their full weight.
+
+    A giant group, such as one template, would drown the others. It is capped unless it falls short.
+    """
+    cap = _giant(everything)
+    cautious = [tally.capped(cap, tally.right >= accuracy * tally.size) for tally in everything]
     return p_values(*_worth(cautious, expected_size), accuracy)
+
+
+def _giant(everything: list[Tally]) -> float:
+    return everything[-1].size_after(_GIANTS)
 
 
 def _worth(found: list[Tally], expected_size: float = 1) -> tuple[Floats, Floats]:
@@ -153,4 +162,5 @@ def _worth(found: list[Tally], expected_size: float = 1) -> tuple[Floats, Floats
 
 def _spread_over(falling: Floats, count: int = RANK_STARTS) -> Floats:
     """Return the confidences at geometric ranks, from the first to the last."""
-    return falling[np.geomspace(1, len(falling), count).round().astype(int) - 1]
+    ranks: Ints = np.geomspace(1, len(falling), count).round().astype(int)
+    return falling[ranks - 1]

@@ -7,8 +7,6 @@ import numpy as np
 
 from calibrant.arrays import Array, Bools, Floats, Ints
 
-_OUTLIERS = 2
-
 
 @dataclass(frozen=True)
 class Tally:
@@ -35,7 +33,7 @@ class Tally:
         """Estimate how many independent rows these are worth.
 
         Few groups would overstate it, so one more is imagined: as unlike the others as can be, and
-        of their typical size, or of `expected_size` if that is more.
+        of their typical size. At best, every `expected_size` rows are one draw.
         """
         if not self.rows:
             return 0.0
@@ -43,7 +41,7 @@ class Tally:
         surprise = max(accuracy, 1 - accuracy) ** 2
         grouped = self.count @ (self.right - accuracy * self.size) ** 2 + surprise * typical**2
         independent = self.rows * accuracy * (1 - accuracy) + surprise * typical
-        return float(self.rows / np.clip(grouped / independent, 1, typical))
+        return float(self.rows / np.clip(grouped / independent, expected_size, typical))
 
     def size_after(self, larger: float) -> float:
         """Return the size of the largest group but for so many."""
@@ -54,10 +52,6 @@ class Tally:
         """Weigh groups down to at most `cap` rows."""
         weight = np.where(which, np.minimum(cap / self.size, 1), 1)
         return Tally(weight * self.size, weight * self.right, self.count)
-
-    def without_good_outliers(self, accuracy: float) -> "Tally":
-        """Cap a giant group, such as one template, if it flatters the rest. If not, it counts."""
-        return self.capped(self.size_after(_OUTLIERS), self.right >= accuracy * self.size)
 
 
 def tallies(confidence: Floats, correct: Bools, group: Ints, thresholds: Floats) -> list[Tally]:
