@@ -17,7 +17,7 @@ from calibrant.calibration.checks import (
 )
 from calibrant.calibration.grouped import ThresholdTest, grouped_test
 from calibrant.calibration.sequence import Ranking, p_values
-from calibrant.store import storable
+from calibrant.store import fields, storable
 
 _QUANTILES = 100
 
@@ -43,6 +43,23 @@ class Certificate:
     more_rows: int | None
     quantiles: Floats
     shares_from: Floats
+
+    stored = fields.declare(
+        threshold=fields.number(0),
+        accuracy=fields.number(0, 1),
+        level=fields.number(0, 1),
+        rows=fields.integer(1),
+        accepted=fields.integer(),
+        right=fields.integer(),
+        reachable_accuracy=fields.number(0, 1) | None,
+        more_rows=fields.integer() | None,
+        quantiles=fields.array("float64", "quantiles", low=0, high=1),
+        shares_from=fields.array("float64", "quantiles", low=0, high=1),
+    )
+
+    def check_stored(self, sizes: fields.Sizes) -> None:
+        fields.require(self.right <= self.accepted <= self.rows, "its counts do not add up")
+        fields.require(sizes["quantiles"], "it has no quantiles")
 
     @property
     def certified(self) -> bool:

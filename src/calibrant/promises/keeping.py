@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from calibrant.calibration import Certificate
 from calibrant.promises.outcomes import Check, Outcomes
 from calibrant.promises.promise import Coverage, Promise
-from calibrant.store import storable
+from calibrant.store import fields, storable
 
 
 @dataclass(frozen=True)
@@ -49,6 +49,8 @@ class Promises:
     """
 
     entries: list[Promise] = field(default_factory=list)
+
+    stored = fields.declare(entries=fields.list_of(Promise))
 
     def find(self, coverage: Coverage) -> Promise | None:
         """Return the promise about these predictions, unless there is none or it is void."""

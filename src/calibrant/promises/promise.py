@@ -7,7 +7,7 @@ from numpy.typing import ArrayLike
 from calibrant.arrays import Bools
 from calibrant.calibration import Certificate
 from calibrant.promises.outcomes import Check, Outcomes
-from calibrant.store import storable
+from calibrant.store import fields, storable
 
 
 @storable("coverage")
@@ -22,12 +22,18 @@ class Coverage:
     scope: dict[str, str | float | bool | None] = field(default_factory=dict)
     fingerprints: dict[str, str] = field(default_factory=dict)
 
+    stored = fields.declare(
+        scope=fields.dict_of(str | int | float | bool | None), fingerprints=fields.dict_of(str)
+    )
+
 
 @storable("promise")
 @dataclass(frozen=True, eq=False)
 class Promise:
     certificate: Certificate
     coverage: Coverage
+
+    stored = fields.declare(certificate=Certificate, coverage=Coverage)
 
     def accepts(self, confidence: ArrayLike, held_back: Bools | None = None) -> Bools:
         accepted = self.certificate.accepts(confidence)

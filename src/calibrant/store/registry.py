@@ -56,6 +56,8 @@ TYPES_BY_MODULE = {
     "labels.scorers.linear.fitting": ["linear-scorer", "compact-scorer"],
     "labels.sets": ["set-counts"],
     "labels.targets": ["target-form"],
+    "promises.keeping": ["promises"],
+    "promises.promise": ["coverage", "promise"],
 }
 
 _MODULES = {name: module for module, names in TYPES_BY_MODULE.items() for name in names}

@@ -14,12 +14,11 @@ from calibrant.store.migrations import (
     labels,
     networks,
     pretrained,
-    promises,
     rerank,
 )
 from calibrant.store.tree import Node, with_children
 
-_IN_ORDER = (baselines, columns, pretrained, rerank, networks, promises, labels, graphs)
+_IN_ORDER = (baselines, columns, pretrained, rerank, networks, labels, graphs)
 
 
 def upgrade(value: Any) -> Any:

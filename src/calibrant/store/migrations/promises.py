@@ -1,5 +1,0 @@
-"""Certificates of format 1."""
-
-from calibrant.store.migrations.steps import Steps
-
-STEPS = Steps()
