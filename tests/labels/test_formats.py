@@ -115,7 +115,9 @@ def test_extreme_classification_header(file):
 
 
 def test_fasttext_labels_may_stand_anywhere(file):
-    data = read_dataset(file("a.train", "__label__a how to __label__b\xa0cook\n\nno x__label__y\n"))
+    data = read_dataset(
+        file("a.train", "__label__a how to __label__b\xa0cook\n\nno x__label__y\n"), blank="none"
+    )
     assert data.X.values["text"].tolist() == ["how to cook", "no x__label__y"]
     assert sets_of(data) == [["a", "b"], []]
     (plain,) = read_batches(file("new.txt", "first, line\nsecond\n"), data)
@@ -134,7 +136,7 @@ def test_every_table_format_and_way_to_join_labels(tmp_path, suffix, join):
         "parquet": lambda: frame.to_parquet(path),
         "xlsx": lambda: frame.to_excel(path, index=False),
     }[suffix]()
-    data = read_dataset(path)
+    data = read_dataset(path, blank="none")
     assert {name: column.tolist() for name, column in data.X.values.items()} == {"text": TEXTS}
     assert (sets_of(data), data.ids.tolist()) == (SETS, ["007", "8", "9"])
 
@@ -162,7 +164,6 @@ def test_labels_that_differ_in_space_or_unicode_form_are_one(file):
         ("a.arff", HEADER, "nothing says which attributes are labels"),
         ("a.arff", HEADER.format(relation="-C 1"), "no rows"),
         ("a.arff", DENSE.replace("green\n", "pink\n"), "line 8.*not among"),
-        ("a.arff", DENSE.replace("0,0,0", "?,0,0"), "line 11.*'cat' is unknown"),
         ("a.arff", DENSE.replace("-C 2", "-C -1"), "multi-target"),
         ("a.arff", SPARSE.replace("red,green,blue", ""), "lists no values"),
         ("a.arff", "<html>", "not valid ARFF"),
@@ -193,8 +194,7 @@ def test_bad_files_are_refused_with_place_and_reason(file, name, text, reason):
         ("mulan_nominal_foodtruck.arff", {}, (32, 12)),
         ("tsv_comma_ids_goemotions.tsv", {"columns": ["text", "labels", "id"]}, (1, 28)),
         ("tsv_comma_ids_goemotions.tsv", {}, "--columns"),
-        ("csv_space_labels_planet.csv", {}, "nothing to learn"),
-        ("meka_missing_labels_music.arff", {}, "is unknown"),
+        ("csv_space_labels_planet.csv", {"separator": " "}, "nothing to learn"),
         ("meka_multitarget_solar_flare.arff", {}, "multi-target"),
         ("xmc_bibtex_test.txt", {}, "header counts 2,515 rows"),
     ],

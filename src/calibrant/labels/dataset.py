@@ -5,9 +5,9 @@ from typing import Any
 
 import numpy as np
 
-from calibrant.arrays import Array
+from calibrant.arrays import Array, Floats
 from calibrant.labels.sets import Sets
-from calibrant.store import storable
+from calibrant.store import fields, storable
 
 
 @storable("layout")
@@ -16,8 +16,25 @@ class Layout:
     """How a training file was read, so that later files are read to match it.
 
     `features` names the columns of X, where the format names them. For a table, `numbers` says
-    which of them hold numbers; for a matrix it is None.
+    which of them hold numbers; for a matrix it is None. `blank` is the user's answer to what a
+    blank cell of labels means. `left_out` says what each column is that was not learned from.
     """
+
+    stored = fields.declare(
+        label_names=fields.list_of(str),
+        width=fields.integer(),
+        features=fields.list_of(str) | None,
+        numbers=fields.list_of(str) | None,
+        label_columns=fields.list_of(str),
+        separator=str | None,
+        id_column=str | None,
+        first_index=fields.one_of(None, 0, 1),
+        group_column=str | None,
+        time_column=str | None,
+        day_first=bool | None,
+        blank=fields.one_of(None, "none", "skip"),
+        left_out=fields.dict_of(str),
+    )
 
     label_names: list[str]
     width: int
@@ -27,13 +44,30 @@ class Layout:
     separator: str | None = None
     id_column: str | None = None
     first_index: int | None = None
+    group_column: str | None = None
+    time_column: str | None = None
+    day_first: bool | None = None
+    blank: str | None = None
+    left_out: dict[str, str] = field(default_factory=dict)
+
+    def summary(self) -> str:
+        """Say what became of the columns that are neither labels nor features."""
+        roles = {name: f"is {role}" for name, role in self.left_out.items()}
+        if self.time_column:
+            roles[self.time_column] = "dates the rows"
+        if self.group_column:
+            roles[self.group_column] = "groups the rows"
+        found = "; ".join(f"{name!r} {role}" for name, role in roles.items())
+        return f"Not learned from: {found}." if found else ""
 
 
 @dataclass
 class Dataset:
     """`X` is a matrix, or `Columns` for text and tables. `Y` is a sparse 0/1 matrix.
 
-    `ids` come from the file, or else count its rows from 1.
+    `ids` come from the file, or else count its rows from 1. Rows with the same name in `groups`
+    belong together, unless it is "". `times` grow with the rows' dates, and are NaN for undated
+    rows. `outputs` has the file's `decision` and `confidence`, if `predict` wrote part of it.
     """
 
     X: Any
@@ -41,6 +75,9 @@ class Dataset:
     ids: Array
     layout: Layout
     source: str = "the data"
+    groups: Array | None = None
+    times: Floats | None = None
+    outputs: dict[str, Array] = field(default_factory=dict)
 
     @property
     def label_names(self) -> list[str]:
@@ -52,4 +89,12 @@ class Dataset:
     def __getitem__(self, rows: Any) -> "Dataset":
         """Select rows by a slice, a mask or their numbers."""
         rows = np.arange(len(self))[rows]
-        return replace(self, X=self.X[rows], Y=self.Y[rows], ids=self.ids[rows])
+        return replace(
+            self,
+            X=self.X[rows],
+            Y=self.Y[rows],
+            ids=self.ids[rows],
+            groups=None if self.groups is None else self.groups[rows],
+            times=None if self.times is None else self.times[rows],
+            outputs={name: column[rows] for name, column in self.outputs.items()},
+        )

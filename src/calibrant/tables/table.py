@@ -23,6 +23,7 @@ from calibrant.tables.cells import (
     as_text,
     bare,
 )
+from calibrant.tables.dates import holds_dates
 
 _NUMERIC_SHARE = 0.95
 _SHOWN = 12
@@ -106,6 +107,9 @@ class Table:
         numeric = sum(len(text) < 50 and bool(NUMBER_LIKE.fullmatch(bare(text))) for text in filled)
         return numeric >= _NUMERIC_SHARE * len(filled) > 0 and not self.holds_lists(name)
 
+    def holds_dates(self, name: str) -> bool:
+        return holds_dates(self.cells(name))
+
     def numbers(self, name: str) -> Floats:
         """Return a column as float64, with NaN for missing cells. Decimal commas are read."""
         if (plain := self._plain_numbers(name)) is not None:
@@ -129,10 +133,10 @@ class Table:
         self._check_commas(name, texts)
         return numbers
 
-    def flags(self, name: str) -> Bools:
-        """Return a column of 1/0, true/false or yes/no as booleans."""
+    def flags(self, name: str, blank: bool | None = None) -> Bools:
+        """Return a column of 1/0, true/false or yes/no as booleans. `blank` is for empty cells."""
         texts = self.texts(name)
-        meaning = {text: FLAGS.get(text.lower()) for text in set(texts)}
+        meaning = {text: FLAGS.get(text.lower()) if text else blank for text in set(texts)}
         if None in meaning.values():
             row = next(row for row, text in enumerate(texts) if meaning[text] is None)
             found = repr(texts[row][:40]) if texts[row] else "an empty cell"

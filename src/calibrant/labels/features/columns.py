@@ -1,7 +1,8 @@
 """A table of features, without pandas."""
 
-from collections.abc import Mapping
-from dataclasses import dataclass
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass, replace
+from datetime import date
 from typing import Any
 
 import numpy as np
@@ -14,11 +15,13 @@ from calibrant.errors import DataError
 class Columns:
     """Named columns: floats with NaN for what is missing, or strings with "" for it.
 
-    `texts` names columns that are free text, whatever their values look like.
+    `texts` names columns that are free text, whatever their values look like. `trusted` names
+    columns to learn from, even if they look like row numbers or give the labels away.
     """
 
     values: dict[str, Array]
     texts: frozenset[str] = frozenset({"text"})
+    trusted: frozenset[str] = frozenset()
 
     def __len__(self) -> int:
         return len(next(iter(self.values.values()), ()))
@@ -26,11 +29,18 @@ class Columns:
     def __getitem__(self, rows: Any) -> "Columns":
         """Select rows, as from a matrix."""
         rows = rows[0] if isinstance(rows, tuple) else rows
-        return Columns({name: column[rows] for name, column in self.values.items()}, self.texts)
+        return replace(self, values={name: column[rows] for name, column in self.values.items()})
+
+    def without(self, names: Collection[str]) -> "Columns":
+        return replace(self, values={n: c for n, c in self.values.items() if n not in names})
 
     @property
     def shape(self) -> tuple[int, int]:
         return len(self), len(self.values)
+
+
+def holds_strings(column: Array) -> bool:
+    return bool(column.dtype == object)
 
 
 def as_columns(X: Any) -> Columns | None:
@@ -58,7 +68,7 @@ def _column(values: Any) -> Array:
             values = values.astype(object).mask(values.isna(), None)
             return _strings(values)
         return np.asarray(values.to_numpy(float, na_value=np.nan))
-    if any(isinstance(value, str) for value in values):
+    if any(isinstance(value, str | date | np.datetime64) for value in values):
         return _strings(values)
     return np.array(values, float)
 

@@ -1,6 +1,6 @@
 """Decide what each column is, and join the features of all columns."""
 
-import re
+from collections.abc import Collection
 from dataclasses import dataclass, field
 from typing import Any, Self
 
@@ -9,15 +9,14 @@ from scipy import sparse
 
 from calibrant.arrays import Array, Floats
 from calibrant.errors import DataError, SettingError
-from calibrant.labels.features.columns import Columns
+from calibrant.labels.features.columns import Columns, holds_strings
 from calibrant.labels.features.encoder import embed
+from calibrant.labels.features.roles import non_features
 from calibrant.labels.features.scaling import Scaler
 from calibrant.labels.features.text import TextFeatures
-from calibrant.store import storable
+from calibrant.store import fields, storable
 from calibrant.tables.cells import clean_name
 
-_ID_NAME = re.compile(r"(.*[\W_])?(id|index|key|uuid)|id[\W_].*|unnamed.*", re.I)
-_CATEGORY_WEIGHT = 0.4
 _MAX_CATEGORY_LENGTH = 60
 
 
@@ -26,21 +25,51 @@ _MAX_CATEGORY_LENGTH = 60
 class Preparer:
     """Gives float32 CSR rows of about unit length. Columns are found by name, in any order."""
 
+    stored = fields.declare(
+        numbers=fields.list_of(str),
+        categories=fields.dict_of(fields.list_of(str)),
+        texts=fields.dict_of(TextFeatures),
+        encoder=str | None,
+        scaler=Scaler | None,
+        category_weight=fields.number(0, 1),
+    )
+
     numbers: list[str] = field(default_factory=list)
     categories: dict[str, list[str]] = field(default_factory=dict)
     texts: dict[str, TextFeatures] = field(default_factory=dict)
     encoder: str | None = None
     scaler: Scaler | None = None
+    category_weight: float = 0.4
+
+    def check_stored(self, sizes: fields.Sizes) -> None:
+        fields.require(len(set(self.columns)) == len(self.columns), "its columns repeat")
+        if self.scaler and self.columns:
+            fits = len(self.scaler.targets) == len(self.numbers)
+            fields.require(fits, "its scaler is for other columns")
+        # An encoder's width is known only once it is loaded, and a bare matrix's not here.
+        if not self.encoder and (self.scaler or self.columns):
+            scaler = self.scaler
+            width = len(scaler.units) + len(scaler.means) if scaler else len(self.numbers)
+            width += sum(map(len, self.categories.values()))
+            sizes.match("features", width + sum(len(text.terms) for text in self.texts.values()))
 
     @classmethod
-    def fit(cls, X: Any, scale: bool = True, encoder: str | None = None) -> Self:
+    def fit(
+        cls,
+        X: Any,
+        scale: bool = True,
+        encoder: str | None = None,
+        label_names: Collection[object] = (),
+    ) -> Self:
         """Learn from a matrix or `Columns`. Without `scale`, numbers stay as they are."""
         self = cls(encoder=encoder)
         if isinstance(X, Columns):
-            for name, column in X.values.items():
+            left_out = non_features(X, label_names)
+            for name, column in X.without(left_out).values.items():
                 self._add(name, column, name in X.texts)
             if not self.columns:
-                raise DataError(f"There is nothing to learn from: {list(X.values)} are only ids.")
+                found = "; ".join(f"{name!r} is {role}" for name, role in left_out.items())
+                raise DataError(f"There is nothing to learn from: {found}.")
             X = self._numbers(X) if self.numbers else None
         if encoder and not self.texts:
             raise SettingError("An encoder needs a text column, and there is none. Leave it out.")
@@ -77,7 +106,10 @@ class Preparer:
         if absent := [name for name in self.columns if name not in X.values]:
             raise DataError(f"X lacks the columns {absent}, which the model was trained with.")
         blocks = [self._scaled(self._numbers(X))] if self.numbers else []
-        blocks += [_one_hot(X.values[name], known) for name, known in self.categories.items()]
+        blocks += [
+            _one_hot(X.values[name], known, self.category_weight)
+            for name, known in self.categories.items()
+        ]
         for name, features in self.texts.items():
             texts = _as_text(X.values[name])
             blocks.append(features(texts))
@@ -88,9 +120,7 @@ class Preparer:
         return sparse.hstack([sparse.csr_array(b) for b in blocks], format="csr", dtype=np.float32)
 
     def _add(self, name: str, column: Array, is_text: bool) -> None:
-        if not is_text and is_id(name, column):
-            return
-        if not is_text and not _holds_strings(column):
+        if not is_text and not holds_strings(column):
             self.numbers.append(name)
         elif not is_text and (categories := _categories(column)):
             self.categories[name] = categories
@@ -102,7 +132,7 @@ class Preparer:
         for position, name in enumerate(self.numbers):
             try:
                 matrix[:, position] = (
-                    [v or np.nan for v in c] if _holds_strings(c := X.values[name]) else c
+                    [v or np.nan for v in c] if holds_strings(c := X.values[name]) else c
                 )
             except ValueError as error:
                 raise DataError(f"Column {name!r} held numbers in training: {error}.") from error
@@ -112,21 +142,6 @@ class Preparer:
 
     def _scaled(self, X: Any) -> Any:
         return X if self.scaler is None else self.scaler(X)
-
-
-def _holds_strings(column: Array) -> bool:
-    return bool(column.dtype == object)
-
-
-def is_id(name: str, column: Array) -> bool:
-    """Whether a column only tells rows apart, by its name or by how its values look."""
-    if name.strip().casefold() == "id":
-        return True
-    if len(set(column.tolist())) < len(column):
-        return False
-    if _holds_strings(column):
-        return all(value.isascii() and " " not in value for value in column)
-    return bool(_ID_NAME.fullmatch(name.strip()) and np.all(column == np.round(column)))
 
 
 def _categories(column: Array) -> list[str]:
@@ -141,16 +156,16 @@ def _categories(column: Array) -> list[str]:
 def _as_text(column: Array) -> list[str]:
     """A batch of a text column may happen to hold only numbers, or nothing."""
     values: list[Any] = column.tolist()
-    return values if _holds_strings(column) else ["" if v != v else f"{v:.15g}" for v in values]
+    return values if holds_strings(column) else ["" if v != v else f"{v:.15g}" for v in values]
 
 
 def _as_categories(column: Array) -> Array:
     return np.array([clean_name(value).casefold() for value in _as_text(column)], object)
 
 
-def _one_hot(column: Array, known: list[str]) -> sparse.csr_array:
+def _one_hot(column: Array, known: list[str], weight: float) -> sparse.csr_array:
     position = {value: index for index, value in enumerate(known)}
     found = np.array([position.get(value, -1) for value in _as_categories(column)], int)
     rows = np.flatnonzero(found >= 0)
-    weights = np.full(len(rows), _CATEGORY_WEIGHT, np.float32)
+    weights = np.full(len(rows), weight, np.float32)
     return sparse.csr_array((weights, (rows, found[rows])), shape=(len(column), len(known)))

@@ -10,16 +10,20 @@ import arff
 import numpy as np
 from scipy import sparse
 
-from calibrant.arrays import Array, Floats
+from calibrant.arrays import Array, Bools, Floats
 from calibrant.errors import DataError, warn
 from calibrant.labels.dataset import Dataset, Layout
 from calibrant.labels.features import Columns
+from calibrant.labels.features.roles import DATE, non_features
 from calibrant.labels.formats.arff_labels import find_labels
+from calibrant.labels.formats.blanks import Gaps, labelled_rows
 from calibrant.labels.formats.request import Request
-from calibrant.labels.formats.selection import ignored
+from calibrant.labels.formats.selection import ignored, select_columns
+from calibrant.labels.formats.table import with_groups_and_times
 from calibrant.labels.sets import Sets, as_sets
 from calibrant.labels.targets import rename_columns
 from calibrant.tables.cells import FLAGS, clean_name
+from calibrant.tables.table import Table, loose
 
 _PROBLEMS = {
     arff.BadAttributeName: "an earlier attribute has this name. Rename one.",
@@ -40,12 +44,18 @@ def read(request: Request) -> Iterator[Dataset]:
     named = not request.labelled and like is not None and like.features is not None
     labels = [] if named else find_labels(request, file.relation, list(file.types))
     id_name = next((name for name in file.types if _is_id(file, name)), None)
+    asked = [request.group, request.time, *((like.group_column, like.time_column) if like else ())]
+    keys = {loose(name) for name in asked if name}
+    beside = [name for name in file.types if loose(name) in keys]
     others = {*labels, id_name, *ignored(request, list(file.types))}
+    others.update(name for name in beside if not (like and name in (like.features or ())))
     features = [name for name in file.types if name not in others]
     labels = labels if request.labelled else []
     tabular = like.numbers is not None if like else "STRING" in map(file.types.get, features)
     for numbers, rows in request.batches(file.rows()):
         batch = _Batch(file, rows)
+        left_out = {} if like or file.sparse else _non_features(request, batch, features)
+        features = [name for name in features if name not in left_out]
         if tabular:
             X: Any = Columns({name: batch.column(name) for name in features})
             names, numeric = features, [name for name in features if file.is_number(name)]
@@ -54,10 +64,25 @@ def read(request: Request) -> Iterator[Dataset]:
             if like and like.features:
                 X, names = _matched(request, X, names, like.features, file.sparse), like.features
             X = X.tocsr() if file.sparse else X.toarray()
-        Y, label_names = rename_columns(batch.sets(labels), labels, request.known_labels)
-        layout = Layout(label_names, len(names), names, numeric)
+        sets, unknown = batch.sets(labels)
+        Y, label_names = rename_columns(sets, labels, request.known_labels)
+        layout = Layout(label_names, len(names), names, numeric, left_out=left_out)
         ids = numbers if id_name is None else batch.ids(id_name)
-        yield Dataset(X, Y, ids, layout, request.path)
+        data = Dataset(X, Y, ids, layout, request.path)
+        if labels:
+            dates = [name for name, role in left_out.items() if role == DATE]
+            table = batch.table([*beside, *dates])
+            data = with_groups_and_times(request, table, data, dates)
+            data = labelled_rows(request, data, Gaps(unknown, np.zeros_like(unknown)), table.place)
+        yield data
+
+
+def _non_features(request: Request, batch: "_Batch", names: list[str]) -> dict[str, str]:
+    trusted = select_columns(request.use, names, request.path) if request.use else []
+    plain = [name for name in names if not isinstance(batch.file.types[name], list)]
+    columns = {name: batch.column(name) for name in plain if name not in trusted}
+    found = non_features(Columns(columns))
+    return found if len(found) < len(names) else {}
 
 
 def _is_id(file: "_File", name: str) -> bool:
@@ -161,7 +186,8 @@ class _Batch:
     def column(self, name: str) -> Array:
         kind, position = self.file.types[name], self.file.positions[name]
         if self.file.is_number(name):
-            return np.asarray(self.matrix([name])[0].toarray().ravel())
+            codes = self._codes(name)
+            return 1 - codes if self.file.flags(name) == [True, False] else codes
         if kind == "STRING":
             cells = [
                 row.get(position) if self.file.sparse else row[position] for _, row in self.rows
@@ -174,7 +200,12 @@ class _Batch:
         values = self.column(name).tolist()
         return np.array([v if isinstance(v, str) else f"{v:.17g}" for v in values], object)
 
-    def sets(self, labels: list[str]) -> Sets:
+    def table(self, names: list[str]) -> Table:
+        cells = {name: self.column(name).tolist() for name in names}
+        return Table(self.file.request.path, cells, [line for line, _ in self.rows])
+
+    def sets(self, labels: list[str]) -> tuple[Sets, Bools]:
+        """Return the sets, and the rows in which a label is unknown."""
         request = self.file.request
         for name in labels:
             if not self.file.is_number(name):
@@ -183,14 +214,15 @@ class _Batch:
                     "is multi-target data. Give each value a 0/1 attribute of its own."
                 )
         matrix = self.matrix(labels)[0].tocsr().tocoo()
+        unknown = np.isin(np.arange(len(self.rows)), matrix.row[np.isnan(matrix.data)])
+        matrix.data[np.isnan(matrix.data)] = 1
         if (wrong := matrix.data != 1).any():
             at = wrong.argmax()
-            found = "unknown (?)" if np.isnan(matrix.data[at]) else f"{matrix.data[at]:g}"
-            problem = f"the label {labels[matrix.col[at]]!r} is {found}, but must be 0 or 1."
+            problem = f"the label {labels[matrix.col[at]]!r} is {matrix.data[at]:g}."
             raise request.error(
-                self.rows[matrix.row[at]][0], f"{problem} Only `predict` needs none."
+                self.rows[matrix.row[at]][0], f"{problem} Write 0 or 1, or ? if it is unknown."
             )
-        return as_sets(matrix)
+        return as_sets(matrix), unknown
 
     def _codes(self, name: str) -> Floats:
         return np.asarray(self.numbers[:, [self.file.positions[name]]].toarray().ravel())

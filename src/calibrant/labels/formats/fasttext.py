@@ -8,23 +8,32 @@ import numpy as np
 from calibrant.errors import DataError
 from calibrant.labels.dataset import Dataset, Layout
 from calibrant.labels.features import Columns
+from calibrant.labels.formats.blanks import Gaps, labelled_rows
 from calibrant.labels.formats.request import Request
+from calibrant.labels.sets import sizes
 from calibrant.labels.targets import encode_names
+from calibrant.tables import Table
 
 LABEL = re.compile(r"(?<!\S)__label__(\S+)\s*")
 
 
 def read(request: Request) -> Iterator[Dataset]:
+    request.refuse_columns("fastText")
     features = request.like.features if request.like else ["text"]
     if features is None or len(features) > 1:
         raise DataError(
             f"{request.path}: this is plain text, but the model was trained on other features. "
             "Give a file like its training file."
         )
-    for ids, lines in request.batches(line for _, line in request.lines() if line.strip()):
+    for ids, rows in request.batches(row for row in request.lines() if row[1].strip()):
+        numbers, lines = zip(*rows, strict=True)
         Y, names = encode_names(map(LABEL.findall, lines), request.known_labels)
         if request.labelled and not Y.nnz:
             raise DataError(f"{request.path}: no line has a label. Write each as __label__name.")
         texts = np.array([LABEL.sub("", line).strip() for line in lines], object)
         X = Columns({features[0]: texts}, texts=frozenset(features))
-        yield Dataset(X, Y, ids, Layout(names, 1, features, numbers=[]), request.path)
+        data = Dataset(X, Y, ids, Layout(names, 1, features, numbers=[]), request.path)
+        if request.labelled:
+            gaps = Gaps(np.zeros(len(data), bool), sizes(Y) == 0)
+            data = labelled_rows(request, data, gaps, Table(request.path, {}, numbers).place)
+        yield data

@@ -7,6 +7,7 @@ from collections.abc import Collection
 import numpy as np
 
 from calibrant.errors import DataError
+from calibrant.labels.formats.blanks import Gaps
 from calibrant.labels.formats.request import Request
 from calibrant.labels.formats.selection import select_columns
 from calibrant.labels.sets import Sets, as_sets
@@ -30,7 +31,8 @@ def find_label_columns(request: Request, table: Table) -> list[str]:
             return [found]
     if like and like.label_names and all(map(table.find, like.label_names)):
         return [table.require(name) for name in like.label_names]
-    flags = [n for n in table.columns if {t.lower() for t in table.texts(n)} <= FLAGS.keys()]
+    values = {n: {t.lower() for t in table.texts(n) if t} for n in table.columns}
+    flags = [name for name, found in values.items() if found and found <= FLAGS.keys()]
     example = f"--labels '{flags[0]}..{flags[-1]}'" if len(flags) > 1 else "--labels"
     return [table.require("labels", f"{example}; if it has no header, name all with --columns")]
 
@@ -41,7 +43,7 @@ def read_labels(
     """Return the sets, their vocabulary, and the separator that joined names, if any."""
     known = request.known_labels
     if len(columns) > 1:
-        flags = as_sets(np.column_stack([table.flags(name) for name in columns]))
+        flags = as_sets(np.column_stack([table.flags(name, blank=False) for name in columns]))
         spelled = {table.find(name): name for name in known}
         names = [spelled.get(name, clean_name(name)) for name in columns]
         return *rename_columns(flags, names, known), None
@@ -53,10 +55,30 @@ def read_labels(
     if all(_WRITTEN_LIST.fullmatch(cell) for cell in cells if cell):
         lists = (_written_list(table, column, row, cell) for row, cell in enumerate(cells))
         return *encode_names(map(_names, lists), known), None
+    cells = ["" if cell == "[]" else cell for cell in cells]
     whole = set(known)
     separator = request.separator or _separator(request, table, column, set(cells) - whole)
     split = ([cell] if cell in whole or not separator else cell.split(separator) for cell in cells)
     return *encode_names(map(_names, split), known), separator
+
+
+def find_gaps(table: Table, columns: list[str]) -> Gaps:
+    """Find the rows whose labels are null or blank."""
+    null, blank = np.zeros((2, len(columns), len(table)), bool)
+    for at, name in enumerate(columns):
+        cells = table.cells(name)
+        for row in [row for row, text in enumerate(table.texts(name)) if not text]:
+            if not isinstance(cells[row], list):
+                (blank if isinstance(cells[row], str) else null)[at, row] = True
+    empty = null | blank
+    if len(columns) > 1 and empty.any():
+        ticked = np.array([table.flags(name, blank=False) for name in columns])
+        # Where "no" is written out, a gap is something else. Elsewhere it is how one says no.
+        says_no = (~ticked & ~empty).any(axis=1)
+        if says_no.any():
+            unknown = null[says_no].any(axis=0)
+            return Gaps(unknown, blank[says_no].any(axis=0) & ~unknown, unasked="skip")
+    return Gaps(null.all(axis=0), empty.all(axis=0) & ~null.all(axis=0))
 
 
 def _names(items: Collection[object]) -> list[str]:

@@ -10,7 +10,9 @@ from scipy import sparse
 
 from calibrant.errors import DataError
 from calibrant.labels.dataset import Dataset, Layout
+from calibrant.labels.formats.blanks import Gaps, labelled_rows
 from calibrant.labels.formats.request import Request
+from calibrant.labels.sets import sizes
 from calibrant.labels.targets import encode_names
 
 MAX_FEATURES = 20_000_000
@@ -32,6 +34,7 @@ class _Row:
 
 
 def read(request: Request) -> Iterator[Dataset]:
+    request.refuse_columns("LIBSVM")
     like = request.like
     if like and like.numbers is not None:
         raise DataError(
@@ -63,7 +66,12 @@ def read(request: Request) -> Iterator[Dataset]:
             X.resize(len(rows), like.width)  # Features that training never saw have no weight.
         Y, names = encode_names((row.labels for row in rows), request.known_labels)
         layout = Layout(names, X.shape[1], first_index=first_index)
-        yield Dataset(X, Y, ids, layout, request.path)
+        data = Dataset(X, Y, ids, layout, request.path)
+        # A row without labels is how this format spells the empty set, so nobody is asked.
+        if request.labelled and request.blank_answer:
+            gaps = Gaps(np.zeros(len(data), bool), sizes(Y) == 0)
+            data = labelled_rows(request, data, gaps, str)
+        yield data
 
 
 def _uses_index_zero(request: Request) -> bool:

@@ -29,6 +29,10 @@ def read_dataset(
     separator: str | None = None,
     columns: Sequence[str] | None = None,
     encoding: str | None = None,
+    group: str | None = None,
+    time: str | None = None,
+    blank: str | None = None,
+    use: str | None = None,
 ) -> Dataset:
     """Read ARFF, LIBSVM, fastText or a table, plain or compressed.
 
@@ -43,8 +47,12 @@ def read_dataset(
     separator : What joins the labels in one cell, if not `|`, `;` or `,`.
     columns : The names of the columns of a table that has no header.
     encoding : Needed unless it is UTF-8, UTF-16 or cp1252.
+    group : A column whose value is shared by rows that belong together, such as a thread's.
+    time : The column that says when a row arrived, or "none". Dates are found without it.
+    blank : What blank labels mean: "none" if no label applies, "skip" if not labelled yet.
+    use : Columns to learn from, although they look like row numbers or give the labels away.
     """
-    options = (text, labels, id, ignore, separator, columns, encoding)
+    options = (text, labels, id, ignore, separator, columns, encoding, group, time, blank, use)
     (data,) = _read(Request(str(path), sys.maxsize, _layout_of(like), True, *options))
     return data
 

@@ -8,7 +8,7 @@ from typing import TypeVar
 import numpy as np
 
 from calibrant.arrays import Array
-from calibrant.errors import DataError
+from calibrant.errors import DataError, SettingError
 from calibrant.files import read_lines
 from calibrant.labels.dataset import Layout
 
@@ -30,10 +30,34 @@ class Request:
     separator: str | None = None
     columns: Sequence[str] | None = None
     encoding: str | None = None
+    group: str | None = None
+    time: str | None = None
+    blank: str | None = None
+    use: str | None = None
+
+    def __post_init__(self) -> None:
+        if self.blank not in (None, "none", "skip"):
+            raise SettingError(
+                f"--blank cannot be {self.blank!r}. Give none if no label applies to a row whose "
+                "labels are blank, or skip if it is not labelled yet."
+            )
+
+    def refuse_columns(self, format: str) -> None:
+        """A group or a date that was asked for must not be passed over."""
+        for option, name in {"--group": self.group, "--time": self.time}.items():
+            if name and (option, name.lower()) != ("--time", "none"):
+                raise DataError(
+                    f"{self.path}: {format} has no columns for {option} to name. Save the rows "
+                    "as a table, or leave the option out."
+                )
 
     @property
     def known_labels(self) -> list[str]:
         return self.like.label_names if self.like else []
+
+    @property
+    def blank_answer(self) -> str | None:
+        return self.blank or (self.like.blank if self.like else None)
 
     def lines(self) -> Iterator[tuple[int, str]]:
         """Yield the lines with their numbers, and without their ends."""

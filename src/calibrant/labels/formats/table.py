@@ -1,17 +1,27 @@
-"""CSV, TSV, JSON Lines, Parquet and xlsx. Every column but the labels and the id is a feature."""
+"""CSV, TSV, JSON Lines, Parquet and xlsx. A column is a feature unless it has another role."""
 
 from collections.abc import Iterator
+from dataclasses import replace
+from functools import partial
 
 import numpy as np
 
 from calibrant.arrays import Array
-from calibrant.errors import DataError
+from calibrant.errors import DataError, warn
 from calibrant.labels.dataset import Dataset, Layout
-from calibrant.labels.features import Columns
-from calibrant.labels.features.preparer import is_id
-from calibrant.labels.formats.label_cells import USUAL_NAMES, find_label_columns, read_labels
+from calibrant.labels.features import Columns, roles
+from calibrant.labels.features.columns import holds_strings
+from calibrant.labels.features.giveaways import giveaways
+from calibrant.labels.formats.blanks import labelled_rows
+from calibrant.labels.formats.label_cells import (
+    USUAL_NAMES,
+    find_gaps,
+    find_label_columns,
+    read_labels,
+)
 from calibrant.labels.formats.request import Request
-from calibrant.labels.formats.selection import ignored
+from calibrant.labels.formats.selection import ignored, select_columns
+from calibrant.labels.formats.timing import find_timing
 from calibrant.labels.targets import encode_names
 from calibrant.tables import Table, read_batches
 from calibrant.tables.table import loose
@@ -29,23 +39,93 @@ def read(request: Request) -> Iterator[Dataset]:
         encoding=request.encoding,
         rows=request.rows,
     ):
-        label_columns = find_label_columns(request, table) if request.labelled else []
-        id_column = _id_column(request, table)
-        ids = np.arange(done + 1, done + len(table) + 1)
+        yield _dataset(request, table, done)
         done += len(table)
-        if like and like.features:
-            X = _features_like(request, table, like.features, like.numbers)
-        else:
-            X = _features(request, table, {*label_columns, id_column})
-        if label_columns:
-            Y, names, separator = read_labels(request, table, label_columns)
-        else:
-            (Y, names), separator = encode_names([()] * len(table), request.known_labels), None
-        numbers = [name for name, column in X.values.items() if column.dtype != object]
-        layout = Layout(
-            names, X.shape[1], list(X.values), numbers, label_columns, separator, id_column
+
+
+def _dataset(request: Request, table: Table, done: int) -> Dataset:
+    like = request.like
+    label_columns = find_label_columns(request, table) if request.labelled else []
+    id_column = _id_column(request, table)
+    ids = _strings(table, id_column) if id_column else np.arange(done + 1, done + len(table) + 1)
+    if like and like.features:
+        X = _features_like(request, table, like.features, like.numbers)
+    else:
+        named = [table.find(name) for name in (request.group, request.time) if name]
+        X = _features(request, table, {*label_columns, id_column, *named})
+    if label_columns:
+        Y, names, separator = read_labels(request, table, label_columns)
+    else:
+        (Y, names), separator = encode_names([()] * len(table), request.known_labels), None
+    layout = Layout(names, 0, None, None, label_columns, separator, id_column)
+    data = _with_features(Dataset(X, Y, ids, layout, table.path), X)
+    if not label_columns:
+        return data
+    left_out = {} if like else roles.non_features(X, names)
+    dates = [name for name, role in left_out.items() if role == roles.DATE]
+    if not dates and not like:
+        dates = [n for n, c in X.values.items() if roles.is_year(n, c) and n not in X.trusted]
+    data = with_groups_and_times(request, table, replace(data, outputs=_outputs(table)), dates)
+    place = partial(table.place, column=label_columns[0] if len(label_columns) == 1 else None)
+    data = labelled_rows(request, data, find_gaps(table, label_columns), place)
+    return data if like else _without_non_features(data, left_out)
+
+
+def with_groups_and_times(
+    request: Request, table: Table, data: Dataset, dates: list[str]
+) -> Dataset:
+    """Add what says which rows belong together, and when they arrived. Later files may lack it."""
+    if request.group:
+        group: str | None = table.require(request.group, "--group")
+    else:
+        usual = request.like.group_column if request.like else None
+        group = table.find(usual) if usual else None
+    if group:
+        layout = replace(data.layout, group_column=group)
+        data = replace(data, groups=_strings(table, group), layout=layout)
+    if timing := find_timing(request, table, dates):
+        layout = replace(data.layout, time_column=timing.column, day_first=timing.day_first)
+        data = replace(data, times=timing.times, layout=layout)
+    return data
+
+
+def _without_non_features(data: Dataset, left_out: dict[str, str]) -> Dataset:
+    X: Columns = data.X
+    if data.layout.time_column in X.values:
+        left_out = {**left_out, data.layout.time_column: roles.DATE}
+    # Another model's scores stay, since the method `scores` reads them. No other method does.
+    scores = {loose(f"{prefix}{name}") for name in data.label_names for prefix in ("p", "")}
+    left_out = {name: role for name, role in left_out.items() if loose(name) not in scores}
+    if not X.values.keys() - left_out.keys():
+        found = "".join(f" Column {name!r} is {role}." for name, role in left_out.items())
+        raise DataError(
+            f"{data.source}: there is nothing to learn from beside the labels.{found} Add a column "
+            "of text, numbers or categories, or name one with --text or --use."
         )
-        yield Dataset(X, Y, _strings(table, id_column) if id_column else ids, layout, table.path)
+    for name in giveaways(X.without(left_out), data.Y, data.label_names):
+        if loose(name) not in scores:
+            left_out[name] = "a giveaway of the labels"
+            warn(
+                f"{data.source}: column {name!r} alone gives the labels away, as if filled in "
+                f"afterwards, so it is left out. If new rows have it too, give --use {name!r}."
+            )
+    data = replace(data, layout=replace(data.layout, left_out=left_out))
+    return _with_features(data, X.without(left_out))
+
+
+def _with_features(data: Dataset, X: Columns) -> Dataset:
+    numbers = [name for name, column in X.values.items() if not holds_strings(column)]
+    layout = replace(data.layout, width=X.shape[1], features=list(X.values), numbers=numbers)
+    return replace(data, X=X, layout=layout)
+
+
+def _outputs(table: Table) -> dict[str, Array]:
+    outputs = {}
+    if name := table.find("decision"):
+        outputs["decision"] = np.array([text.lower() for text in table.texts(name)], object)
+    if (name := table.find("confidence")) and table.holds_numbers(name):
+        outputs["confidence"] = table.numbers(name)
+    return outputs
 
 
 def _id_column(request: Request, table: Table) -> str | None:
@@ -57,20 +137,21 @@ def _id_column(request: Request, table: Table) -> str | None:
 
 def _features(request: Request, table: Table, others: set[str | None]) -> Columns:
     text = table.require(request.text, "--text") if request.text else table.find("text")
+    trusted = select_columns(request.use, table.columns, table.path) if request.use else []
     others = others.union(ignored(request, table.columns))
     values = {}
     for name in table.columns:
         if name not in others:
-            numeric = name != text and table.holds_numbers(name)
             key = "text" if name == text and loose(name) == "text" else name
-            values[key] = table.numbers(name) if numeric else _strings(table, name)
-    texts = frozenset({"text", text or "text"})
-    if all(name not in texts and is_id(name, column) for name, column in values.items()):
-        raise DataError(
-            f"{table.path}: it has only labels and ids, so there is nothing to learn from. "
-            "Add a column of text, numbers or categories, or name the text with --text."
-        )
-    return Columns(values, texts)
+            values[key] = _strings(table, name) if name == text else _values(table, name)
+    return Columns(values, frozenset({"text", text or "text"}), frozenset(trusted))
+
+
+def _values(table: Table, name: str) -> Array:
+    # 01.02.2024 looks like a number with thousands separators.
+    if table.holds_numbers(name) and not table.holds_dates(name):
+        return table.numbers(name)
+    return _strings(table, name)
 
 
 def _features_like(

@@ -1,0 +1,99 @@
+"""Read dates and timestamps, as seconds since 1970. A time without a zone counts as UTC."""
+
+import math
+import re
+from collections.abc import Sequence
+from contextlib import suppress
+from datetime import UTC, datetime
+from functools import lru_cache
+from itertools import islice
+from typing import Any
+
+import numpy as np
+
+from calibrant.arrays import Floats
+from calibrant.tables.cells import MISSING, as_text
+
+_STRAY_SHARE = 0.1
+_SAMPLE = 50
+_LONGEST = 64
+_MONTHS = "jan feb mar apr may jun jul aug sep oct nov dec".split()  # noqa: SIM905
+
+_ISO = re.compile(r"\d{4}-\d\d-\d\d")
+_CLOCK = re.compile(
+    r"(?:T|,? (?:at )?)(\d\d?):(\d\d)(?::(\d\d(?:\.\d+)?))?(?: ?([AaPp])\.?[Mm]\.?)?"
+    r"(?: ?(?:Z|[A-Z]{2,4}))?(?: ?([-+])(\d\d):?(\d\d)?)?(?: \(.*\))?"
+)
+_YEAR_FIRST = re.compile(r"((?:19|20)\d\d)[-/.年] ?(\d\d?)(?:[-/.月] ?(\d\d?)[日.]?|月)?")
+_DECIMAL = re.compile(r"\d+\.\d+")
+_YEAR_LAST = re.compile(r"(\d\d?)([-/]|\. ?)(\d\d?)\2(\d{4}|\d\d)")
+_MONTH_AND_YEAR = re.compile(r"(\d\d?)[-/](\d{4})")
+_MONTH_NAME = re.compile(
+    r"\b(jan(uary)?|feb(ruary)?|mar(ch)?|apr(il)?|may|june?|july?|aug(ust)?|sep(t|tember)?"
+    r"|oct(ober)?|nov(ember)?|dec(ember)?)\b"
+)
+_DECORATION = re.compile(
+    r"\b(mon|tues?|wed(nes)?|thu(rs)?|fri|sat(ur)?|sun)(day)?\b|(?<=\d)[a-z]{2}\b"
+)
+_DAY_AND_YEAR = re.compile(r"\W*(?:(\d\d?)\W+)?(\d{4}|(?(1)\d\d|(?!)))\W*")
+
+
+def holds_dates(cells: Sequence[Any]) -> bool:
+    """Say whether a column is meant as dates. A few stray words do not change that."""
+    filled = (text for cell in cells if (text := as_text(cell).strip()).lower() not in MISSING)
+    sample, strays = list(islice(filled, _SAMPLE)), 0
+    for text in sample:
+        strays += math.isnan(as_seconds(text, True)) and math.isnan(as_seconds(text, False))
+        if strays > _STRAY_SHARE * len(sample):
+            return False
+    return bool(sample)
+
+
+def read_dates(texts: Sequence[str], day_first: bool) -> Floats:
+    """Return seconds, and NaN for a cell that is no date. `day_first` is about 01/02/2024."""
+    seconds = {text: as_seconds(text, day_first) for text in set(texts)}
+    return np.fromiter(map(seconds.__getitem__, texts), float, len(texts))
+
+
+def as_seconds(text: str, day_first: bool) -> float:
+    if len(text) > _LONGEST:
+        return math.nan
+    if _ISO.match(text):
+        with suppress(ValueError):
+            moment = datetime.fromisoformat(text)
+            return (moment if moment.tzinfo else moment.replace(tzinfo=UTC)).timestamp()
+    text = " ".join(text.split())
+    if not (clock := _CLOCK.search(text)):
+        return _midnight(text, day_first)
+    hours, minutes, seconds, half, sign, zone_hours, zone_minutes = clock.groups("0")
+    hour = int(hours) if half == "0" else int(hours) % 12 + 12 * (half in "Pp")
+    zone = (60 * int(zone_hours) + int(zone_minutes)) * (-1 if sign == "-" else 1)
+    day = _midnight(text[: clock.start()] + text[clock.end() :], day_first)
+    return day + 60 * (60 * hour + int(minutes) - zone) + float(seconds)
+
+
+@lru_cache(1 << 14)
+def _midnight(text: str, day_first: bool) -> float:
+    if _DECIMAL.fullmatch(text):
+        return math.nan
+    if found := _YEAR_FIRST.fullmatch(text):
+        year, month, day = found.groups("1")
+    elif found := _YEAR_LAST.fullmatch(text):
+        month, mark, day, year = found.groups()
+        if "." in mark and len(text) < len("01.02.24"):
+            return math.nan  # A version, such as 1.2.10.
+        if day_first:
+            month, day = day, month
+    elif found := _MONTH_AND_YEAR.fullmatch(text):
+        (month, year), day = found.groups(), "1"
+    elif name := _MONTH_NAME.search(text := _DECORATION.sub("", text.lower())):
+        if not (found := _DAY_AND_YEAR.fullmatch(text.replace(name[0], " ", 1))):
+            return math.nan
+        (day, year), month = found.groups("1"), str(_MONTHS.index(name[0][:3]) + 1)
+    else:
+        return math.nan
+    century = 0 if len(year) == 4 else 1900 if int(year) > 68 else 2000  # POSIX's rule.
+    try:
+        return datetime(century + int(year), int(month), int(day), tzinfo=UTC).timestamp()
+    except ValueError:
+        return math.nan
