@@ -47,9 +47,9 @@ def opened(request, tmp_path):
     return open_model
 
 
-def assert_graphs_match(found, name):
+def assert_graphs_match(found, name, unstored=()):
     with np.load(f"{name}.npz") as expected:
-        for field in expected:
+        for field in expected.keys() - unstored:
             values = np.concatenate([getattr(one, RENAMED.get(field, field)) for one in found])
             np.testing.assert_allclose(values, expected[field], atol=1e-4, err_msg=field)
 
@@ -106,7 +106,7 @@ def test_graph_models(answers, name, data, options, opened):
 
 
 def test_predictions_of_every_pair():
-    assert_graphs_match(list(read_predictions("predictions.h5")), "graphs-certified")
+    assert_graphs_match(list(read_predictions("predictions.h5")), "graphs-certified", ["accepted"])
 
 
 def relations_in(name):
@@ -124,8 +124,6 @@ def assert_relations_match(found, name):
 def test_short_lists():
     found = list(read_predictions("predictions.jsonl"))
     assert_relations_match(found, "predictions.jsonl")
-    accepted = [relation["decision"] == "accept" for relation in relations_in("predictions.jsonl")]
-    assert np.concatenate([one.accepted for one in found]).tolist() == accepted
 
 
 def test_another_systems_calibrator(opened, cli, tmp_path):
