@@ -1,12 +1,14 @@
-"""The context models, by name."""
+"""The context models by name, and the networks that are built on them and stored."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
 
+import numpy as np
 import torch
 from torch import Tensor
 
 from calibrant.errors import choose
-from calibrant.graphs.nn.batch import Schema
 from calibrant.graphs.nn.context import ContextModel, Frequency
 from calibrant.graphs.nn.contexts.bgnn import BGNN
 from calibrant.graphs.nn.contexts.motifs import Motifs
@@ -15,7 +17,11 @@ from calibrant.graphs.nn.contexts.runet import RUNet
 from calibrant.graphs.nn.contexts.transformer import Transformer
 from calibrant.graphs.nn.contexts.vctree import VCTree
 from calibrant.graphs.nn.network import Network
+from calibrant.graphs.nn.schema import Schema
 from calibrant.graphs.settings import Settings
+from calibrant.pretrained.devices import best_device
+from calibrant.store import fields, storable
+from calibrant.store.building import UnknownType
 
 MODELS: dict[str, type[ContextModel]] = {
     "motifs": Motifs,
@@ -28,6 +34,12 @@ MODELS: dict[str, type[ContextModel]] = {
 }
 
 
+def network_device() -> torch.device:
+    """A CUDA GPU if there is one. Apple's lacks the double precision that BGNN needs."""
+    device = best_device()
+    return device if device.type == "cuda" else torch.device("cpu")
+
+
 def build_network(
     settings: Settings, schema: Schema, weights: Mapping[str, Tensor] | None = None
 ) -> Network:
@@ -37,5 +49,64 @@ def build_network(
         return Network(context, settings, schema)
     with torch.random.fork_rng([]):
         network = Network(context, settings, schema)
+    _check_weights(weights, network.state_dict())
     network.load_state_dict(weights)
-    return network.eval().to("cuda" if torch.cuda.is_available() else "cpu")
+    return network.eval().to(network_device())
+
+
+@storable("graph-networks")
+@dataclass(eq=False)
+class Ensemble(Sequence[Network]):
+    """The networks of one model, whose probabilities are averaged."""
+
+    settings: Settings
+    members: list[Network]
+
+    stored = fields.declare(
+        settings=fields.dict_of(object),
+        schema=fields.nested(Schema, "classes", "predicates", "channels"),
+        weights=fields.list_of(fields.dict_of(np.ndarray)),  # as the settings and schema imply
+    )
+
+    def __getitem__(self, index: Any) -> Any:
+        return self.members[index]
+
+    def __len__(self) -> int:
+        return len(self.members)
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {
+            "settings": self.settings.model_dump(),
+            "schema": self[0].schema,
+            "weights": [{k: v.cpu().numpy() for k, v in one.state_dict().items()} for one in self],
+        }
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        settings, schema, weights = (
+            Settings.of(state["settings"]),
+            state["schema"],
+            state["weights"],
+        )
+        # A default must never stand in for a stored setting, so a new setting needs a migration.
+        fields.require(settings.model_dump() == state["settings"], "some settings are missing")
+        if settings.model not in MODELS:
+            raise UnknownType(f"{settings.model} network")
+        fields.require(len(weights) == settings.members, "its networks are not as many as it says")
+        # A wrong size is refused before any memory is taken for it.
+        longest = max(max(array.shape, default=0) for array in weights[0].values())
+        sizes = (schema.classes, schema.predicates, schema.channels, settings.pair_width)
+        fields.require(max(*sizes, settings.width) <= longest, "its sizes exceed its weights'")
+        self.settings = settings
+        self.members = [
+            build_network(settings, schema, {k: torch.from_numpy(v) for k, v in one.items()})
+            for one in weights
+        ]
+
+
+def _check_weights(weights: Mapping[str, Tensor], expected: Mapping[str, Tensor]) -> None:
+    odd = sorted(weights.keys() ^ expected.keys())
+    fields.require(not odd, f"a network's weights lack or add {', '.join(odd[:3])}")
+    for name, values in weights.items():
+        found, wanted = (f"{w.dtype} {tuple(w.shape)}" for w in (values, expected[name]))
+        fields.require(found == wanted, f"the weight {name} is {found}, not {wanted}")
+        fields.require(values.isfinite().all(), f"the weight {name} is not finite")

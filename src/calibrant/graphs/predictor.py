@@ -2,10 +2,6 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
-from typing import Any
-
-import numpy as np
-import torch
 
 from calibrant.errors import SettingError, choose
 from calibrant.files import StrPath
@@ -15,10 +11,8 @@ from calibrant.graphs.data.dataset import GraphDataset
 from calibrant.graphs.data.scenes import Maps, Scenes
 from calibrant.graphs.decisions import Decider
 from calibrant.graphs.decisions.adjustments import Adjustment
-from calibrant.graphs.models import build_network
-from calibrant.graphs.nn.batch import Schema
+from calibrant.graphs.models import Ensemble
 from calibrant.graphs.nn.inference import answer, as_prediction, chunks
-from calibrant.graphs.nn.network import Network
 from calibrant.graphs.settings import Settings
 from calibrant.graphs.vision.features import FeatureSpec
 from calibrant.graphs.vision.model_inputs import prepare_run
@@ -30,14 +24,17 @@ from calibrant.store import storable, write_model
 class GraphPredictor:
     """What `train` returns and `calibrant.load` reads."""
 
-    settings: Settings = field(repr=False)
     classes: list[str] = field(repr=False)
     predicates: list[str] = field(repr=False)
-    networks: list[Network] = field(repr=False)
+    networks: Ensemble = field(repr=False)
     adjustment: Adjustment | None = field(repr=False)
     decider: Decider = field(repr=False)
     feature_spec: FeatureSpec | None  # None without pixels
     detector: str | None
+
+    @property
+    def settings(self) -> Settings:
+        return self.networks.settings
 
     @property
     def task(self) -> str:
@@ -94,26 +91,3 @@ class GraphPredictor:
 
     def save(self, path: StrPath) -> None:
         write_model(path, "graphs", self)
-
-    def __getstate__(self) -> dict[str, Any]:
-        schema = self.networks[0].schema
-        state = vars(self) | {
-            "settings": self.settings.model_dump(),
-            "schema": _to_numpy(vars(schema)),
-            "weights": [_to_numpy(network.state_dict()) for network in self.networks],
-        }
-        del state["networks"]
-        return state
-
-    def __setstate__(self, state: dict[str, Any]) -> None:
-        settings, schema = Settings.of(state["settings"]), Schema(**_to_torch(state.pop("schema")))
-        networks = [build_network(settings, schema, _to_torch(w)) for w in state.pop("weights")]
-        vars(self).update(state, settings=settings, networks=networks)
-
-
-def _to_numpy(values: dict[str, Any]) -> dict[str, Any]:
-    return {k: v.cpu().numpy() if torch.is_tensor(v) else v for k, v in values.items()}
-
-
-def _to_torch(values: dict[str, Any]) -> dict[str, Any]:
-    return {k: torch.from_numpy(v) if isinstance(v, np.ndarray) else v for k, v in values.items()}

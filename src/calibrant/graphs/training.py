@@ -18,6 +18,7 @@ from calibrant.graphs.learning.processes import is_first_process, make_accelerat
 from calibrant.graphs.learning.study import Study
 from calibrant.graphs.learning.training_data import TrainingData, hold_out, prepare, standard_splits
 from calibrant.graphs.methods import METHODS, resolve
+from calibrant.graphs.models import Ensemble
 from calibrant.graphs.nn.inference import threads
 from calibrant.graphs.predictor import GraphPredictor
 from calibrant.graphs.settings import Settings
@@ -138,10 +139,9 @@ def train_on(
                 study.validation.truth, predictions, settings.task, prepared.detector, settings.seed
             )
     model = GraphPredictor(
-        settings=settings,
         classes=data.classes,
         predicates=data.predicates,
-        networks=networks,
+        networks=Ensemble(settings, networks),
         adjustment=adjustment,
         decider=decider,
         feature_spec=prepared.feature_spec,

@@ -11,6 +11,7 @@ from torchvision.ops import sigmoid_focal_loss
 from calibrant.graphs.baselines import cfa, dkbl, fgpl, focal, gcl, las, nice
 from calibrant.graphs.baselines.reweight import ClassBalancedLoss
 from calibrant.graphs.nn.batch import PairParts
+from calibrant.graphs.nn.constants import Constants
 from calibrant.graphs.nn.contexts import bgnn, penet, runet
 
 PROBS = [0.5, 0.3, 0.15, 0.05]
@@ -146,7 +147,7 @@ def test_penet_losses_of_a_worked_case():
 def test_bgnn_lets_only_each_images_surest_pairs_send(monkeypatch):
     monkeypatch.setattr(bgnn, "SENDERS", 2)
     confidence, images = torch.tensor([0.16, 0.9, 0.26, 0.05, 0.16]), torch.tensor([0, 0, 0, 1, 1])
-    weights = bgnn.sending_weights(confidence, images, torch.tensor(3.0))
+    weights = bgnn.sending_weights(confidence, images, torch.tensor(3.0), Constants())
     assert weights.tolist() == pytest.approx([0, 1, 0.6, 0, 0.3])
 
 
@@ -157,7 +158,7 @@ def test_bgnn_trains_its_confidence_with_focal_loss():
 
 
 def test_runet_prunes_by_distance_and_rewards_diverse_groups():
-    weights = runet.distance_weights(torch.tensor([0, 0.4, 0.8, 1.1]))
+    weights = runet.distance_weights(torch.tensor([0, 0.4, 0.8, 1.1]), Constants())
     assert weights.tolist() == pytest.approx([4, 4, 1 / 0.64, 0])
     probs = torch.tensor([[1.0, 0], [0, 1], [1, 0], [1, 0], [0.5, 0.5]])
     diversity = runet.group_diversity(probs, torch.tensor([7, 7, 8, 8, 9]))

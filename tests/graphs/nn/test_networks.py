@@ -8,7 +8,6 @@ from calibrant.datasets.scenes import make_scenes
 from calibrant.graphs import SceneGraph
 from calibrant.graphs.data.scenes import Scenes
 from calibrant.graphs.models import MODELS, build_network
-from calibrant.graphs.nn.batch import Schema
 from calibrant.graphs.nn.batching import make_batch
 from calibrant.graphs.nn.contexts.vctree import grow_trees
 from calibrant.graphs.nn.frequency import CountEvidence, FrequencyBias
@@ -18,6 +17,7 @@ from calibrant.graphs.nn.inference import answer, pair_outputs
 from calibrant.graphs.nn.layers import Dropout
 from calibrant.graphs.nn.objects import label_without_repeats
 from calibrant.graphs.nn.pixels import pool_regions
+from calibrant.graphs.nn.schema import Schema
 from calibrant.graphs.settings import Settings
 
 
@@ -82,7 +82,7 @@ def test_the_two_heads_differ_only_by_bias_and_scale(generated):
 def test_pooling_equals_roi_align_over_whole_pixels():
     maps, boxes = torch.rand(2, 8, 12, 3), torch.tensor([[[2.0, 0, 8, 4]], [[0.0, 2, 12, 8]]])
     expected = roi_align(maps.permute(0, 3, 1, 2), list(boxes), 2, aligned=True)
-    pooled = pool_regions(maps, boxes / torch.tensor([12, 8, 12, 8]))
+    pooled = pool_regions(maps, boxes / torch.tensor([12, 8, 12, 8]), 2)
     assert torch.allclose(pooled[:, 0], expected.permute(0, 2, 3, 1).flatten(1), atol=1e-5)
 
 
@@ -116,7 +116,7 @@ def test_overlapping_detections_do_not_get_the_same_label():
         [[[0, 0, 0.5, 0.5], [0, 0, 0.5, 0.45], [0.5, 0.5, 1, 1], [0, 0, 0.5, 0.5]]]
     )
     probs = torch.tensor([[[0.6, 0.3], [0.7, 0.1], [0.5, 0.4], [0.99, 0.0]]])
-    labels = label_without_repeats(probs, boxes, torch.tensor([[True, True, True, False]]))
+    labels = label_without_repeats(probs, boxes, torch.tensor([[True, True, True, False]]), 0.5)
     assert labels[0, :3].tolist() == [1, 0, 0]
 
 

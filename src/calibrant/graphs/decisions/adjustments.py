@@ -9,7 +9,7 @@ from scipy.special import softmax
 from calibrant.arrays import Floats, Ints
 from calibrant.graphs.data.containers import GraphPrediction
 from calibrant.graphs.data.counts import TrainingCounts
-from calibrant.store import storable
+from calibrant.store import fields, storable
 
 Adjustment = Callable[[GraphPrediction], GraphPrediction]  # of a storable class
 
@@ -21,6 +21,11 @@ class LogitAdjustment:
 
     counts: Ints
     tau: float = 0.3
+
+    stored = fields.declare(counts=fields.array("int64", "predicates", low=0), tau=float)
+
+    def check_stored(self, sizes: fields.Sizes) -> None:
+        fields.require(self.counts.any(), "its counts are all 0")
 
     def __call__(self, prediction: GraphPrediction) -> GraphPrediction:
         probs = np.asarray(prediction.predicate_probs, np.float64)
@@ -37,6 +42,8 @@ class WithinTripletInference:
     """Relabels each pair by p(r) · P(r | s, o) / P(r), and keeps its rank."""
 
     counts: TrainingCounts
+
+    stored = fields.declare(counts=fields.nested(TrainingCounts, "classes", "predicates"))
 
     def __call__(self, prediction: GraphPrediction) -> GraphPrediction:
         probs = np.asarray(prediction.predicate_probs, np.float64)
@@ -58,6 +65,8 @@ class Temperature:
     """Scales the shares among predicates. The chance that a pair is related stays as it was."""
 
     temperature: float
+
+    stored = fields.declare(temperature=fields.number(1e-12, 1e12))
 
     def __call__(self, prediction: GraphPrediction) -> GraphPrediction:
         related = np.asarray(prediction.predicate_probs).sum(1, keepdims=True)

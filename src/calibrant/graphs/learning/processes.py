@@ -6,6 +6,11 @@ import torch
 from accelerate import Accelerator
 from accelerate.utils import AutocastKwargs, DistributedDataParallelKwargs
 
+from calibrant.graphs.models import network_device
+from calibrant.pretrained.devices import training_dtype
+
+_PRECISIONS = {torch.bfloat16: "bf16", torch.float16: "fp16", torch.float32: "no"}
+
 
 def is_first_process() -> bool:
     """All processes end with the same results, so only the first writes and prints them."""
@@ -13,14 +18,11 @@ def is_first_process() -> bool:
 
 
 def make_accelerator(mixed_precision: bool = True) -> Accelerator:
-    if torch.cuda.is_available():
-        precision = "bf16" if torch.cuda.is_bf16_supported(False) else "fp16"
-    else:
-        precision = "bf16" if torch.cpu._is_avx512_bf16_supported() else "no"
+    device = network_device()
     # Accelerate fixes the precision once for a process, so a run can only switch it off.
     return Accelerator(
-        cpu=not torch.cuda.is_available(),
-        mixed_precision=precision,
+        cpu=device.type == "cpu",
+        mixed_precision=_PRECISIONS[training_dtype(device)],
         kwargs_handlers=[
             AutocastKwargs(enabled=mixed_precision),
             DistributedDataParallelKwargs(find_unused_parameters=True, broadcast_buffers=False),

@@ -25,10 +25,10 @@ from calibrant.graphs.learning.loop import Recipe, Trained, fit
 from calibrant.graphs.learning.proposals import with_proposals
 from calibrant.graphs.metrics.evaluation import evaluate
 from calibrant.graphs.models import build_network
-from calibrant.graphs.nn.batch import Schema
 from calibrant.graphs.nn.inference import answer, as_prediction, chunks
 from calibrant.graphs.nn.network import Network
 from calibrant.graphs.nn.objective import Objective
+from calibrant.graphs.nn.schema import Schema
 from calibrant.graphs.settings import Settings
 from calibrant.progress import Stages, start_stage
 

@@ -1,22 +1,10 @@
 """What goes into a network and what comes out. Inside `nn`, predicate 0 is background."""
 
-from dataclasses import dataclass
 from typing import NamedTuple
 
 from torch import Tensor
 
 from calibrant.graphs.nn.layers import rows
-
-
-@dataclass(frozen=True)
-class Schema:
-    """What a network must know of its data."""
-
-    classes: int  # of objects; the id `classes` itself stands for none of them
-    predicates: int  # with background
-    channels: int  # of feature maps; 0 without pixels
-    counts: Tensor  # (rows, 4): subject class, object class, predicate, training count
-    words: Tensor | None = None  # (predicates, words): which words a predicate shares with others
 
 
 class Batch(NamedTuple):

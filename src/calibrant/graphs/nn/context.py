@@ -4,9 +4,10 @@ from typing import ClassVar, NamedTuple
 
 from torch import Tensor, nn
 
-from calibrant.graphs.nn.batch import Batch, Output, Schema
+from calibrant.graphs.nn.batch import Batch, Output
 from calibrant.graphs.nn.fusion import ProductFusion
 from calibrant.graphs.nn.objects import Decoded, ObjectDecoder
+from calibrant.graphs.nn.schema import Schema
 from calibrant.graphs.settings import Settings
 
 

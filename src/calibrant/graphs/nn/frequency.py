@@ -3,7 +3,8 @@
 import torch
 from torch import Tensor, nn
 
-from calibrant.graphs.nn.batch import Batch, Schema
+from calibrant.graphs.nn.batch import Batch
+from calibrant.graphs.nn.schema import Schema
 from calibrant.graphs.nn.tables import PairTable
 
 
@@ -21,13 +22,13 @@ class FrequencyBias(nn.Module):
 
     def __init__(self, schema: Schema, width: int) -> None:
         super().__init__()
-        rows = schema.counts
+        rows, self.floor = schema.counts, schema.constants.count_floor
         self.table = PairTable(rows[:, :2], rows[:, 2], rows[:, 3], schema.predicates)
 
     def forward(self, labels: Tensor, features: Tensor, batch: Batch) -> Tensor:
         counts: Tensor = self.table(batch.class_pairs(labels))
         counts[:, 0] += 1
-        return (counts / counts.sum(1, keepdim=True) + 0.001).log()
+        return (counts / counts.sum(1, keepdim=True) + self.floor).log()
 
 
 class CountEvidence(nn.Module):

@@ -5,19 +5,18 @@ from torch import Tensor, nn
 
 from calibrant.graphs.nn.batch import PairParts
 from calibrant.graphs.nn.layers import Dropout
+from calibrant.graphs.nn.schema import Schema
 from calibrant.graphs.settings import Settings
-
-GEOMETRY_WIDTH = 64
 
 
 class ProductFusion(nn.Module):
     """COC's Eq. 9: MLP((subject * object * union) ⊕ geometry)."""
 
-    def __init__(self, settings: Settings) -> None:
+    def __init__(self, settings: Settings, schema: Schema) -> None:
         super().__init__()
         width = settings.pair_width
         self.layers = nn.Sequential(
-            nn.Linear(width + GEOMETRY_WIDTH, width),
+            nn.Linear(width + schema.constants.geometry_width, width),
             nn.ReLU(),
             Dropout(settings.dropout),
             nn.Linear(width, width // 2),

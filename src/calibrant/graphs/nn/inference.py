@@ -16,7 +16,6 @@ from calibrant.graphs.nn.network import Network
 
 _PAIRS_HELD = 200_000
 _PAIRS_AT_ONCE = 4096  # small enough to stay in a CPU's cache
-_MOST_PAIRS = 16384  # past this, one image's pairs go through the network in parts
 
 
 class Answer(NamedTuple):
@@ -57,8 +56,8 @@ def answer(networks: Sequence[Network], scenes: Scenes) -> list[Answer]:
 
 
 def _run(networks: Sequence[Network], batch: Batch) -> tuple[Ints, Floats | None, Floats]:
-    probs = []
-    for rows in torch.arange(len(batch.pairs), device=batch.pairs.device).split(_MOST_PAIRS):
+    probs, most = [], networks[0].schema.constants.most_pairs
+    for rows in torch.arange(len(batch.pairs), device=batch.pairs.device).split(most):
         some = batch._replace(
             pairs=batch.pairs[rows], background_rates=batch.background_rates[rows]
         )

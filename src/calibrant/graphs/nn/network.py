@@ -4,14 +4,14 @@ import torch
 from torch import Tensor, nn
 
 from calibrant.graphs.nn import geometry
-from calibrant.graphs.nn.batch import Batch, Output, PairParts, Schema
+from calibrant.graphs.nn.batch import Batch, Output, PairParts
 from calibrant.graphs.nn.context import ContextModel
 from calibrant.graphs.nn.frequency import BIASES
-from calibrant.graphs.nn.fusion import GEOMETRY_WIDTH
 from calibrant.graphs.nn.heads import HEADS
 from calibrant.graphs.nn.layers import Dropout, rows
 from calibrant.graphs.nn.objects import ObjectEncoder
 from calibrant.graphs.nn.pixels import Regions
+from calibrant.graphs.nn.schema import Schema
 from calibrant.graphs.settings import Settings
 
 
@@ -21,26 +21,25 @@ class Network(nn.Module):
         width, pair_width = settings.width, settings.pair_width
         self.schema, self.contact = schema, settings.contact
         self.label_dropout = settings.label_dropout
-        self.regions = Regions(schema.channels, width, pair_width) if schema.channels else None
+        self.regions = Regions(schema, width, pair_width) if schema.channels else None
         self.objects = ObjectEncoder(settings, schema)
+        numbers = geometry.PAIR_NUMBERS + self.contact * geometry.CONTACT_NUMBERS
+        spatial, slope = schema.constants.geometry_width, schema.constants.geometry_slope
         self.geometry = nn.Sequential(
-            nn.Linear(
-                geometry.PAIR_NUMBERS + self.contact * geometry.CONTACT_NUMBERS, GEOMETRY_WIDTH
-            ),
-            nn.LeakyReLU(0.1),
-            nn.Linear(GEOMETRY_WIDTH, GEOMETRY_WIDTH),
-            nn.LeakyReLU(0.1),
+            nn.Linear(numbers, spatial),
+            nn.LeakyReLU(slope),
+            nn.Linear(spatial, spatial),
+            nn.LeakyReLU(slope),
         )
         # Geometry stands in for the picture of two boxes in the standard union feature.
-        self.union = nn.Linear(GEOMETRY_WIDTH, pair_width)
+        self.union = nn.Linear(spatial, pair_width)
         self.context = context(settings, schema)
         self.ready = nn.Sequential(nn.LayerNorm(width), Dropout(settings.dropout))
         self.subject, self.object = nn.Linear(width, pair_width), nn.Linear(width, pair_width)
+        # Their product starts out as their sum, which learns faster.
         for factor in (self.subject, self.object, self.union):
-            nn.init.ones_(
-                factor.bias
-            )  # Their product starts out as their sum, which learns faster.
-        self.fusion = context.fusion(settings)
+            nn.init.ones_(factor.bias)
+        self.fusion = context.fusion(settings, schema)
         self.head = HEADS[settings.head](
             pair_width // 2, schema.predicates, settings.generated_weights, schema.words
         )

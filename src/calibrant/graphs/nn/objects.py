@@ -6,9 +6,10 @@ import torch
 from torch import Tensor, nn
 from torch.nn.functional import pad
 
-from calibrant.graphs.nn.batch import Batch, Schema
+from calibrant.graphs.nn.batch import Batch
 from calibrant.graphs.nn.geometry import BOX_NUMBERS, describe_boxes, overlaps
 from calibrant.graphs.nn.layers import Dropout, mlp, reorder
+from calibrant.graphs.nn.schema import Schema
 from calibrant.graphs.settings import Settings
 
 
@@ -56,6 +57,7 @@ class ObjectDecoder(nn.Module):
     def __init__(self, settings: Settings, schema: Schema, sequential: bool = False) -> None:
         super().__init__()
         self.task, self.none, width = settings.task, schema.classes, settings.width
+        self.repeat_overlap = schema.constants.repeat_overlap
         self.label = LabelEmbedding(schema.classes, settings)
         if self.task != "predcls":
             self.lstm = nn.LSTM(width, width, batch_first=True) if sequential else None
@@ -77,7 +79,8 @@ class ObjectDecoder(nn.Module):
         elif self.task == "sgcls":
             labels = logits[..., :-1].argmax(-1)
         else:
-            labels = label_without_repeats(logits.softmax(-1)[..., :-1], batch.boxes, batch.present)
+            probs = logits.softmax(-1)[..., :-1]
+            labels = label_without_repeats(probs, batch.boxes, batch.present, self.repeat_overlap)
         return Decoded(objects + self.label(labels), labels, logits)
 
     def _logits(self, objects: Tensor, hints: Tensor, scores: Tensor) -> Tensor:
@@ -104,10 +107,10 @@ class ObjectDecoder(nn.Module):
         return torch.cat(steps, 1)
 
 
-def label_without_repeats(probs: Tensor, boxes: Tensor, present: Tensor) -> Tensor:
+def label_without_repeats(probs: Tensor, boxes: Tensor, present: Tensor, overlap: float) -> Tensor:
     """Fix the likeliest box and class, deny that class to boxes that overlap it, and repeat."""
     probs = probs.masked_fill(~present[..., None], -2)
-    crowded = overlaps(boxes) >= 0.5
+    crowded = overlaps(boxes) >= overlap
     images = torch.arange(len(probs), device=probs.device)
     labels = torch.zeros_like(present, dtype=torch.int64)
     for _ in range(probs.shape[1]):

@@ -6,36 +6,36 @@ from torch.nn.functional import layer_norm
 
 from calibrant.graphs.nn.batch import Batch
 from calibrant.graphs.nn.geometry import union_boxes
+from calibrant.graphs.nn.schema import Schema
 
-CELLS = 2  # a region is pooled to this many cells a side
 
-
-def pool_regions(maps: Tensor, boxes: Tensor) -> Tensor:
+def pool_regions(maps: Tensor, boxes: Tensor, cells: int) -> Tensor:
     """Average (images, height, width, channels) maps over the cells of (images, regions, 4) boxes.
 
     This is RoIAlign with exact areas. As one matrix product it is several times faster on a CPU.
     """
-    down = _coverage(boxes[..., 1], boxes[..., 3], maps.shape[1]).to(maps.dtype)
-    across = _coverage(boxes[..., 0], boxes[..., 2], maps.shape[2]).to(maps.dtype)
+    down = _coverage(boxes[..., 1], boxes[..., 3], maps.shape[1], cells).to(maps.dtype)
+    across = _coverage(boxes[..., 0], boxes[..., 2], maps.shape[2], cells).to(maps.dtype)
     weights = down[:, :, :, None, :, None] * across[:, :, None, :, None, :]
     pooled = weights.flatten(4).flatten(1, 3) @ maps.flatten(1, 2)
-    return pooled.view(*boxes.shape[:2], CELLS**2 * maps.shape[3])
+    return pooled.view(*boxes.shape[:2], cells**2 * maps.shape[3])
 
 
-def _coverage(low: Tensor, high: Tensor, length: int) -> Tensor:
+def _coverage(low: Tensor, high: Tensor, length: int, cells: int) -> Tensor:
     """The share of each cell that lies on each of a map's rows or columns."""
-    steps = torch.linspace(0, 1, CELLS + 1, device=low.device)
+    steps = torch.linspace(0, 1, cells + 1, device=low.device)
     edges = (low[..., None] + (high - low)[..., None] * steps)[..., None] * length
     covered = (edges - torch.arange(length, device=low.device)).clamp(0, 1).diff(dim=-2)
     return covered / covered.sum(-1, keepdim=True).clamp(min=1e-9)
 
 
 class Regions(nn.Module):
-    def __init__(self, channels: int, width: int, pair_width: int) -> None:
+    def __init__(self, schema: Schema, width: int, pair_width: int) -> None:
         super().__init__()
-        self.narrow = nn.Sequential(nn.Linear(channels, width), nn.GELU())
-        self.objects = nn.Linear(CELLS**2 * width, width)
-        self.unions = nn.Linear(CELLS**2 * width, pair_width)
+        self.cells = schema.constants.region_cells
+        self.narrow = nn.Sequential(nn.Linear(schema.channels, width), nn.GELU())
+        self.objects = nn.Linear(self.cells**2 * width, width)
+        self.unions = nn.Linear(self.cells**2 * width, pair_width)
 
     def forward(self, batch: Batch) -> tuple[Tensor, Tensor]:
         """Return the features of objects (images, objects, width) and of pairs (pairs, width)."""
@@ -47,5 +47,6 @@ class Regions(nn.Module):
         most = int(slots.max()) // 16 * 16 + 16 if len(slots) else 0
         unions = batch.boxes.new_zeros(len(maps), most, 4)
         unions[images, slots] = union_boxes(*batch.ends(batch.boxes))
-        pooled = pool_regions(maps, unions).flatten(0, 1).index_select(0, images * most + slots)
-        return self.objects(pool_regions(maps, batch.boxes)), self.unions(pooled)
+        pooled = pool_regions(maps, unions, self.cells).flatten(0, 1)
+        pooled = pooled.index_select(0, images * most + slots)
+        return self.objects(pool_regions(maps, batch.boxes, self.cells)), self.unions(pooled)

@@ -9,13 +9,12 @@ from typing import ClassVar
 import torch
 from torch import Tensor, nn
 
-from calibrant.graphs.nn.batch import Batch, Schema
+from calibrant.graphs.nn.batch import Batch
+from calibrant.graphs.nn.constants import Constants
 from calibrant.graphs.nn.context import Context, ContextModel
 from calibrant.graphs.nn.layers import mlp
+from calibrant.graphs.nn.schema import Schema
 from calibrant.graphs.settings import Settings
-
-SENDERS = 128
-DOUBT = 0.06
 
 
 class BGNN(ContextModel):
@@ -24,8 +23,9 @@ class BGNN(ContextModel):
 
     def __init__(self, settings: Settings, schema: Schema) -> None:
         super().__init__(settings, schema)
-        width = settings.width
-        self.stages, self.iterations = (3, 3) if width >= 512 else (1, 2)
+        width, constants = settings.width, schema.constants
+        rounds = constants.wide_rounds if width >= constants.wide_from else constants.narrow_rounds
+        self.constants, (self.stages, self.iterations) = constants, rounds
         self.narrow = nn.Linear(settings.pair_width + 2 * width, width)
         self.widen = nn.Linear(width, settings.pair_width)
         self.confidence = mlp(3 * width, 64, 1)
@@ -41,7 +41,9 @@ class BGNN(ContextModel):
             logits = self.confidence(torch.cat([pairs.detach(), *given], 1))[:, 0].float()
             if self.training:
                 losses[f"confidence {stage}"] = confidence_loss(logits, batch.predicates > 0)
-            weights = sending_weights(logits.sigmoid(), batch.images, self.sharpness)
+            weights = sending_weights(
+                logits.sigmoid(), batch.images, self.sharpness, self.constants
+            )
             for _ in range(self.iterations):
                 objects, pairs = self._exchange(objects, pairs, weights, batch)
         decoded = self.decoder(objects, batch)
@@ -67,11 +69,13 @@ def confidence_loss(logits: Tensor, related: Tensor) -> Tensor:
     return losses.sum() / related.sum().clamp(min=1)
 
 
-def sending_weights(confidence: Tensor, images: Tensor, sharpness: Tensor) -> Tensor:
-    """clip(a · (q - 0.06), 0, 1) for each image's 128 surest pairs, and 0 for the others."""
+def sending_weights(
+    confidence: Tensor, images: Tensor, sharpness: Tensor, constants: Constants
+) -> Tensor:
+    """clip(a · (q - doubt), 0, 1) for each image's surest pairs, and 0 for the others."""
     places = (2 * images - confidence.double()).argsort(stable=True).argsort()
-    among_surest = places - torch.searchsorted(images, images) < SENDERS
-    return (sharpness * (confidence - DOUBT)).clamp(0, 1) * among_surest
+    among_surest = places - torch.searchsorted(images, images) < constants.senders
+    return (sharpness * (confidence - constants.doubt)).clamp(0, 1) * among_surest
 
 
 class Message(nn.Module):

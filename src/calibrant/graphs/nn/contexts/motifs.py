@@ -3,9 +3,10 @@
 import torch
 from torch import Tensor, nn
 
-from calibrant.graphs.nn.batch import Batch, Schema
+from calibrant.graphs.nn.batch import Batch
 from calibrant.graphs.nn.context import Context, ContextModel
 from calibrant.graphs.nn.layers import reorder
+from calibrant.graphs.nn.schema import Schema
 from calibrant.graphs.settings import Settings
 
 

@@ -9,10 +9,11 @@ from typing import ClassVar
 import torch
 from torch import Tensor, nn
 
-from calibrant.graphs.nn.batch import Batch, Output, PairParts, Schema
+from calibrant.graphs.nn.batch import Batch, Output, PairParts
 from calibrant.graphs.nn.coc import separation_loss
 from calibrant.graphs.nn.context import Context, ContextModel
 from calibrant.graphs.nn.layers import Dropout, Residual, mean, mlp
+from calibrant.graphs.nn.schema import Schema
 from calibrant.graphs.settings import Settings
 
 PROTOTYPE_GAP = 7
@@ -32,7 +33,7 @@ class GatedDetail(nn.Module):
 
 
 class PrototypeFusion(nn.Module):
-    def __init__(self, settings: Settings) -> None:
+    def __init__(self, settings: Settings, schema: Schema) -> None:
         super().__init__()
         width = settings.pair_width
         self.detail = GatedDetail(width)

@@ -8,10 +8,12 @@ import torch
 from torch import Tensor, nn
 from torch.nn.functional import normalize
 
-from calibrant.graphs.nn.batch import Batch, Output, Schema
+from calibrant.graphs.nn.batch import Batch, Output
+from calibrant.graphs.nn.constants import Constants
 from calibrant.graphs.nn.context import Context, ContextModel
 from calibrant.graphs.nn.geometry import PAIR_NUMBERS, describe_pairs
 from calibrant.graphs.nn.layers import mean, mlp
+from calibrant.graphs.nn.schema import Schema
 from calibrant.graphs.nn.tables import PairTable
 from calibrant.graphs.settings import Settings
 
@@ -20,7 +22,9 @@ class RUNet(ContextModel):
     def __init__(self, settings: Settings, schema: Schema) -> None:
         super().__init__(settings, schema)
         self.geometry = mlp(PAIR_NUMBERS, 32, settings.width // 4)
-        self.layers = nn.ModuleList(UnrolledLayer(settings.width) for _ in range(2))
+        self.layers = nn.ModuleList(
+            UnrolledLayer(settings.width, schema.constants) for _ in range(2)
+        )
 
     def forward(self, objects: Tensor, union: Tensor, batch: Batch) -> Context:
         boxes, count = batch.boxes, objects.shape[1]
@@ -38,8 +42,9 @@ class RUNet(ContextModel):
 
 
 class UnrolledLayer(nn.Module):
-    def __init__(self, width: int) -> None:
+    def __init__(self, width: int, constants: Constants) -> None:
         super().__init__()
+        self.constants = constants
         self.roles = nn.Linear(width, width // 2)
         self.score = nn.Linear(width // 4, 1)
         self.message = nn.Sequential(nn.Linear(width, width), nn.LayerNorm(width), nn.ReLU())
@@ -49,14 +54,14 @@ class UnrolledLayer(nn.Module):
         scores = self.score(first[:, :, None] * second[:, None] * edges)[..., 0].float()
         attention = scores.masked_fill(~others, -1e9).softmax(2) * others
         unit = normalize(objects.detach().float(), dim=2)
-        weights = attention * distance_weights(torch.cdist(unit, unit))
+        weights = attention * distance_weights(torch.cdist(unit, unit), self.constants)
         updated: Tensor = objects + self.message(weights @ objects)
         return updated
 
 
-def distance_weights(distances: Tensor) -> Tensor:
-    """4 below a distance of 0.5, then its inverse square, and 0 from 1 on."""
-    return distances.clamp(min=0.5) ** -2 * (distances < 1)
+def distance_weights(distances: Tensor, constants: Constants) -> Tensor:
+    """The inverse square of the distance, but level below `near`, and 0 from `far` on."""
+    return distances.clamp(min=constants.near) ** -2 * (distances < constants.far)
 
 
 def group_diversity(probs: Tensor, groups: Tensor) -> Tensor:

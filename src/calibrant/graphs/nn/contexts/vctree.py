@@ -6,10 +6,11 @@ import torch
 from torch import Tensor, nn
 from torch.nn.functional import binary_cross_entropy_with_logits
 
-from calibrant.graphs.nn.batch import Batch, Schema
+from calibrant.graphs.nn.batch import Batch
 from calibrant.graphs.nn.context import Context, ContextModel
 from calibrant.graphs.nn.geometry import overlaps
 from calibrant.graphs.nn.layers import reorder
+from calibrant.graphs.nn.schema import Schema
 from calibrant.graphs.settings import Settings
 
 
