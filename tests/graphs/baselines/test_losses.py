@@ -144,10 +144,9 @@ def test_penet_losses_of_a_worked_case():
     assert losses["margin"] == pytest.approx((16 - (20 + 1) / 2 + 1) / 2)
 
 
-def test_bgnn_lets_only_each_images_surest_pairs_send(monkeypatch):
-    monkeypatch.setattr(bgnn, "SENDERS", 2)
+def test_bgnn_lets_only_each_images_surest_pairs_send():
     confidence, images = torch.tensor([0.16, 0.9, 0.26, 0.05, 0.16]), torch.tensor([0, 0, 0, 1, 1])
-    weights = bgnn.sending_weights(confidence, images, torch.tensor(3.0), Constants())
+    weights = bgnn.sending_weights(confidence, images, torch.tensor(3.0), Constants(senders=2))
     assert weights.tolist() == pytest.approx([0, 1, 0.6, 0, 0.3])
 
 

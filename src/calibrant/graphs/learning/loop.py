@@ -15,6 +15,7 @@ import torch
 from accelerate import Accelerator
 from torch import Tensor, nn
 from torch.nn.functional import cross_entropy
+from torch.optim.swa_utils import get_ema_multi_avg_fn
 
 from calibrant.errors import SettingError
 from calibrant.graphs.data.scenes import Scenes
@@ -95,7 +96,9 @@ class _Loop:
         self._seed_torch(0)
         self.learner = Learner(recipe.build(), recipe.objective).to(accelerator.device)
         network = self.learner.network
-        self.average = deepcopy(network) if self.settings.averaging else network
+        self.average = network
+        if self.settings.averaging:  # Moving the copy packs its LSTMs' weights for cuDNN again.
+            self.average = deepcopy(network).to(accelerator.device)
         self.latest: list[Tensor] = list(network.parameters())
         self.averaged: list[Tensor] = list(self.average.parameters())
         self.parameters = parameters = list(self.learner.parameters())
@@ -113,8 +116,8 @@ class _Loop:
         self.place: dict[str, Any] = {"epoch": 0, "step": 0, "seconds": 0.0, "best": None}
         if state is not None:
             self.place = state["place"]
-            for name, part in self.stateful.items():
-                part.load_state_dict(state[name])
+            for name in self.stateful.keys() & state.keys():  # Only float16 runs save a scaler.
+                self.stateful[name].load_state_dict(state[name])
         self.started = time.perf_counter() - self.place["seconds"]
 
     def finish(self) -> Trained:
@@ -160,8 +163,8 @@ class _Loop:
         self.optimizer.zero_grad()
         if settings.averaging:
             memory = epoch_steps * settings.epochs * min(settings.averaging, progress / 2)
-            with torch.no_grad():
-                torch._foreach_lerp_(self.averaged, self.latest, 1 / max(memory, 1))
+            # This is `AveragedModel`'s update, without its walk through the modules at each step.
+            get_ema_multi_avg_fn(1 - 1 / max(memory, 1))(self.averaged, self.latest, step)
         self.recipe.progress(round(progress * _PROGRESS_STEPS), _PROGRESS_STEPS)
 
     def _keep_if_best(self) -> None:
