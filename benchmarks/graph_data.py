@@ -4,7 +4,7 @@ import os
 from pathlib import Path
 
 from calibrant.graphs import read_graphs
-from calibrant.graphs.vision.cache import default_cache
+from calibrant.pretrained.cache import default_cache
 
 # The same folder as `calibrant graphs compare`, so that no run is trained twice.
 RUNS = default_cache() / "runs"

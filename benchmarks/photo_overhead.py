@@ -18,10 +18,10 @@ from calibrant import load
 from calibrant.graphs import Predictions, write_predictions
 from calibrant.graphs.drawing import Drawer
 from calibrant.graphs.short_lists import short_list
-from calibrant.graphs.vision.albums import read_album
-from calibrant.graphs.vision.backbones import PretrainedBackbone
 from calibrant.graphs.vision.model_inputs import prepare_run
-from calibrant.graphs.vision.pretrained_detector import PretrainedDetector
+from calibrant.graphs.vision.photo_sets import read_photos
+from calibrant.pretrained.networks.backbone import BackboneNetwork
+from calibrant.pretrained.networks.detector import DetectorNetwork
 
 DETECTOR = "facebook/detr-resnet-50"
 SECONDS = Counter()
@@ -41,16 +41,16 @@ def time_calls(owner, method, stage):
 
 def main(model, photos, scratch):
     os.environ["CALIBRANT_CACHE"] = str(scratch)
-    time_calls(PretrainedDetector, "__init__", "loading")
-    time_calls(PretrainedBackbone, "__init__", "loading")
-    time_calls(PretrainedDetector, "__call__", "Detector")
+    time_calls(DetectorNetwork, "__init__", "loading")
+    time_calls(BackboneNetwork, "__init__", "loading")
+    time_calls(DetectorNetwork, "__call__", "Detector")
     time_calls(Drawer, "draw", "Drawing")
     (scratch / "photos").mkdir()
     for photo in photos:
         (scratch / "photos" / photo.name).write_bytes(photo.read_bytes())
 
     start = time.perf_counter()
-    data, _ = read_album(scratch / "photos")
+    data, _ = read_photos(scratch / "photos")
     run, drawer = prepare_run(model, data, detector=DETECTOR), Drawer(scratch / "drawn", data)
     lists = [short_list(prediction) for prediction in run.decided()]
     write_predictions(

@@ -12,7 +12,7 @@ import json, resource, sys
 from pathlib import Path
 from calibrant import CalibrantError
 from calibrant.graphs import read_graphs
-from calibrant.graphs.vision.photos import load_photo
+from calibrant.pretrained.photos import load_photo
 from calibrant.labels import read_dataset, train
 resource.setrlimit(resource.RLIMIT_DATA, (3 << 29, 3 << 29))
 resource.setrlimit(resource.RLIMIT_CPU, (60, 60))

@@ -6,7 +6,7 @@ from typing import Any
 
 import typer
 
-from calibrant.cli import audit, data, demo, graphs, labels
+from calibrant.cli import audit, cache, data, demo, graphs, labels
 from calibrant.cli.output import say
 from calibrant.errors import CalibrantError
 
@@ -22,6 +22,7 @@ app.command()(audit.audit)
 app.add_typer(labels.app, name="labels")
 app.add_typer(graphs.app, name="graphs")
 app.add_typer(data.app, name="data")
+app.add_typer(cache.app, name="cache")
 
 
 class _Notices(logging.Handler):

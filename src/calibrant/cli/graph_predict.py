@@ -50,14 +50,14 @@ def predict(
     from calibrant.graphs.drawing import Drawer
     from calibrant.graphs.formats.writing import prediction_format
     from calibrant.graphs.short_lists import short_list
-    from calibrant.graphs.vision.albums import is_album
     from calibrant.graphs.vision.model_inputs import prepare_run
+    from calibrant.graphs.vision.photo_sets import is_photo_or_folder
 
     check_output(out, [source, inputs, detector])
     every_pair, mapping = prediction_format(out) == "h5", shared.parse_class_map(class_map)
     model = shared.load_model(source)
     model.decider.rel_nms |= rel_nms
-    if is_album(inputs) and not (detector := detector or model.settings.detector):
+    if is_photo_or_folder(inputs) and not (detector := detector or model.settings.detector):
         raise SettingError("Photos need a detector. Add --detector facebook/detr-resnet-50.")
     usual = model.settings.detector if (task or model.task) == "sgdet" else None
     data, faults = _read_inputs(model, inputs, split, images, detector or usual, draw)
@@ -97,12 +97,16 @@ def _read_inputs(
     draw: Path | None,
 ) -> tuple["GraphDataset", list[str]]:
     from calibrant.graphs import read_graphs
-    from calibrant.graphs.vision.albums import is_album, read_album, with_readable_photos
     from calibrant.graphs.vision.detectors import is_detections_file
     from calibrant.graphs.vision.features import OWN
+    from calibrant.graphs.vision.photo_sets import (
+        is_photo_or_folder,
+        read_photos,
+        with_readable_photos,
+    )
 
-    if is_album(inputs):
-        return read_album(inputs, ignored=draw)
+    if is_photo_or_folder(inputs):
+        return read_photos(inputs, ignored=draw)
     data = read_graphs(inputs, split, images)
     needed = bool(model.feature_spec and model.feature_spec.backbone != OWN)
     needed |= bool(detector and not is_detections_file(detector))

@@ -15,9 +15,9 @@ from calibrant.graphs.methods import METHODS
 from calibrant.graphs.metrics.evaluation import Evaluator
 from calibrant.graphs.settings import Settings
 from calibrant.graphs.training import TrainedModel, gather, train_on
-from calibrant.graphs.vision.cache import default_cache
 from calibrant.graphs.vision.detectors import detect
 from calibrant.graphs.vision.features import FeatureMaps, open_features
+from calibrant.pretrained.cache import default_cache
 from calibrant.progress import Stages, under_heading
 
 # The COC paper's Table 1, with temperature scaling and our default.

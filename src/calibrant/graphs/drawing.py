@@ -15,7 +15,7 @@ from calibrant.files import replacing
 from calibrant.graphs.data.boxes import areas, intersections, safe_boxes
 from calibrant.graphs.data.containers import GraphPrediction
 from calibrant.graphs.data.dataset import GraphDataset, is_file
-from calibrant.graphs.vision.photos import load_photo
+from calibrant.pretrained.photos import load_photo
 
 _PHOTO_SIDE = 720
 _ROW, _CHIP, _PAD, _MARGIN = 46, 24, 7, 20

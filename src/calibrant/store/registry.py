@@ -59,6 +59,8 @@ TYPES_BY_MODULE = {
     "labels.scorers.linear.fitting": ["linear-scorer", "compact-scorer"],
     "labels.sets": ["set-counts"],
     "labels.targets": ["target-form"],
+    "pretrained.encoder": ["text-encoder"],
+    "pretrained.recipes": ["text-recipe"],
     "promises.keeping": ["promises"],
     "promises.promise": ["coverage", "promise"],
 }

@@ -6,7 +6,7 @@ from PIL import Image
 
 from calibrant.datasets import render_scenes
 from calibrant.errors import DataError, SettingError
-from calibrant.graphs.vision.features import FeatureSpec, load_backbone, open_features
+from calibrant.graphs.vision.features import FeatureSpec, open_features
 
 PIXELS = FeatureSpec("pixels")
 
@@ -50,9 +50,9 @@ def test_bad_photos_are_named_before_any_work(data, tmp_path):
     assert not list(tmp_path.rglob("*.npy"))
 
 
-def test_other_weights_under_the_same_name_are_refused():
+def test_other_weights_under_the_same_name_are_refused(data, tmp_path):
     with pytest.raises(SettingError, match="other weights"):
-        load_backbone(replace(PIXELS, fingerprint="0123"))
+        open_features(data, replace(PIXELS, fingerprint="0123"), tmp_path)
 
 
 def test_own_features(data, tmp_path):
@@ -64,25 +64,3 @@ def test_own_features(data, tmp_path):
         np.save(tmp_path / "scene-0-0.npy", array)
         with pytest.raises(DataError, match=message):
             open_features(data, maps.spec, tmp_path)
-
-
-@pytest.mark.parametrize("kind", ["vit", "resnet"])
-def test_a_map_keeps_the_layout_of_the_photo(tmp_path, kind):
-    import transformers as hf
-
-    hf.set_seed(0)
-    if kind == "vit":
-        config = hf.ViTConfig(
-            hidden_size=8, num_hidden_layers=0, num_attention_heads=1, image_size=32
-        )
-    else:
-        config = hf.ResNetConfig(embedding_size=8, hidden_sizes=[8], depths=[1], layer_type="basic")
-    hf.AutoModel.from_config(config).save_pretrained(tmp_path)
-    hf.ViTImageProcessor().save_pretrained(tmp_path)
-    backbone, photo = load_backbone(FeatureSpec(str(tmp_path), 128)), Image.new("RGB", (300, 100))
-    plain = backbone(photo)
-    photo.paste("white", (270, 0, 300, 10))
-    change = np.abs(backbone(photo) - plain).sum(axis=2, dtype=float)
-    row, column = np.divide(np.unravel_index(change.argmax(), change.shape), change.shape)
-    assert plain.shape[2] == 8
-    assert row < 0.2 < 0.7 < column

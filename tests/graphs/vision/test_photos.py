@@ -3,8 +3,8 @@ import pytest
 from PIL import ExifTags, Image
 
 from calibrant.errors import DataError
-from calibrant.graphs.vision.albums import read_album
-from calibrant.graphs.vision.photos import check_frame, check_photo, load_photo
+from calibrant.graphs.vision.photo_sets import check_frame, read_photos
+from calibrant.pretrained.photos import check_photo, load_photo
 
 GREYS = np.tile(np.linspace(0, 255, 64).astype(np.uint8), (32, 1))
 
@@ -37,7 +37,7 @@ def test_boxes_in_the_unturned_frame_are_refused(tmp_path):
         check_frame(tmp_path / "a.jpg", (32, 64))
 
 
-def test_an_album_skips_and_names_bad_photos(tmp_path):
+def test_a_folder_skips_and_names_bad_photos(tmp_path):
     (tmp_path / "sub").mkdir()
     Image.effect_noise((200, 100), 50).save(tmp_path / "sub/good.JPG")
     content = (tmp_path / "sub/good.JPG").read_bytes()
@@ -50,7 +50,7 @@ def test_an_album_skips_and_names_bad_photos(tmp_path):
         (tmp_path / name).write_bytes(part)
     # A header alone, for 30,000 by 30,000 pixels.
     (tmp_path / "huge.gif").write_bytes(b"GIF89a0u0u\0\0\0,\0\0\0\0" + b"0u0u\0\2\0;")
-    data, faults = read_album(tmp_path)
+    data, faults = read_photos(tmp_path)
     assert [(graph.image, graph.size) for graph in data] == [("sub/good.JPG", (200, 100))]
     for fault, words in zip(faults, ["cut.jpg", "empty.png", "million pixels"], strict=True):
         assert words in fault

@@ -44,7 +44,12 @@ def read_detections(path: Path, data: GraphDataset) -> tuple[list[str], list[Flo
     else:
         with located(path):
             return data.classes, _result_tables(document, data)
-    index = ImageIndex(found)
+    return match_detections(found, data)
+
+
+def match_detections(found: GraphDataset, data: GraphDataset) -> tuple[list[str], list[Floats]]:
+    """Like `read_detections`, for detections that have been read."""
+    index, path = ImageIndex(found), found.path or "the detector's output"
     tables: list[Floats] = []
     for position, graph in enumerate(data):
         if (at := index.find(graph.image, data.image_folder, position)) is None:

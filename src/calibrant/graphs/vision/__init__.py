@@ -1,1 +1,1 @@
-"""Photos, their feature maps, and detectors. Only the modules that run a network import torch."""
+"""From photos to what graphs need of them: feature maps and detected objects."""

@@ -11,9 +11,11 @@ from calibrant.files import StrPath, plain_name
 from calibrant.graphs.data.boxes import box_iou, safe_boxes
 from calibrant.graphs.data.containers import SceneGraph
 from calibrant.graphs.data.dataset import GraphDataset
-from calibrant.graphs.formats.detections import named_detector, read_detections
-from calibrant.graphs.vision.cache import Progress, fill_cache
+from calibrant.graphs.formats.detections import match_detections, named_detector, read_detections
 from calibrant.graphs.vision.class_names import map_class_names
+from calibrant.graphs.vision.photo_sets import network_outputs
+from calibrant.pretrained.detector import Detector
+from calibrant.progress import Progress
 
 MAX_DETECTIONS = 80
 LOWEST_SCORE = 0.05
@@ -32,26 +34,34 @@ def detector_name(source: StrPath) -> str:
     return named_detector(Path(source)) or "a detections file"
 
 
+def detector_fingerprint(source: StrPath | GraphDataset) -> str | None:
+    """Return a digest of the weights that `detect` would use. Ready detections have none."""
+    if isinstance(source, GraphDataset) or is_detections_file(source):
+        return None
+    return Detector(str(source)).fingerprint
+
+
 def detect(
     data: GraphDataset,
-    source: StrPath,
+    source: StrPath | GraphDataset,
     progress: Progress | None = None,
     cache: StrPath | None = None,
     class_map: Mapping[str, str] | None = None,
 ) -> GraphDataset:
     """Return the images of `data` with a detector's objects, best first, and no relations.
 
-    `source` is a Hugging Face detector or a detections file. The classes are those of `data`,
-    followed by the detector's own that map to none of them, unless `class_map` says so.
+    `source` is a Hugging Face detector, a detections file, or images with scored objects. The
+    classes are those of `data`, followed by the detector's own that map to none of them, unless
+    `class_map` says so.
     """
-    if is_detections_file(source):
+    if isinstance(source, GraphDataset):
+        names, tables = match_detections(source, data)
+    elif is_detections_file(source):
         names, tables = read_detections(Path(source), data)
     else:
-        from calibrant.graphs.vision.pretrained_detector import PretrainedDetector
-
-        detector = PretrainedDetector(str(source))
-        files = fill_cache(data, detector, f"detections-{detector.fingerprint}", cache, progress)
-        names, tables = detector.classes, [np.load(file) for file in files]
+        detector = Detector(str(source))
+        found = network_outputs(detector, data, cache, progress)
+        names, tables = detector.classes, [np.load(file) for file in found.files]
     classes, ids = _extend_classes(data.classes, names, class_map)
     graphs = [
         _detected_graph(table, ids, graph.size, graph.image)

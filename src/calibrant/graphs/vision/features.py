@@ -4,21 +4,21 @@ import hashlib
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path, PurePath
-from typing import Protocol
 
 import numpy as np
-from PIL import Image
 
 from calibrant.arrays import Floats
 from calibrant.errors import DataError, SettingError, located
 from calibrant.files import StrPath
 from calibrant.graphs.data.dataset import GraphDataset, is_file
-from calibrant.graphs.vision.cache import Progress, fill_cache
-from calibrant.store import storable
+from calibrant.graphs.vision.photo_sets import network_outputs
+from calibrant.pretrained.backbone import BACKBONE, find_backbone
+from calibrant.pretrained.batching import CachedArrays
+from calibrant.progress import Progress
+from calibrant.store import fields, storable
 
 DEFAULT_BACKBONE = "facebook/dinov2-small"
 OWN = "own"
-MAX_SIDE = 2048
 
 
 @storable("feature-spec")
@@ -28,32 +28,31 @@ class FeatureSpec:
 
     `backbone` is a Hugging Face or timm name, a folder that holds such a model, "pixels" for
     colour histograms that need no download, or "own" for the user's maps. The spec of opened maps
-    has a `fingerprint`, and so refuses other weights under the same name.
+    has a `fingerprint`, and so refuses other weights under the same name. `full_precision` gives
+    up bfloat16 and the quick decoding of large JPEGs.
     """
+
+    stored = fields.declare(
+        backbone=str, side=fields.integer(1), fingerprint=str | None, full_precision=bool
+    )
 
     backbone: str = DEFAULT_BACKBONE
     side: int = 336
     fingerprint: str | None = None
-
-
-class Backbone(Protocol):
-    fingerprint: str
-
-    def __call__(self, photo: Image.Image) -> Floats:
-        """Return a map that covers the whole photo, as (rows, columns, channels) in float16."""
+    full_precision: bool = False
 
 
 class FeatureMaps:
     """`maps[i]` is image i's map, in float16. Every map has the same shape."""
 
-    def __init__(self, files: Sequence[Path], spec: FeatureSpec) -> None:
-        self._files, self.spec = files, spec
+    def __init__(self, arrays: CachedArrays, spec: FeatureSpec) -> None:
+        self._arrays, self.spec = arrays, spec
 
     def __len__(self) -> int:
-        return len(self._files)
+        return len(self._arrays)
 
     def __getitem__(self, index: int) -> Floats:
-        return np.asarray(np.load(self._files[index], mmap_mode="c"), np.float16)
+        return np.asarray(self._arrays[index], np.float16)
 
     @property
     def channels(self) -> int:
@@ -64,11 +63,11 @@ class FeatureMaps:
         """A digest that changes when any map would."""
         # A cached map's name stands for its content. Users' own may change under one name.
         own = self.spec.backbone == OWN
-        parts = [(file.name, file.stat().st_mtime_ns if own else 0) for file in self._files]
+        parts = [(file.name, file.stat().st_mtime_ns if own else 0) for file in self._arrays.files]
         return hashlib.sha256(repr((self.spec, parts)).encode()).hexdigest()[:16]
 
     def take(self, indices: Sequence[int]) -> "FeatureMaps":
-        return FeatureMaps([self._files[index] for index in indices], self.spec)
+        return FeatureMaps(self._arrays.take(indices), self.spec)
 
 
 def has_photos(data: GraphDataset) -> bool:
@@ -88,45 +87,10 @@ def open_features(
     """
     if spec.backbone == OWN:
         return _own_features(data, spec, cache)
-    backbone = load_backbone(spec)
-    files = fill_cache(data, backbone, f"features-{backbone.fingerprint}", cache, progress)
-    return FeatureMaps(files, replace(spec, fingerprint=backbone.fingerprint))
-
-
-def load_backbone(spec: FeatureSpec) -> Backbone:
-    if not 32 <= spec.side <= MAX_SIDE:
-        raise SettingError(f"The backbone's side must be 32 to {MAX_SIDE} pixels, not {spec.side}.")
-    backbone: Backbone
-    if spec.backbone == "pixels":
-        backbone = _ColourHistograms(spec.side)
-    else:
-        from calibrant.graphs.vision.backbones import PretrainedBackbone
-
-        backbone = PretrainedBackbone(spec.backbone, spec.side)
-    if spec.fingerprint not in (None, backbone.fingerprint):
-        raise SettingError(
-            f"The backbone {spec.backbone} has other weights than the model was trained with. "
-            "Restore those weights, or train again."
-        )
-    return backbone
-
-
-class _ColourHistograms:
-    """How much of each patch has each of 27 colours, as a square root so that a little shows."""
-
-    _PATCH = 14
-
-    def __init__(self, side: int) -> None:
-        self._grid = side // self._PATCH
-        self.fingerprint = f"pixels-{self._grid}"
-
-    def __call__(self, photo: Image.Image) -> Floats:
-        side = self._grid * self._PATCH
-        levels = np.asarray(photo.resize((side, side), Image.Resampling.NEAREST)) // 86
-        along = np.arange(side) // self._PATCH
-        cells = (along[:, None] * self._grid + along) * 27 + levels @ (9, 3, 1)
-        counts = np.bincount(cells.ravel(), minlength=self._grid**2 * 27)
-        return (np.sqrt(counts) / self._PATCH).reshape(self._grid, -1, 27).astype(np.float16)
+    backbone = find_backbone(spec.backbone, spec.side, spec.full_precision)
+    BACKBONE.check(spec.backbone, spec.fingerprint, backbone.fingerprint)
+    spec = replace(spec, fingerprint=spec.fingerprint or backbone.fingerprint)
+    return FeatureMaps(network_outputs(backbone, data, cache, progress), spec)
 
 
 def _own_features(data: GraphDataset, spec: FeatureSpec, folder: StrPath | None) -> FeatureMaps:
@@ -145,7 +109,7 @@ def _own_features(data: GraphDataset, spec: FeatureSpec, folder: StrPath | None)
             if (expected := expected or shape) != shape:
                 raise DataError(f"{file} has shape {shape}, but every map must have {expected}.")
         files.append(file)
-    return FeatureMaps(files, replace(spec, fingerprint=expected))
+    return FeatureMaps(CachedArrays(files), replace(spec, fingerprint=expected))
 
 
 def _checked_shape(file: Path) -> str:

@@ -14,9 +14,9 @@ from calibrant.graphs.data.boxes import areas, box_iou, intersections
 from calibrant.graphs.data.checks import check_known_classes
 from calibrant.graphs.data.containers import TASKS, GraphPrediction, SceneGraph
 from calibrant.graphs.data.dataset import GraphDataset
-from calibrant.graphs.vision.cache import Progress
 from calibrant.graphs.vision.detectors import detect, detector_name
 from calibrant.graphs.vision.features import FeatureMaps, open_features
+from calibrant.progress import Progress
 
 if TYPE_CHECKING:
     from calibrant.graphs.predictor import GraphPredictor

@@ -10,10 +10,10 @@ from scipy import sparse
 from calibrant.arrays import Array, Floats
 from calibrant.errors import DataError, SettingError
 from calibrant.labels.features.columns import Columns, holds_strings
-from calibrant.labels.features.encoder import embed
 from calibrant.labels.features.roles import non_features
 from calibrant.labels.features.scaling import Scaler
 from calibrant.labels.features.text import TextFeatures
+from calibrant.pretrained.encoder import Encoder
 from calibrant.store import fields, storable
 from calibrant.tables.cells import clean_name
 
@@ -29,7 +29,7 @@ class Preparer:
         numbers=fields.list_of(str),
         categories=fields.dict_of(fields.list_of(str)),
         texts=fields.dict_of(TextFeatures),
-        encoder=str | None,
+        encoder=Encoder | None,
         scaler=Scaler | None,
         category_weight=fields.number(0, 1),
     )
@@ -37,7 +37,7 @@ class Preparer:
     numbers: list[str] = field(default_factory=list)
     categories: dict[str, list[str]] = field(default_factory=dict)
     texts: dict[str, TextFeatures] = field(default_factory=dict)
-    encoder: str | None = None
+    encoder: Encoder | None = None
     scaler: Scaler | None = None
     category_weight: float = 0.4
 
@@ -62,7 +62,7 @@ class Preparer:
         label_names: Collection[object] = (),
     ) -> Self:
         """Learn from a matrix or `Columns`. Without `scale`, numbers stay as they are."""
-        self = cls(encoder=encoder)
+        self = cls()
         if isinstance(X, Columns):
             left_out = non_features(X, label_names)
             for name, column in X.without(left_out).values.items():
@@ -73,6 +73,7 @@ class Preparer:
             X = self._numbers(X) if self.numbers else None
         if encoder and not self.texts:
             raise SettingError("An encoder needs a text column, and there is none. Leave it out.")
+        self.encoder = Encoder.named(encoder) if encoder else None
         if scale and X is not None:
             self.scaler = Scaler.fit(X)
         return self
@@ -80,6 +81,10 @@ class Preparer:
     @property
     def columns(self) -> list[str]:
         return [*self.numbers, *self.categories, *self.texts]
+
+    def fingerprints(self) -> dict[str, str]:
+        """Return a digest of each pretrained network as it is now, for a promise to depend on."""
+        return {"the encoder's weights": self.encoder.current_fingerprint()} if self.encoder else {}
 
     def summary(self) -> str:
         """Say what each column was taken for."""
@@ -114,7 +119,7 @@ class Preparer:
             texts = _as_text(X.values[name])
             blocks.append(features(texts))
             if self.encoder:
-                blocks.append(embed(self.encoder, texts))
+                blocks.append(self.encoder.embed(texts))
         if len(blocks) == 1:
             return blocks[0]
         return sparse.hstack([sparse.csr_array(b) for b in blocks], format="csr", dtype=np.float32)

@@ -1,5 +1,6 @@
 """Find photos, and open each as upright RGB."""
 
+import os
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -9,7 +10,6 @@ import numpy as np
 from PIL import ExifTags, Image, ImageOps
 
 from calibrant.errors import DataError
-from calibrant.graphs.data.dataset import is_file
 
 MAX_PIXELS = 120_000_000
 SUFFIXES = (".jpg", ".jpeg", ".png", ".webp", ".bmp", ".gif", ".tif", ".tiff", ".avif", ".heic")
@@ -17,6 +17,24 @@ SUFFIXES = (".jpg", ".jpeg", ".png", ".webp", ".bmp", ".gif", ".tif", ".tiff", "
 # Named, since Pillow would hand some other formats to outside programs.
 _FORMATS = ("JPEG", "PNG", "WEBP", "BMP", "GIF", "TIFF", "AVIF")
 _QUARTER_TURNS = (5, 6, 7, 8)
+
+
+def find_photos(folder: Path, ignored: Path | None = None) -> list[Path]:
+    """Return the photos in and below a folder, but not hidden ones or those below `ignored`."""
+    skipped = ignored.resolve() if ignored else None
+    if skipped and folder.resolve() not in skipped.parents:
+        skipped = None
+    photos = [
+        photo
+        for photo in sorted(folder.rglob("*"))
+        if photo.suffix.lower() in SUFFIXES
+        and not photo.is_dir()
+        and not any(part.startswith(".") for part in photo.relative_to(folder).parts)
+        and not (skipped and skipped in photo.resolve().parents)
+    ]
+    if not photos:
+        raise DataError(f"{folder}: there is no photo in it. Give a folder of JPEG or PNG files.")
+    return photos
 
 
 def load_photo(path: Path, enough: int | None = None) -> Image.Image:
@@ -40,42 +58,41 @@ def load_photo(path: Path, enough: int | None = None) -> Image.Image:
 def check_photo(path: Path) -> tuple[int, int]:
     """Read the whole photo, and return its upright width and height."""
     load_photo(path, enough=1)
-    (width, height), turned = _stored_size(path)
+    (width, height), turned = stored_size(path)
     return (height, width) if turned else (width, height)
 
 
-def check_frame(path: Path, size: tuple[int, int]) -> None:
-    """Refuse a photo whose annotations lie on their side. A resized photo is fine."""
-    (width, height), turned = _stored_size(path)
-    if turned and width != height and size == (width, height):
-        raise DataError(
-            f"{path} is {height} by {width} once its EXIF data turns it upright, but the file says "
-            f"{width} by {height}. Give its boxes in the upright frame, or remove the rotation."
-        )
-
-
-def _stored_size(path: Path) -> tuple[tuple[int, int], bool]:
+def stored_size(path: Path) -> tuple[tuple[int, int], bool]:
+    """Return the width and height in the file, and whether its EXIF data swaps them."""
     with _opened(path) as photo:
         return photo.size, photo.getexif().get(ExifTags.Base.Orientation) in _QUARTER_TURNS
 
 
 @contextmanager
+def quiet_pillow() -> Iterator[None]:
+    """Hide Pillow's warnings about odd metadata and large sizes.
+
+    Threads share the filters, so whoever starts threads that open photos must enter this first.
+    """
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", module=r"PIL\.")
+        yield
+
+
+@contextmanager
 def _opened(path: Path) -> Iterator[Image.Image]:
     too_large = DataError(f"{path} has over {MAX_PIXELS // 10**6} million pixels. Scale it down.")
-    if not is_file(path):
+    if not os.path.isfile(path):  # noqa: PTH113  (It takes a name of any length.)
         raise DataError(
             f"there is no photo {path}. Check the path, or name its folder as --images."
         )
     Image.init()
     try:
-        with warnings.catch_warnings():
-            warnings.simplefilter("ignore")  # Pillow's own, about odd metadata and large sizes.
-            with Image.open(
-                path, formats=[name for name in _FORMATS if name in Image.OPEN]
-            ) as photo:
-                if photo.width * photo.height > MAX_PIXELS:
-                    raise too_large
-                yield photo
+        formats = [name for name in _FORMATS if name in Image.OPEN]
+        with quiet_pillow(), Image.open(path, formats=formats) as photo:
+            if photo.width * photo.height > MAX_PIXELS:
+                raise too_large
+            yield photo
     except DataError:
         raise
     except Image.DecompressionBombError as error:

@@ -1,0 +1,84 @@
+"""Sentence embeddings from a Hugging Face model."""
+
+import hashlib
+from collections.abc import Sequence
+from dataclasses import astuple, dataclass
+from typing import Any, Self
+
+import numpy as np
+
+from calibrant.arrays import Floats
+from calibrant.errors import OutputError, warn
+from calibrant.pretrained.cache import Cache
+from calibrant.pretrained.recipes import Recipe, makers_recipe
+from calibrant.pretrained.sources import Role, Source
+from calibrant.store import fields, storable
+
+ENCODER = Role("encoder", "sentence-transformers/all-MiniLM-L6-v2", "encoder")
+
+_TEXTS_AT_ONCE = 4096  # Enough to fill batches with texts of like length.
+
+
+@storable("text-encoder")
+@dataclass(frozen=True)
+class Encoder:
+    """What a model keeps of its encoder: enough to embed as in training, or else to refuse."""
+
+    stored = fields.declare(name=str, recipe=Recipe, fingerprint=str | None)
+
+    name: str
+    recipe: Recipe
+    fingerprint: str | None = None  # of the weights in training; format 1 kept none
+
+    @classmethod
+    def named(cls, name: str) -> Self:
+        """Return the encoder of this name or folder, to be used as its makers meant."""
+        with ENCODER.loading(name):
+            recipe = makers_recipe(Source.find(name))
+        return cls(name, recipe, cls(name, recipe).current_fingerprint())
+
+    def current_fingerprint(self) -> str:
+        """Return a digest of the weights and the vocabulary that are now under the name."""
+        return self._fingerprint(self._source())
+
+    def embed(self, texts: Sequence[str]) -> Floats:
+        """Return a float32 row of unit length for each text."""
+        source, cache = self._source(), Cache()
+        ENCODER.check(self.name, self.fingerprint, fingerprint := self._fingerprint(source))
+        section = f"embeddings-{_digest(repr((fingerprint, astuple(self.recipe))))[:24]}"
+        # With no text at all, one is still needed to learn the width.
+        entries = {text: cache.entry(section, _digest(text)) for text in texts or [""]}
+        _hold = cache.hold(entries.values())
+        rows = {text: row for text in entries if (row := cache.read(entries[text])) is not None}
+        missing = [text for text in entries if text not in rows]
+        writable = True
+        for start in range(0, len(missing), _TEXTS_AT_ONCE):
+            some = missing[start : start + _TEXTS_AT_ONCE]
+            rows.update(zip(some, self._load(source)(some), strict=True))
+            try:
+                if not start:
+                    cache.make_room(section, self.name, len(missing), rows[some[0]])
+                for text in some if writable else ():
+                    cache.write(entries[text], rows[text])
+            except OutputError as error:
+                writable = False
+                warn(f"The embeddings are not kept for the next run. {error}")
+        return np.stack([rows[text] for text in texts or [""]])[: len(texts)]
+
+    def _source(self) -> Source:
+        with ENCODER.loading(self.name):
+            return Source.find(self.name)
+
+    def _fingerprint(self, source: Source) -> str:
+        question = ("encoder", self.recipe.layers)
+        return str(source.remembered(question, lambda: self._load(source).fingerprint))
+
+    def _load(self, source: Source) -> Any:
+        with ENCODER.loading(self.name):
+            from calibrant.pretrained.networks.encoder import load_encoder
+
+            return load_encoder(source, self.recipe)
+
+
+def _digest(text: str) -> str:
+    return hashlib.sha256(text.encode(errors="surrogatepass")).hexdigest()

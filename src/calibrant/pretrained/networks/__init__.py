@@ -1,0 +1,1 @@
+"""The networks themselves, in torch. They are loaded only when the cache lacks something."""

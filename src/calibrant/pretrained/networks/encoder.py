@@ -1,0 +1,152 @@
+"""Run a Hugging Face text model by a recipe, for one vector a text."""
+
+import math
+from collections import OrderedDict, defaultdict
+from collections.abc import Iterator, Sequence
+from functools import lru_cache
+from threading import Lock
+from typing import Any
+
+import numpy as np
+import safetensors.torch
+import torch
+import transformers
+from torch import Tensor, nn
+from torch.nn.functional import normalize
+
+from calibrant.arrays import Floats
+from calibrant.pretrained.networks.loading import Frozen, fingerprint, load_part, load_weights
+from calibrant.pretrained.recipes import Recipe
+from calibrant.pretrained.sources import Source
+
+_TOKENS_ON_A_CPU = 1024  # in one batch
+_TOKENS_ON_A_GPU = 32_768
+_LENGTH_STEP = 4
+_USUAL_LENGTH = 512  # for a network that states no limit
+_NO_LIMIT = 1_000_000  # Tokenizers say so with a huge number.
+_SAMPLE = "Naïve CAFÉ, don't: 12.5 東京"  # Its tokens show how a tokenizer cleans and splits.
+_ACTIVATIONS = {kind.__name__: kind for kind in (nn.Identity, nn.Tanh, nn.ReLU, nn.GELU, nn.SiLU)}
+
+
+class EncoderNetwork:
+    def __init__(self, source: Source, recipe: Recipe) -> None:
+        self._recipe, self._tokenizing = recipe, Lock()
+        self._tokenizer = tokenizer = load_part(transformers.AutoTokenizer, source)
+        if len(tokenizer) <= len(tokenizer.all_special_ids) + 1:
+            raise FileNotFoundError("it has no tokenizer files")
+        network = _text_network(source)
+        self._length = _length(recipe.max_tokens, tokenizer, network)
+        self._padding = tokenizer.pad_token_id or 0
+        self._unpooled = 0 if recipe.pool_prompt else self._prompt_length()
+        layers = [_dense(source, path) if path else _Normalise() for path in recipe.layers]
+        self._layers = nn.Sequential(*layers).requires_grad_(False)
+        words = sorted(tokenizer.get_vocab().items()), tokenizer(_SAMPLE)["input_ids"]
+        self.fingerprint = fingerprint(network, also=(words, fingerprint(self._layers)))
+        self._frozen = Frozen(network, recipe.full_precision)
+
+    def __call__(self, texts: Sequence[str]) -> Floats:
+        tokens = self._tokens(texts)
+        batches = list(self._batches([len(ids) for ids in tokens]))
+        pooled = torch.cat([self._pooled([tokens[row] for row in rows]) for rows in batches])
+        embeddings: Floats = normalize(self._layers(pooled)).numpy()
+        return embeddings[np.argsort(np.concatenate(batches))]
+
+    def _tokens(self, texts: Sequence[str]) -> list[list[int]]:
+        # Half of a surrogate pair, which JSON can hold, would stop the tokenizer.
+        texts = [(self._recipe.prompt + text).encode(errors="replace").decode() for text in texts]
+        texts = [text.lower() for text in texts] if self._recipe.lower_case else texts
+        with self._tokenizing:
+            found = self._tokenizer(texts, truncation=True, max_length=self._length)
+        return [ids or [self._padding] for ids in found["input_ids"]]
+
+    def _prompt_length(self) -> int:
+        if not self._recipe.prompt:
+            return 0
+        (ids,) = self._tokens([""])
+        return len(ids) - (ids[-1] in self._tokenizer.all_special_ids)
+
+    def _padded(self, length: int) -> int:
+        """A text's padding follows from its own length, so that its neighbours do not matter."""
+        return min(math.ceil(length / _LENGTH_STEP) * _LENGTH_STEP, self._length)
+
+    def _batches(self, lengths: Sequence[int]) -> Iterator[list[int]]:
+        tokens = _TOKENS_ON_A_CPU if self._frozen.device.type == "cpu" else _TOKENS_ON_A_GPU
+        by_length = defaultdict(list)
+        for row, length in enumerate(lengths):
+            by_length[self._padded(length)].append(row)
+        for length, rows in by_length.items():
+            size = max(tokens // length, 1)
+            yield from (rows[start : start + size] for start in range(0, len(rows), size))
+
+    def _pooled(self, batch: Sequence[list[int]]) -> Tensor:
+        width, device = self._padded(len(batch[0])), self._frozen.device
+        ids = torch.tensor([row + [self._padding] * (width - len(row)) for row in batch])
+        lengths = torch.tensor([len(row) for row in batch], device=device)[:, None]
+        places = torch.arange(width, device=device)
+        with self._frozen.running() as network:
+            output = network(input_ids=ids.to(device), attention_mask=(places < lengths).long())
+        pooled = (places < lengths) & (places >= (lengths - 1).clamp(max=self._unpooled))
+        states = output.last_hidden_state.float()
+        return torch.cat([_pool(mode, states, pooled) for mode in self._recipe.pooling], 1).cpu()
+
+
+load_encoder = lru_cache(maxsize=2)(EncoderNetwork)
+
+
+def _pool(mode: str, states: Tensor, pooled: Tensor) -> Tensor:
+    """Reduce (texts, tokens, width) over the tokens that are marked as `pooled`."""
+    if mode == "max":
+        return states.masked_fill(~pooled[..., None], -math.inf).amax(1)
+    counts, so_far = pooled.sum(1, keepdim=True), pooled.cumsum(1)
+    by_place = pooled * torch.arange(1, pooled.shape[1] + 1, device=pooled.device)
+    weights = {
+        "cls": pooled & (so_far == 1),
+        "lasttoken": pooled & (so_far == counts),
+        "mean": pooled / counts,
+        "mean_sqrt_len_tokens": pooled / counts.sqrt(),
+        "weightedmean": by_place / by_place.sum(1, keepdim=True),
+    }[mode]
+    return (weights.float()[:, None] @ states)[:, 0]
+
+
+def _text_network(source: Source) -> Any:
+    """Return the network without any decoder or pooler."""
+    config = load_part(transformers.AutoConfig, source)
+    has_class = type(config) in transformers.MODEL_FOR_TEXT_ENCODING_MAPPING
+    kind = transformers.AutoModelForTextEncoding if has_class else transformers.AutoModel
+    # A model file can name any encoder, so pickled weights are not trusted.
+    network = load_weights(kind, source, use_safetensors=True)
+    if hasattr(network, "decoder"):
+        network = network.get_encoder()
+    if hasattr(network, "pooler"):
+        network.pooler = None
+    return network
+
+
+def _length(wanted: int | None, tokenizer: Any, network: Any) -> int:
+    """Return the most tokens of a text: as wanted, but within the table of positions."""
+    positions = getattr(network.config, "max_position_embeddings", -1)
+    table = getattr(getattr(network, "embeddings", None), "position_embeddings", None)
+    if (padding := getattr(table, "padding_idx", None)) is not None:
+        positions -= padding + 1  # RoBERTa and its kin count positions from there.
+    limits = (wanted or tokenizer.model_max_length, positions)
+    return int(min((limit for limit in limits if 0 < limit < _NO_LIMIT), default=_USUAL_LENGTH))
+
+
+def _dense(source: Source, folder: str) -> nn.Module:
+    if (file := source.file(f"{folder}/model.safetensors")) is None:
+        raise FileNotFoundError(f"it has no {folder}/model.safetensors")
+    settings = source.settings(f"{folder}/config.json")
+    activation = settings.get("activation_function", "Tanh").rpartition(".")[2]
+    if activation not in _ACTIVATIONS or settings.get("use_residual"):
+        raise ValueError(f"Calibrant cannot run its layer {folder}")
+    sizes = settings["in_features"], settings["out_features"]
+    linear = nn.Linear(*sizes, bias=settings.get("bias", True), device="meta")
+    layer = nn.Sequential(OrderedDict(linear=linear, activation=_ACTIVATIONS[activation]()))
+    layer.load_state_dict(safetensors.torch.load(file.read_bytes()), assign=True)
+    return layer.float()
+
+
+class _Normalise(nn.Module):
+    def forward(self, rows: Tensor) -> Tensor:
+        return normalize(rows)
