@@ -2,7 +2,7 @@
 
 from collections.abc import Collection
 from dataclasses import dataclass, field
-from typing import Any, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 from scipy import sparse
@@ -18,6 +18,12 @@ from calibrant.store import fields, storable
 from calibrant.tables.cells import clean_name
 
 _MAX_CATEGORY_LENGTH = 60
+
+
+class Parts(NamedTuple):
+    numbers: Any
+    categories: dict[str, Array]
+    texts: dict[str, list[str]]
 
 
 @storable("preparer")
@@ -99,24 +105,33 @@ class Preparer:
             if names
         )
 
-    def __call__(self, X: Any) -> Any:
+    def parts(self, X: Any) -> Parts:
+        """Return the columns that are learned from, by their kind. A matrix is all numbers."""
         if not isinstance(X, Columns):
             if self.categories or self.texts:
                 raise DataError(f"X is a matrix, but the model needs the columns {self.columns}.")
-            return self._scaled(X)
+            return Parts(X, {}, {})
         if not self.columns:
-            return self._scaled(np.column_stack(list(X.values.values())).astype(float))
+            return Parts(np.column_stack(list(X.values.values())).astype(float), {}, {})
         if len(self.columns) == len(X.values) == 1 and "text" in X.values:
             X = Columns({self.columns[0]: X.values["text"]})  # A plain list of texts has no name.
         if absent := [name for name in self.columns if name not in X.values]:
             raise DataError(f"X lacks the columns {absent}, which the model was trained with.")
-        blocks = [self._scaled(self._numbers(X))] if self.numbers else []
+        return Parts(
+            self._numbers(X) if self.numbers else None,
+            {name: _as_categories(X.values[name]) for name in self.categories},
+            {name: _as_text(X.values[name]) for name in self.texts},
+        )
+
+    def __call__(self, X: Any) -> Any:
+        parts = self.parts(X)
+        blocks = [] if parts.numbers is None else [self._scaled(parts.numbers)]
         blocks += [
-            _one_hot(X.values[name], known, self.category_weight)
+            _one_hot(parts.categories[name], known, self.category_weight)
             for name, known in self.categories.items()
         ]
         for name, features in self.texts.items():
-            texts = _as_text(X.values[name])
+            texts = parts.texts[name]
             blocks.append(features(texts))
             if self.encoder:
                 blocks.append(self.encoder.embed(texts))
@@ -170,7 +185,7 @@ def _as_categories(column: Array) -> Array:
 
 def _one_hot(column: Array, known: list[str], weight: float) -> sparse.csr_array:
     position = {value: index for index, value in enumerate(known)}
-    found = np.array([position.get(value, -1) for value in _as_categories(column)], int)
+    found = np.array([position.get(value, -1) for value in column], int)
     rows = np.flatnonzero(found >= 0)
     weights = np.full(len(rows), weight, np.float32)
     return sparse.csr_array((weights, (rows, found[rows])), shape=(len(column), len(known)))

@@ -9,7 +9,7 @@ from typing import Self
 import numpy as np
 from scipy import sparse
 
-from calibrant.arrays import Array, Floats, Ints, kernel
+from calibrant.arrays import Array, Bools, Floats, Ints, kernel
 from calibrant.labels.sets import scramble
 from calibrant.store import storable
 
@@ -68,13 +68,23 @@ def inverse_frequency(counts: Ints, rows: int) -> Floats:
     return np.asarray(1 + np.log((1 + rows) / (1 + counts)), np.float32)
 
 
-def _terms(texts: Sequence[str]) -> tuple[Ints, Array, Ints]:
-    """Return where each text's terms start, its distinct terms in order, and their counts."""
+def words(texts: Sequence[str]) -> tuple[Ints, Array, Bools]:
+    """Return where each text's words start, their hashes in order, and which are numbers."""
+    return _list_words(*_characters(texts))
+
+
+def _characters(texts: Sequence[str]) -> tuple[Array, Array, Ints]:
+    """Return all texts' characters in a row, each character's role, and where each text starts."""
     folded = [unicodedata.normalize("NFKC", text).casefold() for text in texts]
     codes = np.frombuffer("".join(folded).encode("utf-32-le", "surrogatepass"), np.uint32)
     for code in np.unique(codes[_roles[codes] == _UNKNOWN]):
         _roles[code] = _role(chr(code))
-    bounds, found = _list_terms(codes, _roles, np.cumsum([0, *map(len, folded)]))
+    return codes, _roles, np.cumsum([0, *map(len, folded)])
+
+
+def _terms(texts: Sequence[str]) -> tuple[Ints, Array, Ints]:
+    """Return where each text's terms start, its distinct terms in order, and their counts."""
+    bounds, found = _list_terms(*_characters(texts))
     for start, stop in pairwise(bounds.tolist()):
         found[start:stop].sort()
     is_first = np.ones(len(found) + 1, bool)
@@ -127,6 +137,25 @@ def _add_terms(terms: list[np.uint64], codes: Array, roles: Array) -> None:
                 run = _hash(letters[max(at, 0) : at + 4]) + np.uint64(at < 0)
                 terms.append(_term(_LETTERS, run))
         previous, words = word, words + 1
+
+
+@kernel
+def _list_words(codes: Array, roles: Array, bounds: Ints) -> tuple[Ints, Array, Bools]:
+    offsets, count = np.zeros(len(bounds), np.int64), 0
+    hashes, numbers = np.empty(len(codes), np.uint64), np.empty(len(codes), np.bool_)
+    for text in range(len(bounds) - 1):
+        inside = False
+        for code in codes[bounds[text] : bounds[text + 1]]:
+            role = roles[code]
+            if role == _IN_WORD or (role == _ALONE and code > 127):
+                if not (inside and role == _IN_WORD):
+                    hashes[count], numbers[count] = 0, True
+                    count += 1
+                hashes[count - 1] = scramble(hashes[count - 1] + code)
+                numbers[count - 1] &= ord("0") <= code <= ord("9")
+            inside = role == _IN_WORD
+        offsets[text + 1] = count
+    return offsets, hashes[:count].copy(), numbers[:count].copy()
 
 
 @kernel
