@@ -97,3 +97,31 @@ def test_a_saved_calibrator_predicts_the_same(rng, tmp_path, kind):
 def test_beta_refuses_logits():
     with pytest.raises(DataError, match="logits"):
         BetaCalibrator().fit([-2.0, 3.0], [0, 1])
+
+
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize("unit", [4e-310, 1e-170, 1e170, 1.7e308])
+@pytest.mark.parametrize("kind", [IsotonicCalibrator, PlattCalibrator])
+def test_the_unit_of_the_scores_does_not_matter(kind, unit):
+    scores, asked = np.array([-1.0, 1.0]), np.array([-1, -0.5, 0, 0.25, 1])
+    fitted = kind().fit(scores * unit, [0, 1])
+    assert fitted.predict(asked * unit) == pytest.approx(kind().fit(scores, [0, 1]).predict(asked))
+    low, high = fitted.predict([-1.7e308, 1.7e308])
+    assert 0 <= low < 0.5 < high <= 1
+
+
+def test_isotonic_draws_straight_lines_between_its_knots():
+    assert IsotonicCalibrator().fit([0, 4e-310], [0, 1]).predict([2e-310]) == pytest.approx(0.5)
+    scores, draws, asked = np.random.default_rng(0).random((3, 500))
+    fitted = IsotonicCalibrator().fit(scores, draws < scores)
+    lines = np.interp(2 * asked - 0.5, fitted.scores_, fitted.confidence_)
+    assert fitted.predict(2 * asked - 0.5) == pytest.approx(lines)
+
+
+@pytest.mark.filterwarnings("error")
+def test_extreme_probabilities_and_logits_give_probabilities():
+    tiny, correct = [0, 4e-310, 8e-310], [0, 1, 1]
+    assert 0.6 < BetaCalibrator().fit(tiny, correct).predict([2e-310]) < 0.7
+    assert 0.6 < ClasswiseCalibrator().fit(tiny, correct, [7] * 3).predict([2e-310], [7]) < 0.7
+    logits = [[1.7e308, -1.7e308], [0, 0]]
+    assert TemperatureCalibrator().fit(logits, [1, 0]).predict(logits).tolist() == [1, 0.5]

@@ -8,7 +8,8 @@ import numpy as np
 
 from calibrant.arrays import Array, Floats, Ints
 from calibrant.calibration.calibrators import Calibrator
-from calibrant.store import storable
+from calibrant.calibration.tree_dumps import checked_width
+from calibrant.store import fields, storable
 
 if TYPE_CHECKING:
     import lightgbm
@@ -30,6 +31,14 @@ class BoostedCalibrator(Calibrator):
     max_trees: int = 500
     seed: int = 0
     settings: dict[str, Any] = field(default_factory=dict)
+
+    stored = fields.declare(
+        monotone=fields.list_of(int) | np.ndarray | None,
+        max_trees=int,
+        seed=int | None,
+        settings=dict,
+        dump_=str,
+    )
 
     def fit(
         self, features: Array, correct: Array, groups: Ints | None = None, threads: int = 1
@@ -86,3 +95,6 @@ class BoostedCalibrator(Calibrator):
 
     def __getstate__(self) -> dict[str, Any]:
         return {name: value for name, value in vars(self).items() if name != "_booster"}
+
+    def check_stored(self, sizes: fields.Sizes) -> None:
+        sizes.match("features", checked_width(self.dump_))

@@ -23,9 +23,10 @@ from calibrant.calibration.checks import (
 )
 from calibrant.errors import DataError
 from calibrant.files import StrPath
-from calibrant.store import storable, write_model
+from calibrant.store import fields, storable, write_model
 
 _EDGE = 1e-12
+_HUGE = 1e200
 
 
 class Calibrator:
@@ -37,6 +38,11 @@ class Calibrator:
 @storable("isotonic-calibrator")
 class IsotonicCalibrator(Calibrator):
     """The best rising map from scores on any scale. It needs about a thousand rows."""
+
+    stored = fields.declare(
+        scores_=fields.array("float64", "knots", ascending=True),
+        confidence_=fields.array("float64", "knots", low=0, high=1),
+    )
 
     def fit(self, scores: ArrayLike, correct: ArrayLike) -> Self:
         from scipy.optimize import isotonic_regression
@@ -50,29 +56,52 @@ class IsotonicCalibrator(Calibrator):
         return self
 
     def predict(self, scores: ArrayLike) -> Floats:
-        return np.asarray(np.interp(check_scores(scores), self.scores_, self.confidence_))
+        # `np.interp` takes slopes, which overflow where the knots are very close or very far apart.
+        knots, heights = self.scores_, self.confidence_
+        scores = check_scores(scores).clip(knots[0], knots[-1])
+        left = np.searchsorted(knots, scores, "right") - 1
+        right = np.minimum(left + 1, len(knots) - 1)
+        if max(-knots[0], knots[-1]) > _HUGE:
+            knots, scores = knots / 2, scores / 2
+        width = knots[right] - knots[left]
+        share = (scores - knots[left]) / np.where(width > 0, width, 1)
+        rise = share * (heights[right] - heights[left])
+        return np.asarray(np.minimum(heights[left] + rise, heights[right]))
+
+    def check_stored(self, sizes: fields.Sizes) -> None:
+        fields.require(sizes["knots"], "it is empty")
 
 
 @storable("platt-calibrator")
 class PlattCalibrator(Calibrator):
     """A sigmoid of a margin or logit. For probabilities, `BetaCalibrator` fits better."""
 
+    stored = fields.declare(unit_=fields.POSITIVE, weights_=fields.array("float64", 2))
+
     def fit(self, scores: ArrayLike, correct: ArrayLike) -> Self:
         scores = check_scores(scores)
-        self.weights_ = _fit_logistic(scores[:, None], check_correct(correct, len(scores)))
+        correct = check_correct(correct, len(scores))
+        largest = float(np.abs(scores).max()) or 1.0
+        self.unit_ = 1.0 if 1e-100 < largest < 1e100 else largest  # Squares must stay in range.
+        self.weights_ = _fit_logistic(scores[:, None] / self.unit_, correct)
         return self
 
     def predict(self, scores: ArrayLike) -> Floats:
-        return _sigmoid(self.weights_[0] * check_scores(scores) + self.weights_[1])
+        bound = self.unit_ * _HUGE
+        scaled = check_scores(scores).clip(-bound, bound) / self.unit_
+        return _sigmoid(self.weights_[0] * scaled + self.weights_[1])
 
 
 @storable("beta-calibrator")
 class BetaCalibrator(Calibrator):
     """A smooth rising map of probabilities: sigmoid(a·log p - b·log(1 - p) + c), with a, b ≥ 0."""
 
+    stored = fields.declare(edge_=fields.number(1e-16, 0.5), weights_=fields.array("float64", 3))
+
     def fit(self, scores: ArrayLike, correct: ArrayLike) -> Self:
         scores, correct = check_predictions(scores, correct)
-        features = _beta_features(scores)
+        self.edge_ = _EDGE
+        features = _beta_features(scores, self.edge_)
         self.weights_ = _fit_logistic(features, correct)
         while self.weights_[:2].min() < 0:
             features[:, self.weights_[:2].argmin()] = 0
@@ -83,7 +112,7 @@ class BetaCalibrator(Calibrator):
         return _sigmoid(self.logits(scores))
 
     def logits(self, scores: ArrayLike) -> Floats:
-        features = _beta_features(check_confidence(scores))
+        features = _beta_features(check_confidence(scores), self.edge_)
         return np.asarray(features @ self.weights_[:2] + self.weights_[2])
 
 
@@ -94,6 +123,13 @@ class ClasswiseCalibrator(Calibrator):
     The shifts share a normal prior, whose width is estimated from the data. So rare classes stay
     near the common map, and unseen ones get exactly that.
     """
+
+    stored = fields.declare(
+        classes_=np.ndarray,
+        common_=BetaCalibrator,
+        line_=fields.array("float64", 2),
+        shifts_=fields.array("float64", "_"),
+    )
 
     def fit(self, scores: ArrayLike, correct: ArrayLike, classes: ArrayLike) -> Self:
         scores, correct = check_predictions(scores, correct)
@@ -123,10 +159,15 @@ class ClasswiseCalibrator(Calibrator):
         shifts = np.array([known.get(name, 0.0) for name in names.tolist()])
         return _sigmoid(self.line_[0] * logits + self.line_[1] + shifts[index])
 
+    def check_stored(self, sizes: fields.Sizes) -> None:
+        fields.require(self.classes_.shape == self.shifts_.shape, "it needs one shift a class")
+
 
 @storable("temperature-calibrator")
 class TemperatureCalibrator(Calibrator):
     """Divide (rows, classes) logits by one number. It never changes which class wins."""
+
+    stored = fields.declare(temperature_=fields.POSITIVE)
 
     def fit(self, logits: ArrayLike, true_classes: ArrayLike) -> Self:
         from scipy.optimize import minimize_scalar
@@ -166,11 +207,12 @@ def _gaps_to_best(logits: ArrayLike) -> Floats:
             "for one logit a row."
         )
     values = check_finite(values, "logits")
-    return np.asarray(values - values.max(1, keepdims=True))
+    with np.errstate(over="ignore"):
+        return np.asarray(np.maximum(values - values.max(1, keepdims=True), -_HUGE))
 
 
-def _beta_features(probabilities: Floats) -> Floats:
-    clipped = np.clip(probabilities.astype(float), _EDGE, 1 - _EDGE)
+def _beta_features(probabilities: Floats, edge: float) -> Floats:
+    clipped = np.clip(probabilities.astype(float), edge, 1 - edge)
     return np.column_stack([np.log(clipped), -np.log1p(-clipped)])
 
 

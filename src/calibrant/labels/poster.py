@@ -14,10 +14,10 @@ from calibrant.errors import SettingError, choose
 from calibrant.labels.base import SetClassifier
 from calibrant.labels.folds import assign_folds, seed_of
 from calibrant.labels.rerank.scorers import TOLERANCE, to_logits
-from calibrant.labels.scorers.linear import fit_linear
+from calibrant.labels.scorers.linear import LinearScorer, fit_linear
 from calibrant.labels.search import Candidates, search
 from calibrant.labels.sets import SetCounts, Sets, keys, sizes
-from calibrant.store import storable
+from calibrant.store import fields, storable
 
 
 class Examples(NamedTuple):
@@ -42,6 +42,8 @@ class SetCalibrator(Protocol):
 
 @storable("uncalibrated-sets")
 class Uncalibrated:
+    stored = fields.declare()
+
     def fit(self, examples: Examples, correct: Bools, seed: int) -> Self:
         return self
 
@@ -55,6 +57,10 @@ class Isotonic:
     """A rising map of the BR score, or one for each size of set. An unseen size gets 0."""
 
     by_size: bool
+
+    stored = fields.declare(
+        by_size=bool, maps_=fields.list_of(fields.list_of(int | IsotonicCalibrator, 2))
+    )
 
     def fit(self, examples: Examples, correct: Bools, seed: int) -> Self:
         groups, scores = self._groups(examples), examples.candidates.scores
@@ -82,6 +88,10 @@ class Trees:
 
     count: int
     rate: float
+
+    stored = fields.declare(
+        count=int, rate=float, trees_=fields.nested(BoostedCalibrator, "features")
+    )
 
     def fit(self, examples: Examples, correct: Bools, seed: int) -> Self:
         settings = {"objective": "regression", "learning_rate": self.rate, "min_data_in_leaf": 5}
@@ -117,6 +127,18 @@ class PosterRerank(SetClassifier):
     """
 
     min_rows = 10
+
+    stored = fields.declare(
+        calibrator=str,
+        k=fields.integer(1),
+        C=float,
+        random_state=int | None,
+        n_jobs=int | None,
+        known_=fields.nested(SetCounts, "labels"),
+        label_maps_=fields.list_of(IsotonicCalibrator, "labels"),
+        calibrator_=fields.nested(Uncalibrated | Isotonic | Trees, features="labels + 3"),
+        scorer_=fields.nested(LinearScorer, "features", "labels"),
+    )
 
     def __init__(
         self,

@@ -9,10 +9,10 @@ from scipy.special import expit
 from calibrant.arrays import Floats
 from calibrant.errors import DataError, SettingError
 from calibrant.labels.base import SetClassifier
-from calibrant.labels.scorers.linear import fit_linear
+from calibrant.labels.scorers.linear import LinearScorer, fit_linear
 from calibrant.labels.search import search
 from calibrant.labels.sets import Sets
-from calibrant.store import storable
+from calibrant.store import fields, storable
 
 
 @storable("binary-relevance")
@@ -28,6 +28,14 @@ class BinaryRelevance(SetClassifier):
     scale : Scale numeric features first. By default X is used as given.
     n_jobs : Threads, or workers of the joblib backend in use. -1 takes all cores.
     """
+
+    stored = fields.declare(
+        C=float,
+        tol=float,
+        scale=bool | int,
+        n_jobs=int | None,
+        scorer_=fields.nested(LinearScorer, "features", "labels"),
+    )
 
     def __init__(
         self, C: float = 1.0, tol: float = 1e-3, scale: bool = False, n_jobs: int | None = None

@@ -7,7 +7,7 @@ import numpy as np
 from scipy import sparse
 
 from calibrant.arrays import Array, Ints, kernel
-from calibrant.store import storable
+from calibrant.store import fields, storable
 
 Sets: TypeAlias = sparse.csr_array
 
@@ -65,6 +65,10 @@ def row_keys(offsets: Ints, members: Array) -> Array:
     return totals
 
 
+def stored_sets(rows: str) -> fields.Kind:
+    return fields.csr("int8", rows, "labels", low=1, high=1)
+
+
 @storable("set-counts")
 @dataclass
 class SetCounts:
@@ -74,6 +78,13 @@ class SetCounts:
     counts: Ints
     sorted_keys: Array
     positions: Ints
+
+    stored = fields.declare(
+        sets=stored_sets("sets"),
+        counts=fields.array("int", "sets", low=1),
+        sorted_keys=fields.array("uint64", "sets", ascending=True),
+        positions=fields.indices("sets", into="sets"),
+    )
 
     @classmethod
     def of(cls, Y: Sets) -> Self:
@@ -89,3 +100,7 @@ class SetCounts:
     def count(self, set_keys: Array) -> Ints:
         found = self.find(set_keys)
         return np.where(found >= 0, self.counts[found], 0)
+
+    def check_stored(self, sizes: fields.Sizes) -> None:
+        found = keys(self.sets)[self.positions]
+        fields.require(np.array_equal(found, self.sorted_keys), "its keys are not its sets'")

@@ -2,7 +2,7 @@
 
 from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass
-from typing import Any, Literal, Self
+from typing import Any, Literal, Self, TypeAlias, get_args
 
 import numpy as np
 from scipy import sparse
@@ -12,8 +12,10 @@ from sklearn.utils.validation import assert_all_finite, column_or_1d
 from calibrant.arrays import Array
 from calibrant.errors import DataError, warn
 from calibrant.labels.sets import Sets, as_sets, sets_from, sizes
-from calibrant.store import storable
+from calibrant.store import fields, storable
 from calibrant.tables.cells import clean_name
+
+Form: TypeAlias = Literal["dense", "sparse", "sparse-matrix", "frame", "names", "classes"]
 
 _FORMS = (
     "Give a 0/1 matrix of shape (rows, labels), dense, sparse or a DataFrame; or a list of names "
@@ -61,9 +63,13 @@ def _natural(name: Any) -> tuple[int, int, Any]:
 class TargetForm:
     """The form that Y had, and the name of each label."""
 
-    kind: Literal["dense", "sparse", "sparse-matrix", "frame", "names", "classes"]
+    kind: Form
     names: list[Any]
     dtype: str = "int8"
+
+    stored = fields.declare(
+        kind=fields.one_of(*get_args(Form)), names=fields.list_of(object, "labels"), dtype=str
+    )
 
     @classmethod
     def read(cls, Y: Any, known: Sequence[Any] | None = None) -> tuple[Self, Sets]:
@@ -128,6 +134,9 @@ class TargetForm:
             raise DataError(f"Y has {sets.shape[1]} labels, but the model has {len(self.names)}.")
         warn_of_unseen(sets, form.names, len(self.names))
         return sets
+
+    def check_stored(self, sizes: fields.Sizes) -> None:
+        np.dtype(self.dtype)  # It refuses a name that it does not know.
 
 
 def warn_of_unseen(sets: Sets, names: Sequence[Any], known: int) -> None:

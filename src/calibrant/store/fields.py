@@ -120,6 +120,9 @@ def number(low: float = -math.inf, high: float = math.inf) -> Kind:
     )
 
 
+POSITIVE = Kind("a number above 0", lambda v: type(v) in (int, float) and 0 < v < math.inf)
+
+
 def integer(low: float = 0, high: float = math.inf) -> Kind:
     return Kind(
         f"an integer from {low} to {high}",

@@ -163,7 +163,7 @@ def test_the_written_slope_is_the_scores_gradient(network):
 def test_spen_climbs_and_has_no_loss_once_the_truth_leads_by_the_margin(network):
     net, view = network
     start = net.score(view.labels, view.labels.sigmoid())
-    assert (net.score(view.labels, spen.infer(net, view)) > start).all()
+    assert (net.score(view.labels, spen.infer(net, view, **spen.INFERENCE)) > start).all()
     truth, sure = (view.labels > 0).float(), View(5 * view.labels.sign(), view.sizes)
     assert spen.loss(net, sure, truth).max() == 0
     assert spen.loss(net, sure, 1 - truth).min() > 20
@@ -186,4 +186,6 @@ def test_predict_and_constrain_keeps_to_its_size(network):
     y = torch.tensor([[3.0, 0.9, 0.5, -1, 0]])
     nearest = constrain.project(y, torch.tensor([[2.0]]), 50)
     torch.testing.assert_close(nearest, torch.tensor([[1, 0.7, 0.3, 0, 0]]))
-    torch.testing.assert_close(constrain.infer(net, view).sum(1), view.sizes.argmax(1).float())
+    torch.testing.assert_close(
+        constrain.infer(net, view, **constrain.INFERENCE).sum(1), view.sizes.argmax(1).float()
+    )

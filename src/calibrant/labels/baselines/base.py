@@ -1,7 +1,8 @@
 """What the comparison methods share: a small search on validation rows, and a confidence."""
 
+import dataclasses
 from collections.abc import Iterator
-from dataclasses import dataclass, field, fields
+from dataclasses import dataclass, field
 from itertools import product
 from typing import Any, ClassVar
 
@@ -14,12 +15,17 @@ from calibrant.errors import SettingError
 from calibrant.labels.base import SetClassifier
 from calibrant.labels.folds import assign_folds, seed_of
 from calibrant.labels.metrics import exactly_right
-from calibrant.labels.scorers.linear import as_rows
+from calibrant.labels.scorers.linear import LinearScorer, as_rows
 from calibrant.labels.sets import Sets
 from calibrant.labels.threads import single_threaded_blas
+from calibrant.store import fields
 
 TOLERANCE = 0.005
 MAX_WEIGHTS = 1 << 25
+
+# Kinds of stored field. "inputs" are the features that a method keeps.
+SETTING = fields.POSITIVE | None
+LABEL_SCORER = fields.nested(LinearScorer, "labels", features="inputs")
 
 _BATCH_ROWS = 1024
 
@@ -47,6 +53,16 @@ class Baseline(SetClassifier):
 
     min_rows: ClassVar[int] = 5
     gives_probability: ClassVar[bool] = True
+
+    stored = fields.declare(
+        encoder=str | None,
+        random_state=int | None,
+        n_jobs=int | None,
+        features_=fields.indices("inputs", into="features", ascending=True) | None,
+        seed_=int,
+        settings_=fields.dict_of(fields.POSITIVE),
+        calibrator_=fields.optional(IsotonicCalibrator),
+    )
 
     def _learn(self, X: sparse.csr_array, Y: Sets) -> None:
         raise NotImplementedError
@@ -97,7 +113,7 @@ class Baseline(SetClassifier):
 
     def _grid(self, refit: bool) -> Iterator[dict[str, Any]]:
         choices = {}
-        for setting in fields(self):
+        for setting in dataclasses.fields(self):
             if setting.metadata.get("refit") is refit:
                 given = getattr(self, setting.name)
                 if given is not None and not 0 < given < np.inf:
@@ -109,3 +125,14 @@ class Baseline(SetClassifier):
         if self.features_ is None:
             return X
         return as_rows(X[:, self.features_])
+
+    def check_stored(self, sizes: fields.Sizes) -> None:
+        if self.features_ is None:
+            sizes.match("features - inputs", 0, "the number of features left out")
+        searched = {setting.name for setting in dataclasses.fields(self) if setting.metadata}
+        fields.require(
+            self.settings_.keys() == searched, f"its settings are not {sorted(searched)}"
+        )
+        fields.require(
+            self.gives_probability or hasattr(self, "calibrator_"), "it has no calibrator"
+        )

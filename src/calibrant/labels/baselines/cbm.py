@@ -8,12 +8,19 @@ from scipy import sparse
 from scipy.special import logsumexp, softmax
 
 from calibrant.arrays import Floats, Ints
-from calibrant.labels.baselines.base import MAX_WEIGHTS, TOLERANCE, Baseline, searched
+from calibrant.labels.baselines.base import (
+    LABEL_SCORER,
+    MAX_WEIGHTS,
+    SETTING,
+    TOLERANCE,
+    Baseline,
+    searched,
+)
 from calibrant.labels.baselines.softmax import MAX_SOFTMAX_WEIGHTS, PartSoftmax
 from calibrant.labels.scorers.linear import LinearScorer, fit_linear
 from calibrant.labels.search import search
 from calibrant.labels.sets import Sets, sizes
-from calibrant.store import storable
+from calibrant.store import fields, storable
 
 _LEAST_RESPONSIBILITY = 0.01
 _GATE_STEPS = 20
@@ -34,12 +41,24 @@ class BernoulliMixture(Baseline):
     components: int = 20
     rounds: int = 4
 
+    stored = fields.declare(
+        C=SETTING,
+        components=int,
+        rounds=int,
+        allows_empty_=bool,
+        depths_=fields.list_of(fields.integer(1)),
+        objective_=fields.list_of(float),
+        gate_=fields.nested(PartSoftmax, features="inputs", classes="experts"),
+        experts_=fields.list_of(LABEL_SCORER, "experts"),
+    )
+
     def _most_features(self, Y: Sets) -> int:
         return int(min(MAX_WEIGHTS // Y.shape[1], MAX_SOFTMAX_WEIGHTS) // self.components)
 
     def _learn(self, X: sparse.csr_array, Y: Sets) -> None:
         C, self.allows_empty_ = self.settings_["C"], bool(sizes(Y).min() == 0)
         shares = _label_mixture(Y, self.components, self.seed_)
+        self.depths_ = _DEPTHS
         self.objective_: list[float] = []
         for _ in range(self.rounds):
             shares = shares[:, shares.max(0) > 0.1 / self.components]
@@ -65,9 +84,9 @@ class BernoulliMixture(Baseline):
         gate, logits = self.gate_(X), np.stack([expert(X) for expert in self.experts_], 2)
         offsets = np.log(gate) - _log_partition(logits)
         rows, found = np.arange(len(gate)), []
-        for depth in _DEPTHS:
+        for depth in self.depths_:
             sets, chances, bound = self._best_among(logits[rows], offsets[rows], gate[rows], depth)
-            settled = (chances >= bound) | (depth == _DEPTHS[-1])
+            settled = (chances >= bound) | (depth == self.depths_[-1])
             found.append((rows[settled], sets[settled], chances[settled]))
             if not len(rows := rows[~settled]):
                 break

@@ -7,11 +7,11 @@ import numpy as np
 from scipy import sparse
 
 from calibrant.arrays import Floats
-from calibrant.labels.baselines.base import Baseline, searched
+from calibrant.labels.baselines.base import SETTING, Baseline, searched
 from calibrant.labels.baselines.powerset import as_classes
 from calibrant.labels.baselines.softmax import MAX_SOFTMAX_WEIGHTS, PartSoftmax
-from calibrant.labels.sets import Sets, sizes
-from calibrant.store import storable
+from calibrant.labels.sets import Sets, sizes, stored_sets
+from calibrant.store import fields, storable
 
 _STEPS = 40
 
@@ -25,6 +25,12 @@ class PairwiseCRF(Baseline):
     """
 
     C: float | None = searched(5.0, 15.0, 50.0)
+
+    stored = fields.declare(
+        C=SETTING,
+        sets_=stored_sets("sets"),
+        softmax_=fields.nested(PartSoftmax, features="inputs", classes="sets", parts="labels"),
+    )
 
     def _most_features(self, Y: Sets) -> int:
         return int(MAX_SOFTMAX_WEIGHTS // Y.shape[1])

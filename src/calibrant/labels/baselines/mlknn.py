@@ -6,12 +6,12 @@ import numpy as np
 from scipy import sparse
 
 from calibrant.arrays import Floats, Ints
-from calibrant.labels.baselines.base import Baseline, searched
+from calibrant.labels.baselines.base import SETTING, Baseline, searched
 from calibrant.labels.rerank.neighbours import Neighbours
 from calibrant.labels.scorers.linear import as_rows
 from calibrant.labels.search import search
-from calibrant.labels.sets import Sets, sets_from
-from calibrant.store import storable
+from calibrant.labels.sets import Sets, sets_from, stored_sets
+from calibrant.store import fields, storable
 
 _MOST_NEIGHBOURS = 21
 
@@ -23,6 +23,14 @@ class MLkNN(Baseline):
 
     k: int | None = searched(1, 3, 5, 9, 15, _MOST_NEIGHBOURS, refit=False)
     smoothing: float = 1.0
+
+    stored = fields.declare(
+        k=SETTING,
+        smoothing=float,
+        index_=fields.nested(Neighbours, "rows", features="inputs + 1"),
+        labels_=stored_sets("rows"),
+        log_odds_=fields.list_of(fields.array("float64", "_", "labels", infinite=True)),
+    )
 
     def _learn(self, X: sparse.csr_array, Y: Sets) -> None:
         # The nearest row has the largest x·z - ‖z‖²/2, so one more feature makes it a dot product.
@@ -61,3 +69,8 @@ class MLkNN(Baseline):
 
         on = votes.multiply(self.labels_).tocsr()
         return histogram(on, positives) - histogram(votes - on, rows - positives)
+
+    def check_stored(self, sizes: fields.Sizes) -> None:
+        super().check_stored(sizes)
+        votes = [len(table) - 1 for table in self.log_odds_]
+        fields.require(votes == list(range(1, len(votes) + 1)), "its tables of votes do not fit")

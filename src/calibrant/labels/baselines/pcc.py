@@ -7,11 +7,11 @@ from scipy import sparse
 from scipy.special import log_expit
 
 from calibrant.arrays import Floats
-from calibrant.labels.baselines.base import Baseline, searched
+from calibrant.labels.baselines.base import LABEL_SCORER, SETTING, Baseline, searched
 from calibrant.labels.baselines.trees import LabelTrees, first_stage
 from calibrant.labels.folds import assign_folds
 from calibrant.labels.sets import Sets, as_sets
-from calibrant.store import storable
+from calibrant.store import fields, storable
 
 
 @storable("pcc")
@@ -24,6 +24,14 @@ class ClassifierChain(Baseline):
 
     C: float | None = searched(5.0, 15.0, 50.0)
     beam: int = 5
+
+    stored = fields.declare(
+        C=SETTING,
+        beam=fields.integer(1),
+        scorer_=LABEL_SCORER,
+        order_=fields.indices("labels", into="labels"),
+        trees_=fields.nested(LabelTrees, "labels"),
+    )
 
     def _learn(self, X: sparse.csr_array, Y: Sets) -> None:
         folds = assign_folds(self.groups_, self.seed_)
@@ -45,3 +53,7 @@ class ClassifierChain(Baseline):
             paths, scores = paths[each, parent], grown[each, kept]
             paths[:, :, label] = on
         return as_sets(paths[:, 0]), np.exp(scores[:, 0])
+
+    def check_stored(self, sizes: fields.Sizes) -> None:
+        super().check_stored(sizes)
+        fields.require(len(set(self.order_)) == sizes["labels"], "its order repeats a label")

@@ -6,10 +6,10 @@ import numpy as np
 from scipy import sparse
 
 from calibrant.arrays import Bools, Floats, Ints, vector_kernel
-from calibrant.labels.baselines.base import Baseline, searched
+from calibrant.labels.baselines.base import LABEL_SCORER, SETTING, Baseline, searched
 from calibrant.labels.scorers.linear import LinearScorer, as_rows
 from calibrant.labels.sets import Sets, as_sets
-from calibrant.store import storable
+from calibrant.store import fields, storable
 
 _MAX_EPOCHS = 20
 _TOLERANCE = 0.01
@@ -32,6 +32,8 @@ class PDSparse(Baseline):
     C: float = 1.0
 
     gives_probability = False
+
+    stored = fields.declare(l1=SETTING, threshold=SETTING, C=float, scorer_=LABEL_SCORER)
 
     def _learn(self, X: sparse.csr_array, Y: Sets) -> None:
         X = as_rows(sparse.hstack([X, np.full((X.shape[0], 1), _CONSTANT)]))

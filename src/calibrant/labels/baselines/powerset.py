@@ -6,10 +6,10 @@ import numpy as np
 from scipy import sparse
 
 from calibrant.arrays import Floats, Ints
-from calibrant.labels.baselines.base import MAX_WEIGHTS, TOLERANCE, Baseline, searched
-from calibrant.labels.scorers.linear import fit_linear
-from calibrant.labels.sets import SetCounts, Sets, keys, sets_from
-from calibrant.store import storable
+from calibrant.labels.baselines.base import MAX_WEIGHTS, SETTING, TOLERANCE, Baseline, searched
+from calibrant.labels.scorers.linear import LinearScorer, fit_linear
+from calibrant.labels.sets import SetCounts, Sets, keys, sets_from, stored_sets
+from calibrant.store import fields, storable
 
 _MAX_CLASSES = 4096
 
@@ -29,6 +29,12 @@ class LabelPowerset(Baseline):
     C: float | None = searched(0.3, 1.0, 3.0)
 
     gives_probability = False
+
+    stored = fields.declare(
+        C=SETTING,
+        sets_=stored_sets("sets"),
+        scorer_=fields.nested(LinearScorer, features="inputs", labels="sets"),
+    )
 
     def _most_features(self, Y: Sets) -> int:
         return MAX_WEIGHTS // min(len(SetCounts.of(Y).counts), _MAX_CLASSES)

@@ -8,11 +8,11 @@ import numpy as np
 from scipy import sparse
 
 from calibrant.arrays import Floats
-from calibrant.labels.baselines.base import MAX_WEIGHTS, TOLERANCE, Baseline, searched
+from calibrant.labels.baselines.base import MAX_WEIGHTS, SETTING, TOLERANCE, Baseline, searched
 from calibrant.labels.baselines.powerset import as_classes
-from calibrant.labels.scorers.linear import fit_linear
-from calibrant.labels.sets import Sets, as_sets
-from calibrant.store import storable
+from calibrant.labels.scorers.linear import LinearScorer, fit_linear
+from calibrant.labels.sets import Sets, as_sets, stored_sets
+from calibrant.store import fields, storable
 
 # Each label is in this many subsets on average, as with Mulan's default of 2L subsets of three.
 _VOTES = 6
@@ -32,6 +32,15 @@ class RAkEL(Baseline):
     C: float = 1.0
 
     gives_probability = False
+
+    stored = fields.declare(
+        k=SETTING,
+        C=float,
+        covers_=fields.array("float32", "models", "labels", low=0, high=1),
+        sets_=stored_sets("sets"),
+        offsets_=fields.offsets("models", into="sets"),
+        scorer_=fields.nested(LinearScorer, features="inputs", labels="sets"),
+    )
 
     def _most_features(self, Y: Sets) -> int:
         return int(MAX_WEIGHTS // (_VOTES * _MAX_CLASSES + 16 * Y.shape[1]))

@@ -9,7 +9,7 @@ from scipy.optimize import minimize
 
 from calibrant.arrays import Floats
 from calibrant.labels.scorers.linear import LinearScorer
-from calibrant.store import storable
+from calibrant.store import fields, storable
 
 # L-BFGS keeps ten copies of the weights, and goes through all of them at every step.
 MAX_SOFTMAX_WEIGHTS = 1 << 20
@@ -25,6 +25,12 @@ class PartSoftmax:
     parts: sparse.csr_array
     scorer: LinearScorer
     biases: Floats
+
+    stored = fields.declare(
+        parts=fields.csr("float32", "classes", "parts", low=1, high=1),
+        scorer=fields.nested(LinearScorer, "features", labels="parts"),
+        biases=fields.array("float32", "classes"),
+    )
 
     @classmethod
     def fit(

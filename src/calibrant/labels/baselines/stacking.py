@@ -7,12 +7,12 @@ from scipy import sparse
 from scipy.special import expit
 
 from calibrant.arrays import Floats
-from calibrant.labels.baselines.base import Baseline, searched
+from calibrant.labels.baselines.base import LABEL_SCORER, SETTING, Baseline, searched
 from calibrant.labels.baselines.trees import LabelTrees, first_stage
 from calibrant.labels.folds import assign_folds
 from calibrant.labels.search import search
 from calibrant.labels.sets import Sets, sizes
-from calibrant.store import storable
+from calibrant.store import fields, storable
 
 
 @storable("2br")
@@ -25,6 +25,10 @@ class StackedBR(Baseline):
     """
 
     C: float | None = searched(5.0, 15.0, 50.0)
+
+    stored = fields.declare(
+        C=SETTING, scorer_=LABEL_SCORER, trees_=fields.nested(LabelTrees, "labels")
+    )
 
     def _learn(self, X: sparse.csr_array, Y: Sets) -> None:
         folds = assign_folds(self.groups_, self.seed_)
@@ -54,6 +58,8 @@ class DependentBR(StackedBR):
     """
 
     gives_probability = False
+
+    stored = fields.declare(allows_empty_=bool)
 
     def _learn(self, X: sparse.csr_array, Y: Sets) -> None:
         self.allows_empty_ = bool(sizes(Y).min() == 0)

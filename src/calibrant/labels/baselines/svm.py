@@ -6,10 +6,10 @@ import numpy as np
 from scipy import sparse
 
 from calibrant.arrays import Floats
-from calibrant.labels.baselines.base import TOLERANCE, Baseline, searched
+from calibrant.labels.baselines.base import LABEL_SCORER, SETTING, TOLERANCE, Baseline, searched
 from calibrant.labels.scorers.linear import fit_linear
 from calibrant.labels.sets import Sets, as_sets
-from calibrant.store import storable
+from calibrant.store import fields, storable
 
 
 @storable("svm")
@@ -20,6 +20,8 @@ class OneVsRestSVM(Baseline):
     C: float | None = searched(0.1, 0.3, 1.0, 3.0)
 
     gives_probability = False
+
+    stored = fields.declare(C=SETTING, scorer_=LABEL_SCORER)
 
     def _learn(self, X: sparse.csr_array, Y: Sets) -> None:
         self.scorer_ = fit_linear(

@@ -10,10 +10,11 @@ from joblib import Parallel, delayed
 from scipy import sparse
 
 from calibrant.arrays import Array, Bools, Floats, Ints
+from calibrant.calibration.tree_dumps import checked_width
 from calibrant.labels.baselines.base import TOLERANCE
 from calibrant.labels.scorers.linear import LinearScorer, fit_linear
 from calibrant.labels.sets import Sets
-from calibrant.store import storable
+from calibrant.store import fields, storable
 
 if TYPE_CHECKING:
     import lightgbm
@@ -57,6 +58,14 @@ class LabelTrees:
     visible: Bools
     related: list[Ints]
     dumps: list[str]
+    lowest_logit: float = -30.0  # stands in where no label is hidden
+
+    stored = fields.declare(
+        visible=fields.array("bool", "labels", "labels"),
+        related=fields.list_of(fields.indices("_", into="labels"), "labels"),
+        dumps=fields.list_of(str, "labels"),
+        lowest_logit=float,
+    )
 
     @classmethod
     def fit(
@@ -91,7 +100,9 @@ class LabelTrees:
     def _features(self, label: int, logits: Floats, values: Array) -> Floats:
         hidden = ~self.visible[label]
         hidden[label] = False
-        own = np.column_stack([logits[:, label], logits[:, hidden].max(1, initial=-30)])
+        own = np.column_stack(
+            [logits[:, label], logits[:, hidden].max(1, initial=self.lowest_logit)]
+        )
         total = values[:, self.visible[label]].sum(1, dtype=float)
         parts = own.repeat(len(values) // len(logits), 0), total, values[:, self.related[label]]
         return np.column_stack(parts).astype(np.float32)
@@ -104,6 +115,10 @@ class LabelTrees:
 
     def __getstate__(self) -> dict[str, Any]:
         return {name: value for name, value in vars(self).items() if name != "_boosters"}
+
+    def check_stored(self, sizes: fields.Sizes) -> None:
+        for dump, related in zip(self.dumps, self.related, strict=True):
+            fields.require(checked_width(dump) == len(related) + 3, "its trees take other features")
 
 
 def _most_correlated(Y: Sets, visible: Bools) -> list[Ints]:

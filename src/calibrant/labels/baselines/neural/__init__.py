@@ -4,6 +4,7 @@ Their modules import torch, so they are loaded only when one of these is fitted 
 """
 
 from dataclasses import dataclass
+from functools import partial
 from importlib import import_module
 from types import ModuleType
 from typing import ClassVar
@@ -13,11 +14,23 @@ from scipy import sparse
 
 from calibrant.arrays import Floats
 from calibrant.errors import needs_extra
-from calibrant.labels.baselines.base import Baseline, searched
+from calibrant.labels.baselines.base import SETTING, Baseline, searched
 from calibrant.labels.sets import Sets, as_sets
-from calibrant.store import storable
+from calibrant.store import fields, storable
 
 _MOST_FEATURES = 10_000
+_SHAPES = {
+    "first": ("inputs", "hidden"),
+    "first_bias": ("hidden",),
+    "labels.weight": ("labels", "hidden"),
+    "labels.bias": ("labels",),
+    "sizes.weight": ("sizes", "hidden"),
+    "sizes.bias": ("sizes",),
+    "measure.weight": ("measurements", "labels"),
+    "measure.bias": ("measurements",),
+    "weigh.weight": ("1", "measurements"),
+    "weigh.bias": ("1",),
+}
 
 
 @dataclass(eq=False, repr=False, kw_only=True)
@@ -31,15 +44,25 @@ class NeuralBaseline(Baseline):
     gives_probability = False
     method: ClassVar[str]
 
+    stored = fields.declare(
+        threshold=SETTING,
+        hidden=int,
+        epochs=int,
+        weights_=fields.record(
+            **{name: fields.array("float32", *shape) for name, shape in _SHAPES.items()}
+        ),
+    )
+
     def _most_features(self, Y: Sets) -> int:
         return _MOST_FEATURES
 
     def _learn(self, X: sparse.csr_array, Y: Sets) -> None:
-        loss = _module(self.method).loss
+        loss, self.inference_ = _module(self.method).loss, dict(_module(self.method).INFERENCE)
         self.weights_ = _module("training").train(X, Y, loss, self.hidden, self.epochs, self.seed_)
 
     def _decode(self, X: sparse.csr_array) -> tuple[Sets, Floats]:
-        relaxed, logits = _module("training").predict(self.weights_, X, _module(self.method).infer)
+        infer = partial(_module(self.method).infer, **self.inference_)
+        relaxed, logits = _module("training").predict(self.weights_, X, infer)
         chosen = relaxed > self.settings_["threshold"]
         return as_sets(chosen), np.where(chosen, logits, -logits).min(1) - 100 * ~chosen.any(1)
 
@@ -52,6 +75,7 @@ class SPEN(NeuralBaseline):
     """
 
     method = "spen"
+    stored = fields.declare(inference_=fields.record(steps=fields.integer(1), step_size=float))
 
 
 @storable("dvn")
@@ -63,6 +87,7 @@ class DeepValueNetwork(NeuralBaseline):
     """
 
     method = "dvn"
+    stored = fields.declare(inference_=fields.record(steps=fields.integer(1), step_size=float))
 
 
 @storable("predict-and-constrain")
@@ -73,6 +98,11 @@ class PredictAndConstrain(NeuralBaseline):
     """
 
     method = "constrain"
+    stored = fields.declare(
+        inference_=fields.record(
+            steps=fields.integer(1), step_size=float, momentum=float, rounds=fields.integer(1)
+        )
+    )
 
 
 def _module(name: str) -> ModuleType:

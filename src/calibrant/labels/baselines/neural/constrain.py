@@ -1,26 +1,29 @@
 """Predict-and-Constrain: climb the score among vectors that sum to a predicted size."""
 
+from typing import Any
+
 import torch
 from torch import Tensor
 
 from calibrant.labels.baselines.neural.network import Network, View, soft_f1
 from calibrant.labels.baselines.neural.training import local_loss
 
-_STEPS, _STEP_SIZE, _MOMENTUM = 15, 0.02, 0.9
-_DYKSTRA_ROUNDS = 2
+INFERENCE: dict[str, Any] = {"steps": 15, "step_size": 0.02, "momentum": 0.9, "rounds": 2}
 
 
-def infer(network: Network, view: View) -> Tensor:
+def infer(
+    network: Network, view: View, steps: int, step_size: float, momentum: float, rounds: int
+) -> Tensor:
     size = view.sizes.argmax(1, keepdim=True).float()
     y, velocity = view.labels.sigmoid(), torch.zeros_like(view.labels)
-    for _ in range(_STEPS):
-        velocity = _MOMENTUM * velocity + network.slope(view.labels, y)
-        y = project(y + _STEP_SIZE * velocity, size, _DYKSTRA_ROUNDS)
+    for _ in range(steps):
+        velocity = momentum * velocity + network.slope(view.labels, y)
+        y = project(y + step_size * velocity, size, rounds)
     return y
 
 
 def loss(network: Network, view: View, truth: Tensor) -> Tensor:
-    return local_loss(network, view, truth) - soft_f1(infer(network, view), truth)
+    return local_loss(network, view, truth) - soft_f1(infer(network, view, **INFERENCE), truth)
 
 
 def project(y: Tensor, size: Tensor, rounds: int) -> Tensor:

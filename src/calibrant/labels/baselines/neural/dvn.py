@@ -1,5 +1,7 @@
 """DVN: the sigmoid of the score should be the candidate's F1."""
 
+from typing import Any
+
 import torch
 from torch import Tensor
 from torch.nn import functional
@@ -7,14 +9,16 @@ from torch.nn import functional
 from calibrant.labels.baselines.neural.network import Network, View, soft_f1
 from calibrant.labels.baselines.neural.training import local_loss
 
-_STEPS, _STEP_SIZE = 20, 0.5
+INFERENCE: dict[str, Any] = {"steps": 20, "step_size": 0.5}
+
+_ADVERSARY_STEP = 0.5
 
 
-def infer(network: Network, view: View) -> Tensor:
+def infer(network: Network, view: View, steps: int, step_size: float) -> Tensor:
     y = torch.zeros_like(view.labels)
-    for _ in range(_STEPS):
+    for _ in range(steps):
         value = network.score(view.labels, y).sigmoid()[:, None]
-        y = (y + _STEP_SIZE * value * (1 - value) * network.slope(view.labels, y)).clamp(0, 1)
+        y = (y + step_size * value * (1 - value) * network.slope(view.labels, y)).clamp(0, 1)
     return y
 
 
@@ -23,7 +27,7 @@ def loss(network: Network, view: View, truth: Tensor) -> Tensor:
         source = torch.rand(len(truth), 1)
         part_of_truth = truth * (torch.rand_like(truth) < 0.7)
         others = torch.where(source < 0.25, part_of_truth, _adversary(network, view, truth))
-        y = torch.where(source < 0.5, others, infer(network, view))
+        y = torch.where(source < 0.5, others, infer(network, view, **INFERENCE))
     return value_error(network, view.labels, y, truth) + local_loss(network, view, truth)
 
 
@@ -39,5 +43,5 @@ def _adversary(network: Network, view: View, truth: Tensor) -> Tensor:
     for _ in range(3):
         with torch.enable_grad():
             error = value_error(network, view.labels.detach(), y.requires_grad_(), truth).sum()
-            y = (y + _STEP_SIZE * torch.autograd.grad(error, y)[0]).clamp(0, 1).detach()
+            y = (y + _ADVERSARY_STEP * torch.autograd.grad(error, y)[0]).clamp(0, 1).detach()
     return y
