@@ -1,8 +1,10 @@
 """Excel workbooks. The sheet is the first that has the expected columns."""
 
 import zipfile
+from collections import defaultdict
 from collections.abc import Iterator
 from itertools import islice
+from typing import Any
 
 from python_calamine import CalamineError, CalamineSheet, CalamineWorkbook
 
@@ -29,7 +31,7 @@ def read(request: Request) -> Iterator[Table]:
             file.seek(0)
             workbook = CalamineWorkbook.from_filelike(file)
             sheets = (
-                workbook.get_sheet_by_name(name, load_merged_cells=False)
+                workbook.get_sheet_by_name(name, load_merged_cells=True)
                 for name in workbook.sheet_names
             )
             sheet = max(sheets, key=lambda sheet: _merit(sheet, request), default=None)
@@ -48,6 +50,17 @@ def _merit(sheet: CalamineSheet, request: Request) -> int:
 
 
 def _rows(sheet: CalamineSheet) -> Iterator[grid.Row]:
-    for position, cells in enumerate(sheet.iter_rows() if sheet.height else (), 1):
+    """Yield the rows that are not empty. A merged cell holds for all its rows."""
+    merges = defaultdict(list)
+    for (top, left), (bottom, _) in sheet.merged_cell_ranges:
+        merges[top].append((left - (sheet.start or (0, 0))[1], bottom))
+    merged: dict[int, tuple[int, Any]] = {}
+    for row, cells in enumerate(sheet.iter_rows() if sheet.height else ()):
+        for column, bottom in merges.get(row, ()):
+            if 0 <= column < len(cells):
+                merged[column] = bottom, cells[column]
         if any(not isinstance(cell, str) or cell.strip() for cell in cells):
-            yield position, cells
+            for column, (bottom, cell) in merged.items():
+                if row <= bottom:
+                    cells[column] = cell
+            yield row + 1, cells

@@ -15,6 +15,7 @@ from calibrant.labels.sets import Sets, keys
 _MISTAKES_LEFT = 0.1  # Of those made by always guessing the commonest answer.
 _FEWEST_MISTAKES = 15
 _VALUES_PER_SET = 5
+_MOST_WORDS = 3  # Longer values are text, even if they repeat.
 
 
 def giveaways(X: Columns, Y: Sets, label_names: Collection[object] = ()) -> list[str]:
@@ -51,6 +52,8 @@ def _codes(column: Array, most: int) -> Ints | None:
     values = (column if holds_strings(column) else np.nan_to_num(column, nan=0.5)).tolist()
     code = {value: at for at, value in enumerate(dict.fromkeys(values))}
     if len(code) > min(most, len(values) / 2):
+        return None
+    if holds_strings(column) and np.median([len(value.split()) for value in code]) > _MOST_WORDS:
         return None
     return np.fromiter(map(code.__getitem__, values), int, len(values))
 

@@ -180,7 +180,9 @@ def _as_text(column: Array) -> list[str]:
 
 
 def _as_categories(column: Array) -> Array:
-    return np.array([clean_name(value).casefold() for value in _as_text(column)], object)
+    values = _as_text(column)
+    cleaned = {value: clean_name(value).casefold() for value in set(values)}
+    return np.array([cleaned[value] for value in values], object)
 
 
 def _one_hot(column: Array, known: list[str], weight: float) -> sparse.csr_array:

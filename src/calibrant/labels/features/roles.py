@@ -102,10 +102,11 @@ def is_date(name: str, column: Array) -> bool:
 
 def is_year(name: str, column: Array) -> bool:
     """Whether a column is the row's own year, and not one such as `year_built`."""
-    others = [word for word in words_of(name) if not _TIME_WORDS.fullmatch(word)]
-    if holds_strings(column) or len(others) != 1 or others[0] not in _YEAR_WORDS:
+    words = words_of(name)
+    named = all(word in _YEAR_WORDS or _TIME_WORDS.fullmatch(word) for word in words)
+    if holds_strings(column) or not (words and named):
         return False
-    return not np.any(abs(column - 2000) > 100)
+    return bool(np.mean((abs(column - 2000) <= 100) & (column % 1 == 0)) > 0.9)
 
 
 def is_id(name: str, column: Array) -> bool:
