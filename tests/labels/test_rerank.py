@@ -15,7 +15,7 @@ from calibrant.errors import DataError, SettingError
 from calibrant.labels import BinaryRelevance, BRRerank, PosterRerank, SetReranker, evaluate
 from calibrant.labels.metrics import exactly_right
 from calibrant.labels.poster import SET_CALIBRATORS
-from calibrant.labels.rerank.decoding import best_f1
+from calibrant.labels.rerank.decoding import Remainder, best_f1
 from calibrant.labels.rerank.neighbours import Neighbours
 from calibrant.labels.scorers.linear import as_rows
 from calibrant.labels.search import Candidates
@@ -115,7 +115,8 @@ def test_f1_decoding_equals_brute_force():
     f1 = np.where(totals, 2 * (every @ every.T) / totals.clip(1), 1)
     chances = np.random.default_rng(0).dirichlet(np.full(16, 0.2), size=500)
     candidates = Candidates(as_sets(np.tile(every, (500, 1))), chances.ravel(), np.arange(501) * 16)
-    found = best_f1(candidates, np.zeros((500, 4)), np.ones(2), 0, 4).toarray() @ [8, 4, 2, 1]
+    remainder = Remainder(np.zeros(5), np.ones(2))
+    found = best_f1(candidates, np.zeros((500, 4)), remainder, 0, 4).toarray() @ [8, 4, 2, 1]
     expected = chances @ f1
     assert expected[np.arange(500), found] == pytest.approx(expected.max(axis=1))
 

@@ -13,8 +13,9 @@ from calibrant.calibration import BoostedCalibrator, IsotonicCalibrator
 from calibrant.errors import SettingError, choose
 from calibrant.labels.base import SetClassifier
 from calibrant.labels.folds import assign_folds, seed_of
-from calibrant.labels.rerank.scorers import TOLERANCE, to_logits
+from calibrant.labels.scorers import to_logits
 from calibrant.labels.scorers.linear import LinearScorer, fit_linear
+from calibrant.labels.scorers.regression import TOLERANCE
 from calibrant.labels.search import Candidates, search
 from calibrant.labels.sets import SetCounts, Sets, keys, sizes
 from calibrant.store import fields, storable

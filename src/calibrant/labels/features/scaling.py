@@ -8,12 +8,10 @@ from scipy import sparse
 
 from calibrant.arrays import Floats, Ints, kernel
 from calibrant.labels.features.text import inverse_frequency
-from calibrant.store import storable
+from calibrant.store import fields, storable
 
 _DENSE_SHARE = 0.15
 _FEW_COLUMNS = 50
-_OUTLIER = 3.0  # Standard scores level off here, so that a stray value cannot rule a row.
-_FULL_WEIGHT_COLUMNS = 16  # Beside counts, fewer measurements than this weigh less than they do.
 
 
 @storable("scaler")
@@ -25,11 +23,23 @@ class Scaler:
     `units` and `weights` belong to the counts; `means` and `spreads` to the measurements.
     """
 
+    stored = fields.declare(
+        targets=fields.indices("inputs", into="counts + measurements", low=-1),
+        units=fields.array("float", "counts", low=0),
+        weights=fields.array("float", "counts", low=0),
+        means=fields.array("float", "measurements"),
+        spreads=fields.array("float", "measurements", low=0),
+        outlier=fields.number(1, 1e6),
+        full_weight_columns=fields.integer(1, 1_000_000),
+    )
+
     targets: Ints
     units: Floats
     weights: Floats
     means: Floats
     spreads: Floats
+    outlier: float = 3.0  # Standard scores level off here, so a stray value cannot rule a row.
+    full_weight_columns: int = 16  # Beside counts, fewer measurements weigh less than they do.
 
     @classmethod
     def fit(cls, X: Any) -> Self:
@@ -61,8 +71,15 @@ class Scaler:
     def __call__(self, X: Any) -> sparse.csr_array:
         X = X if sparse.issparse(X) else sparse.csr_array(X)
         statistics = (self.targets, self.units, self.weights, self.means, self.spreads)
-        parts = _scale(X.indptr, X.indices, X.data.astype(np.float64, copy=False), *statistics)
+        share = 1 / np.sqrt(
+            max(len(self.means), self.full_weight_columns if len(self.units) else 1)
+        )
+        values = X.data.astype(np.float64, copy=False)
+        parts = _scale(X.indptr, X.indices, values, *statistics, share, float(self.outlier))
         return sparse.csr_array(parts, shape=(X.shape[0], len(self.units) + len(self.means)))
+
+    def check_stored(self, sizes: fields.Sizes) -> None:
+        fields.require(self.units.all() and self.spreads.all(), "it would divide by 0")
 
 
 @kernel
@@ -75,12 +92,13 @@ def _scale(
     weights: Floats,
     means: Floats,
     spreads: Floats,
+    share: float,
+    outlier: float,
 ) -> tuple[Floats, Ints, Ints]:
     rows, counts = len(indptr) - 1, len(units)
     room = rows * len(means) + (len(data) if counts else 0)
     scaled, columns = np.empty(room, np.float32), np.empty(room, np.int32)
     offsets, stop = np.zeros(rows + 1, np.int32), 0
-    share = 1 / np.sqrt(max(len(means), _FULL_WEIGHT_COLUMNS if counts else 1))
     measurements = np.empty(len(means))
     for row in range(rows):
         measurements[:] = 0
@@ -98,7 +116,7 @@ def _scale(
         for position, value in enumerate(measurements):
             score = 0.0 if np.isnan(value) else (value - means[position]) / spreads[position]
             columns[stop] = counts + position
-            scaled[stop] = share * score / np.hypot(1, score / _OUTLIER)
+            scaled[stop] = share * score / np.hypot(1, score / outlier)
             stop += 1
         offsets[row + 1] = stop
     return scaled[:stop], columns[:stop], offsets

@@ -1,45 +1,62 @@
 """Propose a few dozen sets for each row, from every source that might hold the true one."""
 
+from dataclasses import dataclass
+
 import numpy as np
 
 from calibrant.arrays import Floats, Ints, kernel
 from calibrant.labels.rerank.evidence import Evidence
 from calibrant.labels.search import Candidates, largest, largest_in_rows, search_rows
 from calibrant.labels.sets import key_of, sets_from
+from calibrant.store import fields, storable
 
-_SEARCHED = 14
-_LIKELY_KNOWN = 12
-_SCANNED_KNOWN = 3000
-_BY_WHOLE_SET = 6
-_BY_NEIGHBOUR = 4
-_PREFIX_SIZES = (1, 2, 3, 4)
+_SOME = fields.integer(1, 1000)
 
 
-def propose(evidence: Evidence, more_sizes: tuple[int, ...] = ()) -> Candidates:
-    """Return distinct candidates, not yet scored. Each row's first is binary relevance's own.
+@storable("proposer")
+@dataclass
+class Proposer:
+    """How many candidates each source offers."""
 
-    They are: the most probable sets if labels were independent; the training sets that are most
-    probable, whose own models score best, or that the nearest rows have; and the top labels, cut
-    after each of a few sizes.
-    """
-    known, logits = evidence.known.sets, evidence.logits
-    priors = np.log(evidence.known.counts[:_SCANNED_KNOWN]).astype(np.float32)
-    picks = np.hstack(
-        [
-            _likely_known(logits, known.indptr, known.indices, priors, _LIKELY_KNOWN),
-            largest_in_rows(evidence.set_logits, _BY_WHOLE_SET),
-            evidence.neighbour_sets[:, :_BY_NEIGHBOUR],
-        ]
+    stored = fields.declare(
+        searched=_SOME,
+        likely_known=_SOME,
+        scanned_known=fields.integer(1),
+        count_weight=float,
+        by_whole_set=_SOME,
+        by_neighbour=_SOME,
+        longest_prefix=_SOME,
     )
-    searched = search_rows(logits, _SEARCHED)[:3]
-    prefixes = np.array(_PREFIX_SIZES + more_sizes)
-    rankings = largest_in_rows(logits, prefixes.max()).astype(np.int32)
-    offsets, ends, labels = _merge(
-        *searched, picks, known.indptr, known.indices, rankings, prefixes
-    )
-    sets = sets_from(ends, labels, logits.shape[1])
-    sets.sort_indices()
-    return Candidates(sets, np.zeros(len(ends) - 1), offsets)
+
+    searched: int = 14  # The most probable sets, if labels were independent.
+    likely_known: int = 12  # The most probable training sets,
+    scanned_known: int = 3000  # among so many of the commonest,
+    count_weight: float = 0.5  # with this weight on the logarithm of their counts.
+    by_whole_set: int = 6  # The training sets whose own models score best.
+    by_neighbour: int = 4  # The sets of the nearest rows.
+    longest_prefix: int = 4  # The top labels, cut after each size up to this.
+
+    def __call__(self, evidence: Evidence, more_sizes: tuple[int, ...] = ()) -> Candidates:
+        """Return distinct candidates, not yet scored. A row's first is binary relevance's own."""
+        known, logits = evidence.known.sets, evidence.logits
+        counts = evidence.known.counts[: self.scanned_known]
+        priors = (self.count_weight * np.log(counts)).astype(np.float32)
+        picks = np.hstack(
+            [
+                _likely_known(logits, known.indptr, known.indices, priors, self.likely_known),
+                largest_in_rows(evidence.set_logits, self.by_whole_set),
+                evidence.neighbour_sets[:, : self.by_neighbour],
+            ]
+        )
+        searched = search_rows(logits, self.searched)[:3]
+        prefixes = np.array([*range(1, self.longest_prefix + 1), *more_sizes])
+        rankings = largest_in_rows(logits, prefixes.max()).astype(np.int32)
+        offsets, ends, labels = _merge(
+            *searched, picks, known.indptr, known.indices, rankings, prefixes
+        )
+        sets = sets_from(ends, labels, logits.shape[1])
+        sets.sort_indices()
+        return Candidates(sets, np.zeros(len(ends) - 1), offsets)
 
 
 @kernel
@@ -48,7 +65,7 @@ def _likely_known(logits: Floats, ends: Ints, labels: Ints, priors: Floats, k: i
     totals = np.empty_like(priors)
     for row, scores in enumerate(logits):
         for known in range(len(priors)):
-            total = np.float32(0.5) * priors[known]
+            total = priors[known]
             for entry in range(np.uint64(ends[known]), np.uint64(ends[known + 1])):
                 total += scores[np.uint32(labels[entry])]
             totals[known] = total

@@ -10,11 +10,10 @@ from scipy.special import expit
 from calibrant.arrays import Array, Bools, Floats, Ints, kernel
 from calibrant.labels.search import Candidates, largest
 from calibrant.labels.sets import Sets, sets_from, sizes
-from calibrant.store import storable
+from calibrant.store import fields, storable
 
 _FOUND_WEIGHT = 0.01
 _MAX_EXAMPLES = 200_000
-_SHORTLIST = 64
 
 
 @storable("remainder")
@@ -23,11 +22,21 @@ class Remainder:
     """What the true set is like when it is none of the candidates.
 
     `weights` turn `_features` into the log-odds of a label, and `size_counts[s]` says how often
-    such a set has s labels.
+    such a set has s labels. F1 decoding chooses among the `shortlist` likeliest labels, and takes
+    none whose chance is under `least_share` of the likeliest one's.
     """
+
+    stored = fields.declare(
+        weights=fields.array("float", 5),
+        size_counts=fields.array("float", "_", low=0),
+        shortlist=fields.integer(1, 10_000),
+        least_share=fields.number(0, 1),
+    )
 
     weights: Floats
     size_counts: Array
+    shortlist: int = 64
+    least_share: float = 0.1
 
     @classmethod
     def fit(cls, logits: Floats, candidates: Candidates, Y: Sets, found: Bools) -> Self:
@@ -71,19 +80,21 @@ def _features(logits: Floats, mass: Floats) -> Floats:
 
 
 def best_f1(
-    candidates: Candidates, rest: Floats, size_counts: Array, fewest: int, most: int
+    candidates: Candidates, rest: Floats, remainder: Remainder, fewest: int, most: int
 ) -> Sets:
     """Return the sets of greatest expected instance F1, by the General F-measure Maximiser.
 
-    `rest` is the labels' mass outside the candidates, in sets whose sizes follow `size_counts`.
+    `rest` is the labels' mass outside the candidates, which the `remainder` describes.
     """
     # A given label is s times as likely to sit in a set of s labels.
-    true_sizes, wanted = np.arange(len(size_counts)), np.arange(1, max(_SHORTLIST, fewest) + 1)
+    size_counts, wanted = remainder.size_counts, np.arange(1, max(remainder.shortlist, fewest) + 1)
+    true_sizes = np.arange(len(size_counts))
     shares = true_sizes * size_counts / (true_sizes @ size_counts + 1e-12)
     rest_gains = 2 * (shares / (true_sizes + wanted[:, None])).sum(axis=1)
     layout = (candidates.offsets, candidates.sets.indptr, candidates.sets.indices)
     chances = label_mass(candidates) + rest
-    chosen = _best_f1(candidates.scores, *layout, chances, rest, rest_gains, fewest, most)
+    limits = (float(remainder.least_share), fewest, most)
+    chosen = _best_f1(candidates.scores, *layout, chances, rest, rest_gains, *limits)
     return sets_from(np.r_[0, np.cumsum(chosen.sum(axis=1))], chosen.nonzero()[1], rest.shape[1])
 
 
@@ -96,6 +107,7 @@ def _best_f1(
     chances: Floats,
     rest: Floats,
     rest_gains: Floats,
+    least_share: float,
     fewest: int,
     most: int,
 ) -> Bools:
@@ -107,8 +119,7 @@ def _best_f1(
         for candidate in range(offsets[row], offsets[row + 1]):
             if not fewest and ends[candidate] == ends[candidate + 1]:
                 best_value = scores[candidate]
-        # No label below a tenth of the likeliest one is worth its place.
-        useful = np.sum(chances[row][shortlist] >= chances[row, shortlist[0]] / 10)
+        useful = np.sum(chances[row][shortlist] >= chances[row, shortlist[0]] * least_share)
         for k in range(max(fewest, 1), min(max(useful, fewest), most) + 1):
             for label in shortlist:
                 gains[label] = rest[row, label] * rest_gains[k - 1]

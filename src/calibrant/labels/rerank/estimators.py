@@ -6,20 +6,23 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from calibrant.arrays import Floats
+from calibrant.arrays import Bools, Floats
 from calibrant.errors import DataError
 from calibrant.labels.features import Columns, Preparer
+from calibrant.labels.rerank.folding import as_if_prepared_on
 from calibrant.labels.rerank.reranker import Reranker
-from calibrant.labels.rerank.scorers import EstimatorScorer, fit_logits, to_logits
+from calibrant.labels.scorers import Rows, Scorer
+from calibrant.labels.scorers.estimator import EstimatorScorer
+from calibrant.labels.scorers.given import GivenScorer
 from calibrant.labels.scorers.linear import as_rows
+from calibrant.labels.scorers.regression import Penalty, RegressionScorer
 from calibrant.labels.search import check_probabilities
 from calibrant.labels.sets import Sets
-from calibrant.store import storable
+from calibrant.store import fields, storable
 from calibrant.tables.table import loose
 
 _AFFIX = r"(p|prob|proba|probability|score|pred|true|label|y)"
 _AFFIXES = re.compile(rf"^{_AFFIX}[\W_]+|[\W_]+{_AFFIX}$", re.IGNORECASE)
-_NEGLIGIBLE = 0.002
 
 
 @storable("br-rerank")
@@ -40,6 +43,12 @@ class BRRerank(Reranker):
     n_jobs : Threads, or workers of the joblib backend in use. -1 takes all cores.
     """
 
+    stored = fields.declare(
+        estimator=None,
+        encoder=str | None,
+        scorer_=fields.nested(RegressionScorer, "labels", features="expanded"),
+    )
+
     def __init__(
         self,
         estimator: Any = None,
@@ -59,14 +68,13 @@ class BRRerank(Reranker):
         self.random_state = random_state
         self.n_jobs = n_jobs
 
-    def _fit_scorer(self, X: sparse.csr_array, expanded: sparse.csr_array, Y: Sets) -> Any:
-        if self.estimator is None:
-            return fit_logits(expanded, Y, self.C_, self.n_jobs)
-        return EstimatorScorer.fit(self.estimator, X, Y, self.n_jobs)
+    def _as_if_prepared_on(self, given: Any, fitted: Bools) -> Any:
+        return as_if_prepared_on(as_rows(given), fitted)
 
-    def _logits(self, given: Any, expanded: sparse.csr_array) -> Floats:
-        own = not isinstance(self.scorer_, EstimatorScorer)
-        return np.asarray(self.scorer_(expanded if own else as_rows(given)))
+    def _fit_scorer(self, rows: Rows, Y: Sets, penalty: Penalty) -> Scorer:
+        if self.estimator is None:
+            return RegressionScorer(penalty.fit_logits(rows.expanded, Y, self.n_jobs))
+        return EstimatorScorer.fit(self.estimator, rows.features, Y, self.n_jobs)
 
     def _label_probabilities(self, X: Any) -> Floats:
         # No feature can say anything about a label that was always off, or always on.
@@ -82,6 +90,9 @@ class SetReranker(Reranker):
     Fit it on rows that the other model was not trained on. The columns of a DataFrame are matched
     to labels by name, with or without a prefix such as `p_`. The parameters are `BRRerank`'s.
     """
+
+    stored = fields.declare(scorer_=GivenScorer)
+    scorer_: GivenScorer
 
     def __init__(
         self,
@@ -114,14 +125,19 @@ class SetReranker(Reranker):
         dense = prepared.toarray() if sparse.issparse(prepared) else prepared
         return check_probabilities(dense, self.preparer_.numbers)
 
+    def _fit(self, given: Any, Y: Sets) -> None:
+        self.scorer_ = GivenScorer()
+        super()._fit(given, Y)
+
     def _features(self, given: Any) -> sparse.csr_array:
-        return as_rows(np.sqrt(np.where(given > _NEGLIGIBLE, given, 0)))
+        return self.scorer_.features(given)
 
-    def _fit_scorer(self, X: sparse.csr_array, expanded: sparse.csr_array, Y: Sets) -> None:
-        return None
+    def _fit_scorer(self, rows: Rows, Y: Sets, penalty: Penalty) -> Scorer:
+        return self.scorer_
 
-    def _logits(self, given: Any, expanded: sparse.csr_array) -> Floats:
-        return to_logits(given)
+    def check_stored(self, sizes: fields.Sizes) -> None:
+        super().check_stored(sizes)
+        sizes.match("labels", sizes["features"], "the number of scores")
 
 
 def _column_of(label: str, X: Columns) -> str:

@@ -1,20 +1,20 @@
 """The first stage: several cheap models, each with its own view of which labels a row has."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Self
 
 import numpy as np
 from scipy import sparse
 
 from calibrant.arrays import Floats, Ints
+from calibrant.labels.rerank.expansion import landmark_count
 from calibrant.labels.rerank.neighbours import Neighbours
-from calibrant.labels.rerank.scorers import TOLERANCE, fit_logits, relevance
-from calibrant.labels.scorers.linear import CompactScorer, fit_linear
+from calibrant.labels.scorers import Rows
+from calibrant.labels.scorers.linear import CompactScorer
+from calibrant.labels.scorers.regression import Penalty
 from calibrant.labels.sets import SetCounts, Sets, keys
-from calibrant.store import storable
+from calibrant.store import fields, storable
 
-_NEIGHBOURS = 24
-_HINGE_SHARE = 1 / 12  # The squared hinge is best at about this share of the logistic C.
 _MAX_WHOLE_SETS = 512
 _MAX_WHOLE_WEIGHTS = 25_000_000
 _MAX_WHOLE_WORK = 1_500_000_000
@@ -46,6 +46,17 @@ def label_slots(Y: Sets) -> Ints:
 class FirstStage:
     """Support-vector margins for labels, a model for each common set, neighbours, and counts."""
 
+    stored = fields.declare(
+        known=fields.nested(SetCounts, "labels", "sets"),
+        hinge=fields.nested(CompactScorer, "labels", features="expanded"),
+        whole=fields.nested(CompactScorer, features="expanded", labels="modelled"),
+        neighbours=fields.nested(Neighbours, "features", "training_rows"),
+        row_sets=fields.indices("training_rows", into="sets"),
+        affinity=fields.array("float32", "slots", "slots"),
+        slots=fields.indices("labels", into="slots", dtype="int32"),
+        nearest=fields.integer(1, 1000),
+    )
+
     known: SetCounts
     hinge: CompactScorer
     whole: CompactScorer
@@ -53,53 +64,54 @@ class FirstStage:
     row_sets: Ints
     affinity: Floats
     slots: Ints
+    nearest: int = 24
 
     @classmethod
     def fit(
-        cls,
-        X: sparse.csr_array,
-        expanded: sparse.csr_array,
-        Y: Sets,
-        slots: Ints,
-        C: float,
-        whole_sets: int,
-        n_jobs: int | None,
+        cls, rows: Rows, Y: Sets, slots: Ints, penalty: Penalty, whole_sets: int, n_jobs: int | None
     ) -> Self:
+        X, expanded = rows.features, rows.expanded
         known = SetCounts.of(Y)
         row_sets = known.find(keys(Y))
         whole_sets = int(np.clip(np.sum(known.counts > 1), 1, whole_sets))
-        whole = fit_logits(expanded, _one_hot(row_sets, whole_sets), C, n_jobs)
-        hinge = fit_linear(
-            expanded,
-            Y,
-            C * _HINGE_SHARE,
-            loss="squared_hinge",
-            variances=relevance,
-            tol=TOLERANCE,
-            n_jobs=n_jobs,
-        )
+        whole = penalty.fit_logits(expanded, _one_hot(row_sets, whole_sets), n_jobs)
+        hinge = penalty.fit_margins(expanded, Y, n_jobs)
         # Rows are alike if they share the features that decide labels.
         decisive = np.sqrt(np.einsum("fl,fl->f", hinge.weights, hinge.weights))[: X.shape[1]]
         neighbours = Neighbours.fit(X, np.sqrt(decisive + np.float32(1e-3)))
         return cls(known, hinge.compact(), whole, neighbours, row_sets, _affinity(Y, slots), slots)
 
-    def __call__(self, X: sparse.csr_array, expanded: sparse.csr_array, logits: Floats) -> Evidence:
-        nearest, cosines = self.neighbours(X, _NEIGHBOURS)
+    def counting_like(self, share: float) -> Self:
+        """Return this stage with the counts that it would have from a share of its rows.
+
+        They round up, so that a set which was seen still counts as seen.
+        """
+        counts = np.ceil(share * self.known.counts).astype(self.known.counts.dtype)
+        return replace(self, known=replace(self.known, counts=counts))
+
+    def __call__(self, rows: Rows, logits: Floats) -> Evidence:
+        nearest, cosines = self.neighbours(rows.features, self.nearest)
         return Evidence(
             self.known,
             logits,
-            self.hinge(expanded),
-            self.whole(expanded),
+            self.hinge(rows.expanded),
+            self.whole(rows.expanded),
             self.row_sets[nearest],
             cosines,
             self.affinity,
             self.slots,
         )
 
+    def check_stored(self, sizes: fields.Sizes) -> None:
+        modelled = len(self.whole.intercepts)
+        fields.require(0 < modelled <= len(self.known.counts), "it models sets that it lacks")
 
-def affordable_sets(X: sparse.csr_array) -> int:
+
+def affordable_sets(X: sparse.csr_array, kernel: bool) -> int:
     """Return how many whole sets can have a model of their own, in bounded time and memory."""
-    by_size, by_time = _MAX_WHOLE_WEIGHTS // max(X.shape[1], 1), _MAX_WHOLE_WORK // max(X.nnz, 1)
+    landmarks = landmark_count(X.shape[0]) if kernel else 0
+    by_size = _MAX_WHOLE_WEIGHTS // max(X.shape[1] + landmarks, 1)
+    by_time = _MAX_WHOLE_WORK // max(X.nnz + landmarks * X.shape[0], 1)
     return max(min(_MAX_WHOLE_SETS, by_size, by_time), 16)
 
 

@@ -8,12 +8,11 @@ from scipy import linalg, sparse
 
 from calibrant.arrays import Floats
 from calibrant.labels.scorers.linear import as_rows
-from calibrant.store import storable
+from calibrant.store import fields, storable
 
 _MAX_LANDMARKS = 1500
 _MAX_ENTRIES = 30_000_000
 _SHARPNESS = 2.0
-_LINEAR_WEIGHT = 0.3
 
 
 @storable("kernel-expansion")
@@ -21,13 +20,21 @@ _LINEAR_WEIGHT = 0.3
 class KernelExpansion:
     """Nyström features of a Gaussian kernel, beside the features themselves."""
 
+    stored = fields.declare(
+        landmarks=fields.array("float32", "landmarks", "features"),
+        gamma=fields.number(0, 1e15),
+        whitening=fields.array("float64", "landmarks", "landmarks"),
+        linear_weight=float,
+    )
+
     landmarks: Floats
     gamma: float
     whitening: Floats
+    linear_weight: float = 0.3
 
     @classmethod
     def fit(cls, X: sparse.csr_array) -> Self:
-        count = min(_MAX_LANDMARKS, max(_MAX_ENTRIES // X.shape[0], 64))
+        count = landmark_count(X.shape[0])
         landmarks = X[np.random.default_rng(0).permutation(X.shape[0])[:count]].toarray()
         gamma = _SHARPNESS / (2 * float(landmarks.var(axis=0).sum()) + 1e-12)
         similarity = _gaussian(landmarks, landmarks, gamma) + 1e-3 * np.eye(len(landmarks))
@@ -37,12 +44,11 @@ class KernelExpansion:
     def __call__(self, X: sparse.csr_array) -> sparse.csr_array:
         dense = X.toarray()
         curved = _gaussian(dense, self.landmarks, self.gamma) @ self.whitening
-        return as_rows(np.hstack([_LINEAR_WEIGHT * dense, curved], dtype=np.float32))
+        return as_rows(np.hstack([self.linear_weight * dense, curved], dtype=np.float32))
 
 
-def expansion_for(X: sparse.csr_array) -> KernelExpansion | None:
-    """Sparse features, such as words, are so many that straight boundaries do as well."""
-    return KernelExpansion.fit(X) if X.nnz > 0.5 * X.shape[0] * X.shape[1] else None
+def landmark_count(rows: int) -> int:
+    return min(rows, _MAX_LANDMARKS, max(_MAX_ENTRIES // rows, 64))
 
 
 def _gaussian(rows: Floats, landmarks: Floats, gamma: float) -> Floats:

@@ -1,65 +1,82 @@
 """Describe each candidate set by two dozen numbers, the same ones for any data."""
 
+from dataclasses import dataclass
+
 import numpy as np
 
 from calibrant.arrays import Floats, Ints, kernel
 from calibrant.labels.rerank.evidence import Evidence
 from calibrant.labels.search import Candidates, largest_in_rows, log_partition
 from calibrant.labels.sets import keys, sizes
+from calibrant.store import fields, storable
 
-_VOTE_SHARPNESS = 4
-_UNMODELLED_LOGIT = -8.0
-
-
-def describe(evidence: Evidence, candidates: Candidates) -> Floats:
-    """Return (candidates, features) in float32."""
-    rows, size, known = candidates.rows, sizes(candidates.sets), evidence.known
-    layout = (rows, candidates.sets.indptr, candidates.sets.indices)
-    position = known.find(keys(candidates.sets))
-    count = np.where(position >= 0, known.counts[position], 0)
-    independent = _log_probabilities(evidence.logits, *layout)
-    columns = [
-        _squash(independent),
-        _squash(independent - independent[candidates.offsets[rows]]),
-        *_by_labels(evidence.logits, size.max(), layout),
-        *_by_labels(evidence.margins, size.max(), layout),
-        *_by_whole_set(evidence.set_logits, rows, position),
-        *_by_neighbours(evidence.neighbour_sets, evidence.cosines, rows, position),
-        *_by_pairs(evidence.affinity, evidence.slots, *layout[1:]),
-        np.log1p(count),
-        count > 0,
-        np.log1p(size),
-        *(size == small for small in range(3)),
-    ]
-    return np.ascontiguousarray(np.array(columns, np.float32).T)
+FEATURES = 25
 
 
-def _squash(gaps: Floats) -> Floats:
-    """Keep small gaps as they are, and stop hopeless candidates from setting the scale."""
-    return np.asarray(gaps / np.sqrt(1 + np.abs(gaps) / 8))
+@storable("describer")
+@dataclass
+class Describer:
+    """The first feature is the set's log probability, if labels were independent."""
 
+    stored = fields.declare(
+        large_gap=fields.number(1, 1e6),
+        vote_sharpness=fields.integer(1, 16),
+        unmodelled_logit=float,
+    )
 
-def _by_labels(scores: Floats, most: int, layout: tuple[Ints, Ints, Ints]) -> list[Floats]:
-    """The weakest label in, the strongest out, the mean, and the gap to the best of its size."""
-    rankings = largest_in_rows(scores, int(most) + 1)
-    weakest, strongest_out, mean, gap = _compare_with_ranking(scores, rankings, *layout)
-    return [weakest, strongest_out, mean, _squash(gap)]
+    large_gap: float = 8.0
+    vote_sharpness: int = 4
+    unmodelled_logit: float = -8.0
 
+    def __call__(self, evidence: Evidence, candidates: Candidates) -> Floats:
+        """Return (candidates, features) in float32."""
+        rows, size, known = candidates.rows, sizes(candidates.sets), evidence.known
+        layout = (rows, candidates.sets.indptr, candidates.sets.indices)
+        position = known.find(keys(candidates.sets))
+        count = np.where(position >= 0, known.counts[position], 0)
+        independent = _log_probabilities(evidence.logits, *layout)
+        columns = [
+            self._squash(independent),
+            self._squash(independent - independent[candidates.offsets[rows]]),
+            *self._by_labels(evidence.logits, size.max(), layout),
+            *self._by_labels(evidence.margins, size.max(), layout),
+            *self._by_whole_set(evidence.set_logits, rows, position),
+            *self._by_neighbours(evidence.neighbour_sets, evidence.cosines, rows, position),
+            *_by_pairs(evidence.affinity, evidence.slots, *layout[1:]),
+            np.log1p(count),
+            count > 0,
+            np.log1p(size),
+            *(size == small for small in range(3)),
+        ]
+        return np.ascontiguousarray(np.array(columns, np.float32).T)
 
-def _by_whole_set(set_logits: Floats, rows: Ints, position: Ints) -> list[Floats]:
-    """The log-odds of the set's own model, alone and beside the others', and whether it has one."""
-    modelled = (position >= 0) & (position < set_logits.shape[1])
-    own = np.where(modelled, set_logits[rows, position * modelled], _UNMODELLED_LOGIT)
-    together = np.log(np.exp(np.clip(set_logits, -30, 30)).sum(axis=1))
-    return [own, own - together[rows], modelled]
+    def _squash(self, gaps: Floats) -> Floats:
+        """Keep small gaps as they are, and stop hopeless candidates from setting the scale."""
+        return np.asarray(gaps / np.sqrt(1 + np.abs(gaps) / self.large_gap))
 
+    def _by_labels(
+        self, scores: Floats, most: int, layout: tuple[Ints, Ints, Ints]
+    ) -> list[Floats]:
+        """The weakest label in, the strongest out, the mean, the gap to the best of its size."""
+        rankings = largest_in_rows(scores, int(most) + 1)
+        weakest, strongest_out, mean, gap = _compare_with_ranking(scores, rankings, *layout)
+        return [weakest, strongest_out, mean, self._squash(gap)]
 
-def _by_neighbours(sets: Ints, cosines: Floats, rows: Ints, position: Ints) -> list[Floats]:
-    """The neighbours' vote for the set, the nearest that has it, and the nearest of all."""
-    weights = np.maximum(cosines, 0) ** _VOTE_SHARPNESS + np.float32(1e-12)
-    weights /= weights.sum(axis=1, keepdims=True)
-    vote, nearest = _votes(sets, cosines, weights, rows, position)
-    return [np.sqrt(vote), nearest, cosines[rows, 0]]
+    def _by_whole_set(self, set_logits: Floats, rows: Ints, position: Ints) -> list[Floats]:
+        """The log-odds of the set's own model, alone and beside the others', and if it has one."""
+        modelled = (position >= 0) & (position < set_logits.shape[1])
+        own = np.where(modelled, set_logits[rows, position * modelled], self.unmodelled_logit)
+        together = np.log(np.exp(np.clip(set_logits, -30, 30)).sum(axis=1))
+        return [own, own - together[rows], modelled]
+
+    def _by_neighbours(
+        self, sets: Ints, cosines: Floats, rows: Ints, position: Ints
+    ) -> list[Floats]:
+        """The neighbours' vote for the set, the nearest that has it, and the nearest of all."""
+        weights = np.maximum(cosines, 0) ** self.vote_sharpness + np.float32(1e-12)
+        weights /= weights.sum(axis=1, keepdims=True)
+        vote, nearest = _votes(sets, cosines, weights, rows, position)
+        return [np.sqrt(vote), nearest, cosines[rows, 0]]
 
 
 @kernel

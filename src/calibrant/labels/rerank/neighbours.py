@@ -8,7 +8,7 @@ from scipy import sparse
 
 from calibrant.arrays import Floats, Ints, kernel
 from calibrant.labels.search import largest
-from calibrant.store import storable
+from calibrant.store import fields, storable
 
 _MAX_ROWS = 20_000
 _MAX_STEPS = 30_000  # Multiplications for an average query.
@@ -23,6 +23,12 @@ class Neighbours:
     Large data is sampled. Of sparse features the commonest are left out: they cost most, and say
     least about which rows are alike.
     """
+
+    stored = fields.declare(
+        postings=fields.csr("float32", "features", "rows"),
+        rows=fields.indices("rows", into="training_rows"),
+        importance=fields.array("float", "features", low=0),
+    )
 
     postings: sparse.csr_array
     rows: Ints
@@ -51,6 +57,9 @@ class Neighbours:
         """Rank all the rows of (features, rows) by their plain dot product with a query."""
         features, rows = postings.shape
         return cls(postings, np.arange(rows), np.ones(features, np.float32))
+
+    def check_stored(self, sizes: fields.Sizes) -> None:
+        fields.require(len(self.rows), "it indexes no rows")
 
     def __call__(self, X: sparse.csr_array, k: int) -> tuple[Ints, Floats]:
         """Return the `k` nearest rows, nearest first, and their cosines."""

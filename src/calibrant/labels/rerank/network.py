@@ -1,8 +1,9 @@
-"""The reranker: small networks that share each row's probability among its candidates.
+"""The second stage: small networks that share each row's probability among its candidates.
 
-A network has one hidden layer, as wide as the solver's lanes. It reads a candidate's features and
-one learned vector per member label. Scores compete in a softmax with a fixed 0 for "none of these",
-so what the candidates get is the chance of being exactly right, and sums to less than one.
+A candidate's score starts from the first stage's own opinion, and a network corrects it. The
+network has one hidden layer, and reads the candidate's features and one learned vector per member
+label. Scores compete in a softmax with a fixed 0 for "none of these", so what the candidates get is
+the chance of being exactly right, and sums to less than one.
 """
 
 from dataclasses import dataclass
@@ -11,19 +12,29 @@ from typing import NamedTuple, Self
 import numpy as np
 from joblib import Parallel, delayed
 
-from calibrant.arrays import Bools, Floats, Ints, vector_kernel
+from calibrant.arrays import Bools, Floats, Ints
+from calibrant.labels.rerank.network_kernels import (
+    BATCH_ROWS,
+    Inputs,
+    run_epoch,
+    total_chances,
+    total_loss,
+)
 from calibrant.labels.scorers.linear import lanes
-from calibrant.labels.scorers.linear.lanes import LANES, load, spread, store
-from calibrant.store import storable
+from calibrant.labels.scorers.linear.lanes import LANES
+from calibrant.store import fields, storable
 
-_BATCH_ROWS = 32
-_RATE = 0.01
 _DECAY = 1.0
 _LABEL_DECAY = 20.0
-_LEAK = 0.2
 _MAX_EPOCHS = 60
 _PATIENCE = 3
 _MIN_STEPS = 40
+_START_ROWS = 4000
+# Before any rows are seen: the slope and offset of the starting score, and their standard errors.
+_START_PRIOR, _START_SPREAD = np.array([1.0, 0.0]), np.array([0.5, 3.0])
+# Held-out rows were fitted by the first stages of the others, so they are not quite new, and
+# networks gain up to about this many nats on them where there is nothing to learn.
+_CHANCE_GAIN = 10.0
 
 
 class Lists(NamedTuple):
@@ -38,183 +49,128 @@ class Lists(NamedTuple):
 @storable("set-network")
 @dataclass
 class SetNetwork:
-    """`members` is (networks, rows, LANES): rows for features, for label slots, bias and output."""
+    """The starting score is `slope` times the first feature, plus `offset`.
 
+    Features are held between the `lowest` and `highest` that training saw, since beyond them a
+    network can only guess. `members` has the weights of each network.
+    """
+
+    stored = fields.declare(
+        lowest=fields.array("float32", "features", infinite=True),
+        highest=fields.array("float32", "features", infinite=True),
+        means=fields.array("float32", "features"),
+        scales=fields.array("float32", "features", low=0),
+        slope=float,
+        offset=float,
+        members=fields.array("float32", "networks", "features + slots + 2", LANES),
+        leak=fields.number(0, 1),
+    )
+
+    lowest: Floats
+    highest: Floats
     means: Floats
     scales: Floats
+    slope: float
+    offset: float
     members: Floats
+    leak: float = 0.2
 
     @classmethod
     def fit(
         cls, lists: Lists, correct: Bools, slots: int, folds: Ints, seed: int, n_jobs: int | None
     ) -> Self:
-        """Fit one network for each fold, which tells it when to stop."""
-        means = lists.features.mean(axis=0, dtype=np.float64).astype(np.float32)
-        spreads = lists.features.std(axis=0, dtype=np.float64).astype(np.float32)
+        """Fit one network without each fold. Together the folds say how far to trust them."""
+        features = lists.features
+        means = features.mean(axis=0, dtype=np.float64).astype(np.float32)
+        spreads = features.std(axis=0, dtype=np.float64).astype(np.float32)
         scales = np.float32(1) / np.maximum(spreads, np.float32(0.05))
-        lists = lists._replace(features=(lists.features - means) * scales)
-        members = Parallel(n_jobs, require="sharedmem")(
-            delayed(_train)(
-                lists, correct, slots, folds == fold, np.random.default_rng([seed, fold])
-            )
+        start = _fit_start(lists.offsets[: _START_ROWS + 1], features[:, 0], correct)
+        self = cls(features.min(axis=0), features.max(axis=0), means, scales, *start, np.empty(0))
+        inputs = self._inputs(lists)
+        learners = [
+            _Learner(inputs, correct, slots, folds == fold, np.random.default_rng([seed, fold]))
             for fold in np.unique(folds)
-        )
-        return cls(means, scales, np.stack(members))
+        ]
+        self.members = _train(learners, len(folds), n_jobs)
+        return self
 
     def __call__(self, lists: Lists) -> Floats:
-        lists = lists._replace(features=(lists.features - self.means) * self.scales)
-        return np.minimum(_total(self.members, lists) / len(self.members), 1.0)
+        total = total_chances(self.members, self._inputs(lists))
+        return np.minimum(total / len(self.members), 1.0)
+
+    def check_stored(self, sizes: fields.Sizes) -> None:
+        fields.require(len(self.members), "it has no networks")
+        fields.require(np.all(self.lowest <= self.highest), "its features' bounds cross")
+
+    def _inputs(self, lists: Lists) -> Inputs:
+        features = np.minimum(np.maximum(lists.features, self.lowest), self.highest)
+        starts = self.slope * features[:, 0] + self.offset
+        features -= self.means
+        features *= self.scales
+        return Inputs(lists.offsets, features, lists.ends, lists.slots, starts, float(self.leak))
 
 
-def _train(
-    lists: Lists, correct: Bools, slots: int, held_out: Bools, random: np.random.Generator
-) -> Floats:
-    features, rows = lists.features.shape[1], np.flatnonzero(~held_out)
-    weights = lanes.zeros(features + slots + 2)
-    weights[:features] = random.normal(0, 0.5 / np.sqrt(features), (features, LANES))
-    weights[-1] = random.normal(0, 0.2, LANES)
-    decay = np.full(len(weights), _DECAY / len(rows), np.float32)
-    decay[features:-2], decay[-2] = _LABEL_DECAY / len(rows), 0
-    moments = np.zeros((2, *weights.shape), np.float32)
-    average, best, least, waited, step = weights.copy(), weights.copy(), np.inf, 0, 0
-    passes = -(-_MIN_STEPS * _BATCH_ROWS // len(rows))
-    for _ in range(_MAX_EPOCHS):
-        order = np.concatenate([random.permutation(rows) for _ in range(passes)])
-        step = _epoch(weights, average, moments, decay, step, order, correct, lists)
-        loss = _loss(average, np.flatnonzero(held_out), correct, lists)
-        waited = 0 if loss < least - 1e-3 else waited + 1
-        if loss < least:
-            best, least = average.copy(), loss
-        if waited == _PATIENCE:
-            break
+def _fit_start(offsets: Ints, opinions: Floats, correct: Bools) -> tuple[float, float]:
+    """Return the most probable slope and offset of a softmax over the opinions alone."""
+    from scipy.optimize import minimize
+
+    design = np.column_stack([opinions[: offsets[-1]], np.ones(offsets[-1])])
+    of_correct = design[correct[: offsets[-1]]].sum(axis=0)
+
+    def loss(weights: Floats) -> tuple[float, Floats]:
+        odds = np.exp(np.minimum(design @ weights, 100))
+        totals = 1 + np.add.reduceat(odds, offsets[:-1])
+        surprise = (weights - _START_PRIOR) / _START_SPREAD
+        value = np.log(totals).sum() - of_correct @ weights + surprise @ surprise / 2
+        chances = odds / np.repeat(totals, np.diff(offsets))
+        return value, chances @ design - of_correct + surprise / _START_SPREAD
+
+    slope, offset = minimize(loss, _START_PRIOR, jac=True, method="L-BFGS-B").x
+    return float(slope), float(offset)
+
+
+class _Learner:
+    """One network in training. `average` follows its weights, and is what predicts."""
+
+    def __init__(
+        self, inputs: Inputs, correct: Bools, slots: int, held: Bools, random: np.random.Generator
+    ) -> None:
+        self.inputs, self.correct, self.random, self.step = inputs, correct, random, 0
+        self.rows, self.held_out = np.flatnonzero(~held), np.flatnonzero(held)
+        features = inputs.features.shape[1]
+        self.weights = lanes.zeros(features + slots + 2)
+        self.weights[:features] = random.normal(0, 0.5 / np.sqrt(features), (features, LANES))
+        self.weights[-1] = random.normal(0, 0.2, LANES)
+        self.average = np.zeros_like(self.weights)  # No correction, until the first step.
+        self.moments = np.zeros((2, *self.weights.shape), np.float32)
+        self.decay = np.full(len(self.weights), _DECAY / len(self.rows), np.float32)
+        self.decay[features:-2], self.decay[-2] = _LABEL_DECAY / len(self.rows), 0
+
+    def loss(self) -> float:
+        return total_loss(self.average, self.held_out, self.correct, self.inputs)
+
+    def learn(self) -> float:
+        """Run an epoch, and return the loss of the held-out rows."""
+        passes = -(-_MIN_STEPS * BATCH_ROWS // len(self.rows))
+        order = np.concatenate([self.random.permutation(self.rows) for _ in range(passes)])
+        state = (self.weights, self.average, self.moments, self.decay)
+        self.step = run_epoch(*state, self.step, order, self.correct, self.inputs)
+        return self.loss()
+
+
+def _train(learners: list[_Learner], rows: int, n_jobs: int | None) -> Floats:
+    """Return the networks of the best epoch, turned down as far as their gain may be chance."""
+    best = np.stack([learner.average for learner in learners])
+    uncorrected = least = sum(learner.loss() for learner in learners)
+    waited = 0
+    with Parallel(n_jobs, require="sharedmem") as parallel:
+        for _ in range(_MAX_EPOCHS):
+            loss = sum(parallel(delayed(learner.learn)() for learner in learners))
+            waited = 0 if loss < least - 1e-3 * rows else waited + 1
+            if loss < least:
+                best, least = np.stack([learner.average for learner in learners]), loss
+            if waited == _PATIENCE:
+                break
+    gain = uncorrected - least
+    best[:, -1] *= gain**2 / (gain**2 + _CHANCE_GAIN**2)
     return best
-
-
-@vector_kernel
-def _forward(
-    weights: Floats,
-    row: int,
-    hidden: Floats,
-    chances: Floats,
-    lists: Lists,
-) -> float:
-    """Fill in one row's hidden layer and chances. Return the chance that none is right."""
-    offsets, features, ends, slots = lists
-    first, count, width = offsets[row], offsets[row + 1] - offsets[row], features.shape[1]
-    top = np.float32(0)
-    for position in range(count):
-        candidate, total = first + position, load(weights, len(weights) - 2)
-        for feature in range(width):
-            total += load(weights, feature) * features[candidate, feature]
-        for entry in range(ends[candidate], ends[candidate + 1]):
-            total += load(weights, width + slots[entry])
-        store(hidden, position, np.fmax(total, _LEAK * total))
-        score = np.float32(-3)
-        for lane in range(LANES):
-            score += hidden[position, lane] * weights[-1, lane]
-        chances[position], top = score, max(top, score)
-    none = normaliser = np.exp(-top)
-    for position in range(count):
-        chances[position] = np.exp(chances[position] - top)
-        normaliser += chances[position]
-    for position in range(count):
-        chances[position] /= normaliser
-    return float(none / normaliser)
-
-
-@vector_kernel
-def _workspace(offsets: Ints) -> tuple[Floats, Floats]:
-    most = 0
-    for row in range(len(offsets) - 1):
-        most = max(most, offsets[row + 1] - offsets[row])
-    return np.empty((most, LANES), np.float32), np.empty(most, np.float32)
-
-
-@vector_kernel
-def _total(members: Floats, lists: Lists) -> Floats:
-    offsets, features = lists.offsets, lists.features
-    total, (hidden, chances) = np.zeros(len(features)), _workspace(offsets)
-    for row in range(len(offsets) - 1):
-        for weights in members:
-            _forward(weights, row, hidden, chances, lists)
-            for candidate in range(offsets[row], offsets[row + 1]):
-                total[candidate] += chances[candidate - offsets[row]]
-    return total
-
-
-@vector_kernel
-def _loss(
-    weights: Floats,
-    rows: Ints,
-    correct: Bools,
-    lists: Lists,
-) -> float:
-    offsets = lists.offsets
-    total, (hidden, chances) = 0.0, _workspace(offsets)
-    for row in rows:
-        chance = _forward(weights, row, hidden, chances, lists)
-        for candidate in range(offsets[row], offsets[row + 1]):
-            if correct[candidate]:
-                chance = chances[candidate - offsets[row]]
-        total -= np.log(chance + 1e-12)
-    return total / len(rows)
-
-
-@vector_kernel
-def _epoch(
-    weights: Floats,
-    average: Floats,
-    moments: Floats,
-    decay: Floats,
-    step: int,
-    order: Ints,
-    correct: Bools,
-    lists: Lists,
-) -> int:
-    offsets, features, ends, slots = lists
-    hidden, chances = _workspace(offsets)
-    gradient, width, output = np.zeros_like(weights), features.shape[1], len(weights) - 1
-    for start in range(0, len(order), _BATCH_ROWS):
-        for row in order[start : start + _BATCH_ROWS]:
-            _forward(weights, row, hidden, chances, lists)
-            for position in range(offsets[row + 1] - offsets[row]):
-                candidate = offsets[row] + position
-                error = (chances[position] - correct[candidate]) / _BATCH_ROWS
-                active = load(hidden, position)
-                slope = np.fmin(np.fmax(active * 1e20, _LEAK), 1)
-                blame = slope * load(weights, output) * error
-                _add(gradient, output, active * error)
-                _add(gradient, output - 1, blame)
-                for feature in range(width):
-                    _add(gradient, feature, blame * features[candidate, feature])
-                for entry in range(ends[candidate], ends[candidate + 1]):
-                    _add(gradient, width + slots[entry], blame)
-        step += 1
-        _adam(weights, average, moments, gradient, decay, step)
-    return step
-
-
-@vector_kernel
-def _add(array: Floats, row: int, value: object) -> None:
-    store(array, row, load(array, row) + value)
-
-
-@vector_kernel
-def _adam(
-    weights: Floats, average: Floats, moments: Floats, gradient: Floats, decay: Floats, step: int
-) -> None:
-    """Take a step, clear the gradient, and move the running average that prediction uses."""
-    rate = _RATE * np.sqrt(1 - 0.99**step) / (1 - 0.9**step)
-    share = max(4 / (step + 3), 0.002)
-    for row in range(len(weights)):
-        weight = load(weights, row)
-        slope = load(gradient, row) + weight * decay[row]
-        # The tiny constants keep idle weights away from subnormal numbers, which are slow.
-        first = 0.9 * load(moments[0], row) + 0.1 * slope + 1e-12
-        second = 0.99 * load(moments[1], row) + 0.01 * slope * slope + 1e-10
-        weight = weight - rate * first / np.sqrt(second)
-        store(moments[0], row, first)
-        store(moments[1], row, second)
-        store(weights, row, weight)
-        store(average, row, (1 - share) * load(average, row) + share * weight)
-        store(gradient, row, spread(0))

@@ -1,6 +1,5 @@
 """The two stages together: out-of-fold evidence in training, and weighed candidates afterwards."""
 
-from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
 
@@ -10,21 +9,27 @@ from scipy import sparse
 from calibrant.arrays import Array, Bools, Floats, Ints
 from calibrant.errors import SettingError
 from calibrant.labels.base import BATCH_ROWS, SetClassifier
-from calibrant.labels.folds import assign_folds, seed_of
-from calibrant.labels.rerank.candidates import propose
+from calibrant.labels.folds import FOLDS, assign_folds, seed_of
+from calibrant.labels.rerank.candidates import Proposer
 from calibrant.labels.rerank.decoding import Remainder, best_f1, label_mass
 from calibrant.labels.rerank.evidence import FirstStage, affordable_sets, label_slots
-from calibrant.labels.rerank.expansion import expansion_for
-from calibrant.labels.rerank.features import describe
+from calibrant.labels.rerank.expansion import KernelExpansion
+from calibrant.labels.rerank.features import FEATURES, Describer
+from calibrant.labels.rerank.folding import held_out_folds
 from calibrant.labels.rerank.network import Lists, SetNetwork
-from calibrant.labels.rerank.scorers import choose_penalty
+from calibrant.labels.rerank.tuning import Recipe, Split, choose_recipe
+from calibrant.labels.rerank.unseen import UnseenLabels
+from calibrant.labels.scorers import Rows, Scorer, for_every_label
 from calibrant.labels.scorers.linear import as_rows
+from calibrant.labels.scorers.regression import Penalty
 from calibrant.labels.search import Candidates
 from calibrant.labels.sets import Sets, keys, sizes
 from calibrant.labels.threads import single_threaded_blas
+from calibrant.store import fields
 
 _ENOUGH_ROWS = 24_000  # More out-of-fold rows than this teach the network nothing new.
 _ENOUGH_TUNING_ROWS = 800
+_FEW_ROWS = 0  # Of so few, a fold's model misses a fifth too much, so there are twice the folds.
 _REMAINDER_CELLS = 2_000_000
 
 
@@ -39,14 +44,31 @@ class _Examples:
 
 
 class Reranker(SetClassifier):
-    """What `BRRerank` and `SetReranker` share. They differ in where the log-odds come from."""
+    """What `BRRerank` and `SetReranker` share. They differ in the scorer that they fit."""
 
+    stored = fields.declare(
+        decode=fields.one_of("set", "f1"),
+        min_labels=fields.integer(),
+        max_labels=fields.integer() | None,
+        random_state=int | None,
+        n_jobs=int | None,
+        C_=float,
+        expansion_=fields.nested(KernelExpansion, "features") | None,
+        stage_=fields.nested(FirstStage, "features", "expanded", "labels", "slots"),
+        proposer_=Proposer,
+        describer_=Describer,
+        network_=fields.nested(SetNetwork, "slots", features=FEATURES),
+        unseen_=fields.nested(UnseenLabels, "labels"),
+        remainder_=Remainder,
+    )
     min_rows = 10
     decode: str
     min_labels: int
     max_labels: int | None
     random_state: Any
     n_jobs: int | None
+    scorer_: Scorer
+    stage_: FirstStage
 
     def predict_top(self, X: Any, k: int = 5) -> list[list[tuple[list[Any], float]]]:
         """Return each row's `k` likeliest sets, as (label names, confidence), best first."""
@@ -64,42 +86,56 @@ class Reranker(SetClassifier):
         batches = self._in_batches(lambda rows: self._weigh(rows)[1], X)
         return _chance_of(Candidates.joined(batches), wanted)
 
+    def check_stored(self, sizes: fields.Sizes) -> None:
+        landmarks = len(self.expansion_.landmarks) if self.expansion_ else 0
+        sizes.match(f"features + {landmarks}", sizes["expanded"], "the number of weighed features")
+
     def _fit(self, given: Any, Y: Sets) -> None:
         self._bounds()
-        seed, X = seed_of(self.random_state), self._features(given)
-        folds, slots = assign_folds(self.groups_, seed), label_slots(Y)
+        seed, total = seed_of(self.random_state), Y.shape[0]
+        self.proposer_, self.describer_ = Proposer(), Describer()
         with single_threaded_blas():
-            self.expansion_ = expansion_for(X)
-            expanded = self.expansion_(X) if self.expansion_ else X
-            tuning = list(_held_out(folds, _ENOUGH_TUNING_ROWS))
-            self.C_ = choose_penalty(expanded, Y, tuning, self.n_jobs)
-            settings = (slots, self.C_, affordable_sets(expanded), self.n_jobs)
-
-            def fit_stage(rows: Any) -> tuple[Any, FirstStage]:
-                fitted = X[rows]
-                wide = expanded[rows] if self.expansion_ else fitted
-                scorer = self._fit_scorer(fitted, wide, Y[rows])
-                return scorer, FirstStage.fit(fitted, wide, Y[rows], *settings)
-
-            examples = []
-            for held_out in _held_out(folds, _ENOUGH_ROWS):
-                self.scorer_, self.stage_ = fit_stage(~held_out)
+            recipe = self._tune(given, Y, assign_folds(self.groups_, seed))
+            self.C_ = recipe.penalty.C
+            # What every fold's first stage has in common with the final one.
+            shared = (recipe, label_slots(Y), affordable_sets(self._features(given), recipe.kernel))
+            count, examples = FOLDS * (2 if total <= _FEW_ROWS else 1), []
+            for held_out in held_out_folds(assign_folds(self.groups_, seed, count), _ENOUGH_ROWS):
+                prepared = self._as_if_prepared_on(given, ~held_out)
+                self._fit_first_stage(prepared[~held_out], Y[~held_out], *shared)
                 # Shuffled, since leading rows stand for all of them and a file may be sorted.
                 rows = np.random.default_rng(seed).permutation(np.flatnonzero(held_out))
                 rows = rows[:_ENOUGH_ROWS]
                 for batch in np.split(rows, range(BATCH_ROWS, len(rows), BATCH_ROWS)):
-                    examples.append(_Examples(batch, *self._describe(given[batch])))
-                del self.scorer_, self.stage_
-            self.scorer_, self.stage_ = fit_stage(np.arange(Y.shape[0]))
-            self._fit_second_stage(examples, X, Y, seed)
+                    examples.append(_Examples(batch, *self._describe(prepared[batch])))
+                del prepared, self.stage_
+            self._fit_first_stage(given, Y, *shared)
+            self.stage_ = self.stage_.counting_like(1 - 1 / count)
+            self._fit_second_stage(examples, Y, seed)
 
-    def _fit_second_stage(self, examples: list[_Examples], X: Any, Y: Sets, seed: int) -> None:
+    def _tune(self, given: Any, Y: Sets, folds: Ints) -> Recipe:
+        splits = []
+        for held_out in held_out_folds(folds, _ENOUGH_TUNING_ROWS):
+            X = self._features(self._as_if_prepared_on(given, ~held_out))
+            splits.append(Split(X[~held_out], Y[~held_out], X[held_out], Y[held_out]))
+        return choose_recipe(splits, self.n_jobs)
+
+    def _fit_first_stage(
+        self, given: Any, Y: Sets, recipe: Recipe, slots: Ints, whole_sets: int
+    ) -> None:
+        self.expansion_ = KernelExpansion.fit(self._features(given)) if recipe.kernel else None
+        rows = self._rows(given)
+        self.scorer_ = self._fit_scorer(rows, Y, recipe.penalty)
+        self.stage_ = FirstStage.fit(rows, Y, slots, recipe.penalty, whole_sets, self.n_jobs)
+
+    def _fit_second_stage(self, examples: list[_Examples], Y: Sets, seed: int) -> None:
         rows = np.concatenate([part.rows for part in examples])
         candidates = Candidates.joined([part.candidates for part in examples])
         correct = keys(candidates.sets) == keys(Y[rows])[candidates.rows]
         lists = self._lists(candidates, np.vstack([part.features for part in examples]))
         slots, folds = self.stage_.slots.max() + 1, assign_folds(self.groups_[rows], seed + 1)
         self.network_ = SetNetwork.fit(lists, correct, slots, folds, seed, self.n_jobs)
+        self.unseen_ = UnseenLabels.fit([part.logits for part in examples], Y)
 
         found = np.add.reduceat(correct, candidates.offsets[:-1]) > 0
         count = min(len(rows), max(_REMAINDER_CELLS // Y.shape[1], 500))
@@ -113,7 +149,7 @@ class Reranker(SetClassifier):
         logits, candidates = self._weigh(X)
         if self.decode == "f1":
             rest = self.remainder_.label_mass(logits, candidates)
-            sets = best_f1(candidates, rest, self.remainder_.size_counts, *self._bounds())
+            sets = best_f1(candidates, rest, self.remainder_, *self._bounds())
             return sets, _chance_of(candidates, keys(sets))
         best = self._allowed(candidates).best()
         return candidates.sets[best], candidates.scores[best]
@@ -129,16 +165,20 @@ class Reranker(SetClassifier):
         extra = (fewest,) if fewest > 1 else (0,) if most == 0 else ()
         logits, candidates, features = self._describe(given, extra)
         candidates.scores = self.network_(self._lists(candidates, features))
+        candidates.scores = self.unseen_.mixed_into(candidates, logits)
         return logits, candidates
 
     def _describe(
         self, given: Any, sizes: tuple[int, ...] = ()
     ) -> tuple[Floats, Candidates, Floats]:
+        rows = self._rows(given)
+        evidence = self.stage_(rows, for_every_label(self.scorer_(rows)))
+        candidates = self.proposer_(evidence, sizes)
+        return evidence.logits, candidates, self.describer_(evidence, candidates)
+
+    def _rows(self, given: Any) -> Rows:
         X = self._features(given)
-        expanded = self.expansion_(X) if self.expansion_ else X
-        evidence = self.stage_(X, expanded, self._logits(given, expanded))
-        candidates = propose(evidence, sizes)
-        return evidence.logits, candidates, describe(evidence, candidates)
+        return Rows(given, X, self.expansion_(X) if self.expansion_ else X)
 
     def _lists(self, candidates: Candidates, features: Floats) -> Lists:
         sets = candidates.sets
@@ -163,18 +203,13 @@ class Reranker(SetClassifier):
     def _features(self, given: Any) -> sparse.csr_array:
         return as_rows(given)
 
-    def _fit_scorer(self, X: sparse.csr_array, expanded: sparse.csr_array, Y: Sets) -> Any:
+    def _as_if_prepared_on(self, given: Any, fitted: Bools) -> Any:
+        """Undo what preparing the rows has learned from those that are not `fitted`."""
+        return given
+
+    def _fit_scorer(self, rows: Rows, Y: Sets, penalty: Penalty) -> Scorer:
+        """Return a scorer that has seen only these rows. `penalty` suits linear models of them."""
         raise NotImplementedError
-
-    def _logits(self, given: Any, expanded: sparse.csr_array) -> Floats:
-        raise NotImplementedError
-
-
-def _held_out(folds: Ints, enough: int) -> Iterator[Bools]:
-    """Yield each fold's rows, until there have been enough."""
-    for fold in np.unique(folds):
-        if np.sum(folds < fold) < enough:
-            yield folds == fold
 
 
 def _chance_of(candidates: Candidates, wanted: Array) -> Floats:

@@ -13,7 +13,7 @@ from calibrant.arrays import Array, Bools, Floats, Ints, kernel
 from calibrant.labels.scorers.linear import dual, newton
 from calibrant.labels.scorers.linear.lanes import LANES
 from calibrant.labels.threads import single_threaded_blas
-from calibrant.store import storable
+from calibrant.store import fields, storable
 
 Loss: TypeAlias = Literal["logistic", "squared_hinge"]
 # Given rows and their (rows, labels) truth, the prior variance of each (feature, label) weight.
@@ -24,6 +24,11 @@ Variances: TypeAlias = Callable[[sparse.csr_array, Bools], Floats]
 @dataclass
 class LinearScorer:
     """Weights of shape (features, labels), and one intercept per label."""
+
+    stored = fields.declare(
+        weights=fields.array("float", "features", "labels"),
+        intercepts=fields.array("float", "labels"),
+    )
 
     weights: Floats
     intercepts: Floats
@@ -45,6 +50,12 @@ class LinearScorer:
 @dataclass
 class CompactScorer:
     """A quarter of the size: each weight is a byte, in `units` that differ by feature."""
+
+    stored = fields.declare(
+        steps=fields.array("int8", "features", "labels"),
+        units=fields.array("float32", "features", low=0),
+        intercepts=fields.array("float32", "labels"),
+    )
 
     steps: Ints
     units: Floats

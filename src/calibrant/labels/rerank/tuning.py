@@ -1,0 +1,73 @@
+"""Choose the first stage's linear models by their log loss on held-out rows."""
+
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+from scipy import sparse
+
+from calibrant.labels.rerank.expansion import KernelExpansion
+from calibrant.labels.scorers.regression import Penalty
+from calibrant.labels.sets import Sets
+
+_FIRST_C, _C_STEP, _MAX_C_STEPS = 6.0, 2.5, 3
+_WEAK_SIGNAL_C = 1.0
+_CLEAR_GAIN = 5.0  # In nats over all held-out rows. Chance alone often gives less.
+
+
+class Split(NamedTuple):
+    X: sparse.csr_array
+    Y: Sets
+    held_out_X: sparse.csr_array
+    held_out_Y: Sets
+
+
+@dataclass
+class Recipe:
+    penalty: Penalty
+    kernel: bool
+
+
+def choose_recipe(splits: list[Split], n_jobs: int | None) -> Recipe:
+    """Dense features get a kernel, and sparse ones a penalty that favours telling words.
+
+    Both mostly learn noise from a weak signal, where plain regression is then chosen instead.
+    """
+    X = splits[0].X
+    dense = bool(X.nnz > 0.5 * X.shape[0] * X.shape[1])
+    penalty, loss = _best_penalty(list(map(_expanded, splits)) if dense else splits, True, n_jobs)
+    if dense or penalty.C <= _WEAK_SIGNAL_C:
+        plain, plain_loss = _best_penalty(splits, False, n_jobs)
+        if plain_loss < loss + _CLEAR_GAIN:
+            return Recipe(plain, kernel=False)
+    return Recipe(penalty, kernel=dense)
+
+
+def _expanded(split: Split) -> Split:
+    expansion = KernelExpansion.fit(split.X)
+    return split._replace(X=expansion(split.X), held_out_X=expansion(split.held_out_X))
+
+
+def _best_penalty(
+    splits: list[Split], by_relevance: bool, n_jobs: int | None
+) -> tuple[Penalty, float]:
+    """Walk downhill from a usual C. Return the best, and its loss."""
+
+    def penalty(step: int) -> Penalty:
+        return Penalty(_FIRST_C * _C_STEP**step, by_relevance)
+
+    def loss(step: int) -> float:
+        total = 0.0
+        for split in splits:
+            logits = penalty(step).fit_logits(split.X, split.Y, n_jobs)(split.held_out_X)
+            total += np.logaddexp(0, logits).sum(dtype=float)
+            total -= logits[split.held_out_Y.nonzero()].sum(dtype=float)
+        return total
+
+    best, least = 0, loss(0)
+    for direction in (1, -1):
+        while abs(best) < _MAX_C_STEPS and (found := loss(best + direction)) < least:
+            best, least = best + direction, found
+        if best:
+            break
+    return penalty(best), least
