@@ -9,7 +9,7 @@ from calibrant.files import StrPath, plain_name
 from calibrant.tables.request import Request
 from calibrant.tables.table import Table
 
-# Each format's module is imported when needed, so that a CSV does not wait for DuckDB.
+# Each format's module is imported when needed, so that a CSV does not wait for the others.
 FORMATS = {
     ".csv": "delimited",
     ".tsv": "delimited",
