@@ -4,9 +4,9 @@ An entry is one `.npy` file, named by a digest of the input, in a section that i
 network's fingerprint. So it is never stale, and it is whole or absent. Its modification time is
 that of its last use. Beside the sections lie:
 
-    jobs/       for each running job, a lock and a list of the entries that it needs
-    networks/   fingerprints that have been worked out before
-    size        about how many bytes the entries take, which spares most jobs a count
+    jobs/            for each running job, a lock and a list of the entries that it needs
+    networks/        fingerprints that have been worked out before
+    calibrant.size   about how many bytes the entries take, which spares most jobs a count
 """
 
 import math
@@ -76,6 +76,7 @@ class Cache:
     def __init__(self, folder: StrPath | None = None) -> None:
         self.folder = Path(folder or default_cache()).absolute()
         self.limit = _limit()
+        self._size_note = self.folder / "calibrant.size"
 
     def entry(self, section: str, digest: str) -> Path:
         return self.folder.joinpath(section, digest[:2], f"{digest[2:32]}.npy")
@@ -109,7 +110,7 @@ class Cache:
                     "free. Run `calibrant cache clear`, or set CALIBRANT_CACHE to a folder on a "
                     "larger disk."
                 )
-            (self.folder / "size").write_text(str(size + needed))
+            self._size_note.write_text(str(size + needed))
             (self.folder / section).mkdir(exist_ok=True)
             (self.folder / section / "network").write_bytes(os.fsencode(network))
 
@@ -140,7 +141,7 @@ class Cache:
             return 0
         with self._locked():
             left = self._trim(0)
-            (self.folder / "size").write_text(str(left))
+            self._size_note.write_text(str(left))
         return left
 
     def _trim(self, wanted: float) -> int:
@@ -172,7 +173,7 @@ class Cache:
 
     def _noted_size(self) -> int | None:
         with suppress(OSError, ValueError):
-            return int((self.folder / "size").read_text())
+            return int(self._size_note.read_text())
         return None
 
     @contextmanager
@@ -180,7 +181,7 @@ class Cache:
         with self._writing():
             # Embeddings and maps tell much about the texts and photos that they came from.
             self.folder.mkdir(0o700, parents=True, exist_ok=True)
-            with FileLock(self.folder / "size.lock"):
+            with FileLock(self.folder / "calibrant.lock"):
                 yield
 
     @contextmanager

@@ -46,8 +46,8 @@ class Encoder:
         source, cache = self._source(), Cache()
         ENCODER.check(self.name, self.fingerprint, fingerprint := self._fingerprint(source))
         section = f"embeddings-{_digest(repr((fingerprint, astuple(self.recipe))))[:24]}"
-        # With no text at all, one is still needed to learn the width.
-        entries = {text: cache.entry(section, _digest(text)) for text in texts or [""]}
+        wanted = list(texts) or [""]  # One text is needed to learn the width.
+        entries = {text: cache.entry(section, _digest(text)) for text in wanted}
         _hold = cache.hold(entries.values())
         rows = {text: row for text in entries if (row := cache.read(entries[text])) is not None}
         missing = [text for text in entries if text not in rows]
@@ -63,7 +63,7 @@ class Encoder:
             except OutputError as error:
                 writable = False
                 warn(f"The embeddings are not kept for the next run. {error}")
-        return np.stack([rows[text] for text in texts or [""]])[: len(texts)]
+        return np.stack([rows[text] for text in wanted])[: len(texts)]
 
     def _source(self) -> Source:
         with ENCODER.loading(self.name):

@@ -95,4 +95,4 @@ def _hub_maps(network: Any, pixels: Tensor) -> Tensor:
     if states.ndim == 4:
         return states.permute(0, 2, 3, 1)
     grid = math.isqrt(states.shape[1])  # Class and register tokens come before the patches.
-    return states[:, -grid * grid :].unflatten(1, (grid, grid))
+    return states[:, -grid * grid :].reshape(len(states), grid, grid, -1)
