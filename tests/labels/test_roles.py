@@ -105,6 +105,8 @@ def test_which_date_is_the_rows_own(read):
     with pytest.raises(DataError, match="--time 'first'"):
         read(frame(first=dates, second=others))
     assert read(frame(first=dates, second=others), time="second").layout.time_column == "second"
+    assert read(frame(week=np.arange(ROWS) // 40)).layout.time_column == "week"
+    assert read(frame(month=np.arange(ROWS) % 12)).times is None
     years = RANDOM.integers(2015, 2025, ROWS)
     data = read(frame(Year=years, year_built=years[::-1]))
     assert data.times.tolist() == years.tolist()

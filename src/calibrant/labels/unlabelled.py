@@ -42,7 +42,8 @@ def labelled_only(X: Any, Y: Any) -> tuple[Any, Any]:
     return X[rows], Y[rows] if isinstance(Y, np.ndarray) else [Y[row] for row in rows.tolist()]
 
 
-def _unlabelled(Y: Any) -> Bools | None:
+def _unlabelled(Y: Any) -> Any:
+    """Return a mask of rows, or None for a form of Y that cannot leave a row unlabelled."""
     if hasattr(Y, "isna"):
         return np.asarray(Y.isna()).reshape(len(Y), -1).any(axis=1) if len(Y) else None
     if isinstance(Y, np.ndarray) and Y.dtype != object:

@@ -8,13 +8,13 @@ from itertools import chain, islice
 from calibrant.errors import DataError
 from calibrant.files import MAX_LINE_CHARACTERS, read_lines
 from calibrant.tables import grid
-from calibrant.tables.request import Request
+from calibrant.tables.request import TableRequest
 from calibrant.tables.table import Table
 
 _SEPARATORS = ",\t;|"
 
 
-def read(request: Request) -> Iterator[Table]:
+def read(request: TableRequest) -> Iterator[Table]:
     csv.field_size_limit(max(csv.field_size_limit(), MAX_LINE_CHARACTERS))
     lines = read_lines(request.path, request.encoding, newline="")
     head = list(islice(lines, grid.HEAD_ROWS))
@@ -24,7 +24,7 @@ def read(request: Request) -> Iterator[Table]:
     yield from grid.batches(rows, request, "line", decimal_comma=separator == ";")
 
 
-def _merit(head: list[str], separator: str, request: Request) -> tuple[int, ...]:
+def _merit(head: list[str], separator: str, request: TableRequest) -> tuple[int, ...]:
     rows: list[grid.Row] = []
     with suppress(DataError):  # The head may end inside a quoted cell.
         rows.extend(_rows(head, separator, request))
@@ -36,7 +36,7 @@ def _merit(head: list[str], separator: str, request: Request) -> tuple[int, ...]
     return width > 1, widths.count(width), separator in "\t;"
 
 
-def _rows(lines: Iterable[str], separator: str, request: Request) -> Iterator[grid.Row]:
+def _rows(lines: Iterable[str], separator: str, request: TableRequest) -> Iterator[grid.Row]:
     reader = csv.reader(lines, delimiter=separator, skipinitialspace=True, strict=True)
     start = 1
     try:

@@ -8,7 +8,7 @@ from typing import Any, TypeAlias
 
 from calibrant.errors import DataError, warn
 from calibrant.tables.cells import NUMBER_LIKE, as_text
-from calibrant.tables.request import MAX_COLUMNS, Request
+from calibrant.tables.request import MAX_COLUMNS, TableRequest
 from calibrant.tables.table import Table, loose
 
 # A row's position in the file, and its cells. Empty rows are left out.
@@ -19,7 +19,7 @@ HEAD_ROWS = 30
 _ROWS_AT_ONCE = 256
 
 
-def header_merit(row: Row, request: Request) -> tuple[int, bool, int, int]:
+def header_merit(row: Row, request: TableRequest) -> tuple[int, bool, int, int]:
     """Rank rows as headers: most expected names, then the first with several cells."""
     position, cells = row
     names = [name for name in _names(cells[:MAX_COLUMNS]) if name]
@@ -30,7 +30,7 @@ def header_merit(row: Row, request: Request) -> tuple[int, bool, int, int]:
 
 
 def batches(
-    rows: Iterator[Row], request: Request, unit: str, decimal_comma: bool = False
+    rows: Iterator[Row], request: TableRequest, unit: str, decimal_comma: bool = False
 ) -> Iterator[Table]:
     head = list(islice(rows, HEAD_ROWS))
     if not head:
@@ -55,7 +55,7 @@ def batches(
         yield Table(request.path, data, positions, unit, decimal_comma)
 
 
-def _split_header(head: list[Row], request: Request, unit: str) -> tuple[list[str], list[Row]]:
+def _split_header(head: list[Row], request: TableRequest, unit: str) -> tuple[list[str], list[Row]]:
     if request.header is False:
         return [str(number + 1) for number in range(len(head[0][1]))], head
     if request.header is not True:
@@ -84,7 +84,7 @@ def _distinct(names: list[str], place: str) -> list[str]:
     return names
 
 
-def _check_widths(rows: list[Row], width: int, request: Request, unit: str) -> None:
+def _check_widths(rows: list[Row], width: int, request: TableRequest, unit: str) -> None:
     for position, cells in rows:
         if len(cells) < width or any(_names(cells[width:])):
             fix = (

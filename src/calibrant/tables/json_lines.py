@@ -8,14 +8,14 @@ from pydantic_core import from_json
 
 from calibrant.errors import DataError
 from calibrant.files import read_lines
-from calibrant.tables.request import Request
+from calibrant.tables.request import TableRequest
 from calibrant.tables.table import Table
 
 # Each row gets a cell for every key of any row, so a small file could fill the memory.
 MAX_CELLS = 1 << 28
 
 
-def read(request: Request) -> Iterator[Table]:
+def read(request: TableRequest) -> Iterator[Table]:
     numbered = enumerate(read_lines(request.path, request.encoding), 1)
     lines = (line for line in numbered if not line[1].isspace())
     head = list(islice(lines, 1))
@@ -27,7 +27,7 @@ def read(request: Request) -> Iterator[Table]:
         yield from _batches(records, request, "line")
 
 
-def _parse(text: str, line: int, request: Request) -> Any:
+def _parse(text: str, line: int, request: TableRequest) -> Any:
     try:
         return from_json(text)
     except ValueError as error:
@@ -37,7 +37,9 @@ def _parse(text: str, line: int, request: Request) -> Any:
         ) from error
 
 
-def _batches(records: Iterator[tuple[int, Any]], request: Request, unit: str) -> Iterator[Table]:
+def _batches(
+    records: Iterator[tuple[int, Any]], request: TableRequest, unit: str
+) -> Iterator[Table]:
     # Keys stay known from batch to batch, since a record may leave out what it has no value for.
     keys: dict[str, Any] = {}
     while True:

@@ -13,7 +13,7 @@ from arro3.io import read_parquet
 
 from calibrant.errors import DataError
 from calibrant.files import open_bytes, plain_name
-from calibrant.tables.request import Request
+from calibrant.tables.request import TableRequest
 from calibrant.tables.table import Table
 
 _MARK = b"PAR1"
@@ -21,7 +21,7 @@ _ROWS_AT_ONCE = 4096  # Every column is decoded, and one that is not wanted may 
 _SPARE_ZEROS = re.compile(r"(\.\d*[1-9])0+$")
 
 
-def read(request: Request) -> Iterator[Table]:
+def read(request: TableRequest) -> Iterator[Table]:
     with open_bytes(request.path) as file, _reading(request.path):
         # The reader would print a panic for these, the usual kinds of bad file.
         if file.read(4) != _MARK:
@@ -50,7 +50,7 @@ def read(request: Request) -> Iterator[Table]:
         yield _take(request, data, start, rows - start)
 
 
-def _take(request: Request, data: dict[str, list[Any]], start: int, rows: int) -> Table:
+def _take(request: TableRequest, data: dict[str, list[Any]], start: int, rows: int) -> Table:
     taken = {name: cells[:rows] for name, cells in data.items()}
     for cells in data.values():
         del cells[:rows]

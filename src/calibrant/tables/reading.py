@@ -6,7 +6,7 @@ from importlib import import_module
 
 from calibrant.errors import DataError
 from calibrant.files import StrPath, plain_name
-from calibrant.tables.request import Request
+from calibrant.tables.request import TableRequest
 from calibrant.tables.table import Table
 
 # Each format's module is imported when needed, so that a CSV does not wait for the others.
@@ -60,7 +60,7 @@ def read_batches(
     False to number them from "1". Empty rows are skipped, and a table with no rows is refused.
     """
     module = FORMATS.get(plain_name(path).suffix.lower(), "delimited")
-    request = Request(str(path), expect, only, header, encoding, rows)
+    request = TableRequest(str(path), expect, only, header, encoding, rows)
     empty = True
     for batch in import_module(f"calibrant.tables.{module}").read(request):
         empty = False

@@ -11,7 +11,7 @@ MAX_COLUMNS = 200_000
 
 
 @dataclass(frozen=True)
-class Request:
+class TableRequest:
     path: str
     expect: Sequence[str]
     only: bool

@@ -11,13 +11,13 @@ from python_calamine import CalamineError, CalamineSheet, CalamineWorkbook
 from calibrant.errors import DataError
 from calibrant.files import open_bytes
 from calibrant.tables import grid
-from calibrant.tables.request import Request
+from calibrant.tables.request import TableRequest
 from calibrant.tables.table import Table
 
 MAX_UNPACKED_BYTES = 4 << 30
 
 
-def read(request: Request) -> Iterator[Table]:
+def read(request: TableRequest) -> Iterator[Table]:
     with open_bytes(request.path) as file:
         try:
             if (
@@ -44,7 +44,7 @@ def read(request: Request) -> Iterator[Table]:
         yield from grid.batches(_rows(sheet), request, f"sheet {sheet.name!r}, row")
 
 
-def _merit(sheet: CalamineSheet, request: Request) -> int:
+def _merit(sheet: CalamineSheet, request: TableRequest) -> int:
     head = islice(_rows(sheet), grid.HEAD_ROWS)
     return max((grid.header_merit(row, request)[0] for row in head), default=-1)
 

@@ -77,7 +77,9 @@ def _statistics(values: Floats) -> Floats:
     mean = values.sum(axis=0, where=known) / counts
     deviation = np.sqrt(np.square(values - mean).sum(axis=0, where=known) / counts)
     low, high = np.fmin.reduce(values, initial=np.inf), np.fmax.reduce(values, initial=-np.inf)
-    return np.nan_to_num(np.array([low, high, mean, deviation]), posinf=0, neginf=0)
+    statistics: Floats = np.array([low, high, mean, deviation])
+    statistics[~np.isfinite(statistics)] = 0
+    return statistics
 
 
 def _distances(values: Floats, statistics: Floats) -> tuple[Floats, Floats]:

@@ -23,6 +23,7 @@ _TIME_WORDS = re.compile(
     r"|opened|posted|published|updated|modified|closed"
 )
 _YEAR_WORDS = {"year", "yr", "jahr", "année", "annee", "año", "ano", "anno"}
+_PERIOD_WORDS = {"day", "week", "month", "quarter", "period"}
 _NUMBERED = re.compile(r"(\D{0,16})(\d{1,15})")
 # Joining two tables adds a suffix to the names that both have.
 _OUTPUT_NAME = re.compile(r"(confidence|decision|reason|labels)(\.?\d+|[xy])?")
@@ -100,13 +101,19 @@ def is_date(name: str, column: Array) -> bool:
     return unix or bool("date" in words and low >= 20_000 and high <= 70_000)  # Excel counts days.
 
 
-def is_year(name: str, column: Array) -> bool:
-    """Whether a column is the row's own year, and not one such as `year_built`."""
-    words = words_of(name)
-    named = all(word in _YEAR_WORDS or _TIME_WORDS.fullmatch(word) for word in words)
-    if holds_strings(column) or not (words and named):
+def is_period(name: str, column: Array) -> bool:
+    """Whether numbers are the rows' own years, unlike `year_built`, or count days or weeks on."""
+    words = {word for word in words_of(name) if not _TIME_WORDS.fullmatch(word)}
+    if holds_strings(column) or not words_of(name):
         return False
-    return bool(np.mean((abs(column - 2000) <= 100) & (column % 1 == 0)) > 0.9)
+    if words <= _YEAR_WORDS and np.mean((abs(column - 2000) <= 100) & (column % 1 == 0)) > 0.9:
+        return True
+    return words <= _PERIOD_WORDS and is_ordered(column)
+
+
+def is_ordered(values: Floats) -> bool:
+    steps = np.diff(values[~np.isnan(values)])
+    return bool(np.all(steps >= 0) or np.all(steps <= 0))
 
 
 def is_id(name: str, column: Array) -> bool:
@@ -132,7 +139,7 @@ def _is_row_number(name: str, values: Floats) -> bool:
         return False
     words, rows = words_of(name) or [""], len(values)
     distinct, steps = np.unique(values), np.diff(values)
-    ordered = bool(np.all(steps >= 0) or np.all(steps <= 0))
+    ordered = is_ordered(values)
     named = words[-1] in _ID_WORDS or words[0] in ("id", "unnamed")
     if named and len(distinct) > rows / 2:
         return True

@@ -17,7 +17,7 @@ from calibrant.labels.features import Columns
 from calibrant.labels.features.roles import DATE, non_features
 from calibrant.labels.formats.arff_labels import find_labels
 from calibrant.labels.formats.blanks import Gaps, labelled_rows
-from calibrant.labels.formats.request import Request
+from calibrant.labels.formats.request import DatasetRequest
 from calibrant.labels.formats.selection import ignored, select_columns
 from calibrant.labels.formats.table import with_groups_and_times
 from calibrant.labels.sets import Sets, as_sets
@@ -37,7 +37,7 @@ _MALFORMED = (
 )
 
 
-def read(request: Request) -> Iterator[Dataset]:
+def read(request: DatasetRequest) -> Iterator[Dataset]:
     file = _File(request)
     like = request.like
     # Without the names of its features, a model needs to know which attributes are not.
@@ -77,7 +77,7 @@ def read(request: Request) -> Iterator[Dataset]:
         yield data
 
 
-def _non_features(request: Request, batch: "_Batch", names: list[str]) -> dict[str, str]:
+def _non_features(request: DatasetRequest, batch: "_Batch", names: list[str]) -> dict[str, str]:
     trusted = select_columns(request.use, names, request.path) if request.use else []
     plain = [name for name in names if not isinstance(batch.file.types[name], list)]
     columns = {name: batch.column(name) for name in plain if name not in trusted}
@@ -94,7 +94,7 @@ def _is_id(file: "_File", name: str) -> bool:
 class _File:
     """The header, and the rows that follow it with nominal values as their positions."""
 
-    def __init__(self, request: Request) -> None:
+    def __init__(self, request: DatasetRequest) -> None:
         self.request, self.line, self.relation = request, 0, ""
         starts = (line.lstrip()[:1] for _, line in request.lines())
         self.sparse = next((start for start in starts if start not in ("", "%", "@")), "") == "{"
@@ -229,7 +229,11 @@ class _Batch:
 
 
 def _matched(
-    request: Request, X: sparse.csc_array, names: list[str], wanted: list[str], is_sparse: bool
+    request: DatasetRequest,
+    X: sparse.csc_array,
+    names: list[str],
+    wanted: list[str],
+    is_sparse: bool,
 ) -> sparse.csc_array:
     """Put the columns in the training file's order."""
     position = {name: at for at, name in enumerate(names)}

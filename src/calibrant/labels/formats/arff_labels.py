@@ -8,7 +8,7 @@ from xml.etree import ElementTree
 
 from calibrant.errors import DataError
 from calibrant.files import open_bytes, plain_name
-from calibrant.labels.formats.request import Request
+from calibrant.labels.formats.request import DatasetRequest
 from calibrant.labels.formats.selection import select_columns
 from calibrant.tables.cells import clean_name
 
@@ -16,7 +16,7 @@ _MEKA_COUNT = re.compile(r"(?<![\w-])-[Cc]\s*(-?\d{1,9})")
 _SPLIT_SUFFIX = re.compile(r"[-_. ]?(train|test|val|valid|validation|dev)\w*$", re.IGNORECASE)
 
 
-def find_labels(request: Request, relation: str, attributes: Sequence[str]) -> list[str]:
+def find_labels(request: DatasetRequest, relation: str, attributes: Sequence[str]) -> list[str]:
     """Return the labels' names, in the file's order."""
     path = plain_name(request.path)
     if request.labels and not request.labels.lower().endswith(".xml"):
@@ -65,7 +65,7 @@ def _beside(path: Path, attributes: Sequence[str]) -> set[str]:
     return set(next(iter(fitting), ()))
 
 
-def _counted(request: Request, relation: str, attributes: Sequence[str]) -> set[str]:
+def _counted(request: DatasetRequest, relation: str, attributes: Sequence[str]) -> set[str]:
     match = _MEKA_COUNT.search(relation)
     count = int(match[1]) if match else 0
     if abs(count) >= len(attributes):

@@ -8,7 +8,7 @@ import numpy as np
 from calibrant.arrays import Bools
 from calibrant.errors import DataError, warn
 from calibrant.labels.dataset import Dataset
-from calibrant.labels.formats.request import Request
+from calibrant.labels.formats.request import DatasetRequest
 from calibrant.labels.unlabelled import announce
 
 _UNASKED_SHARE = 0.02
@@ -27,7 +27,7 @@ class Gaps:
 
 
 def labelled_rows(
-    request: Request, data: Dataset, gaps: Gaps, place: Callable[[int], str]
+    request: DatasetRequest, data: Dataset, gaps: Gaps, place: Callable[[int], str]
 ) -> Dataset:
     """Return the labelled rows, with a layout that remembers the user's answer."""
     answer = request.blank_answer

@@ -9,7 +9,7 @@ from calibrant.errors import DataError
 from calibrant.labels.dataset import Dataset, Layout
 from calibrant.labels.features import Columns
 from calibrant.labels.formats.blanks import Gaps, labelled_rows
-from calibrant.labels.formats.request import Request
+from calibrant.labels.formats.request import DatasetRequest
 from calibrant.labels.sets import sizes
 from calibrant.labels.targets import encode_names
 from calibrant.tables import Table
@@ -17,7 +17,7 @@ from calibrant.tables import Table
 LABEL = re.compile(r"(?<!\S)__label__(\S+)\s*")
 
 
-def read(request: Request) -> Iterator[Dataset]:
+def read(request: DatasetRequest) -> Iterator[Dataset]:
     request.refuse_columns("fastText")
     features = request.like.features if request.like else ["text"]
     if features is None or len(features) > 1:

@@ -3,12 +3,13 @@
 import ast
 import re
 from collections.abc import Collection
+from typing import Any
 
 import numpy as np
 
 from calibrant.errors import DataError
 from calibrant.labels.formats.blanks import Gaps
-from calibrant.labels.formats.request import Request
+from calibrant.labels.formats.request import DatasetRequest
 from calibrant.labels.formats.selection import select_columns
 from calibrant.labels.sets import Sets, as_sets
 from calibrant.labels.targets import encode_names, rename_columns
@@ -20,7 +21,7 @@ USUAL_NAMES = ("labels", "label", "tags", "tag")
 _WRITTEN_LIST = re.compile(r"\[.*\]", re.DOTALL)
 
 
-def find_label_columns(request: Request, table: Table) -> list[str]:
+def find_label_columns(request: DatasetRequest, table: Table) -> list[str]:
     if request.labels:
         return select_columns(request.labels, table.columns, table.path)
     like = request.like
@@ -38,7 +39,7 @@ def find_label_columns(request: Request, table: Table) -> list[str]:
 
 
 def read_labels(
-    request: Request, table: Table, columns: list[str]
+    request: DatasetRequest, table: Table, columns: list[str]
 ) -> tuple[Sets, list[str], str | None]:
     """Return the sets, their vocabulary, and the separator that joined names, if any."""
     known = request.known_labels
@@ -64,7 +65,8 @@ def read_labels(
 
 def find_gaps(table: Table, columns: list[str]) -> Gaps:
     """Find the rows whose labels are null or blank."""
-    null, blank = np.zeros((2, len(columns), len(table)), bool)
+    null: Any = np.zeros((len(columns), len(table)), bool)
+    blank = null.copy()
     for at, name in enumerate(columns):
         cells = table.cells(name)
         for row in [row for row, text in enumerate(table.texts(name)) if not text]:
@@ -98,7 +100,7 @@ def _written_list(table: Table, column: str, row: int, cell: str) -> list[object
         ) from None
 
 
-def _separator(request: Request, table: Table, column: str, cells: set[str]) -> str | None:
+def _separator(request: DatasetRequest, table: Table, column: str, cells: set[str]) -> str | None:
     usual = request.like.separator if request.like else None
     for separator in filter(None, (usual, "|")):
         if any(separator in cell for cell in cells):

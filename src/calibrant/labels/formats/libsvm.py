@@ -11,7 +11,7 @@ from scipy import sparse
 from calibrant.errors import DataError
 from calibrant.labels.dataset import Dataset, Layout
 from calibrant.labels.formats.blanks import Gaps, labelled_rows
-from calibrant.labels.formats.request import Request
+from calibrant.labels.formats.request import DatasetRequest
 from calibrant.labels.sets import sizes
 from calibrant.labels.targets import encode_names
 
@@ -33,7 +33,7 @@ class _Row:
     features: str
 
 
-def read(request: Request) -> Iterator[Dataset]:
+def read(request: DatasetRequest) -> Iterator[Dataset]:
     request.refuse_columns("LIBSVM")
     like = request.like
     if like and like.numbers is not None:
@@ -74,11 +74,11 @@ def read(request: Request) -> Iterator[Dataset]:
         yield data
 
 
-def _uses_index_zero(request: Request) -> bool:
+def _uses_index_zero(request: DatasetRequest) -> bool:
     return any(re.search(r"(?<!\S)0:", line) for _, line in request.lines())
 
 
-def _rows(request: Request, promised: int | None) -> Iterator[_Row]:
+def _rows(request: DatasetRequest, promised: int | None) -> Iterator[_Row]:
     found = 0
     for number, line in request.lines():
         # One space is how writers spell a row with neither labels nor features.
@@ -99,7 +99,7 @@ def _rows(request: Request, promised: int | None) -> Iterator[_Row]:
         raise request.error(1, f"{problem} Copy the file again, or correct the header.")
 
 
-def _entries(request: Request, rows: list[_Row]) -> tuple[Any, Any, Any]:
+def _entries(request: DatasetRequest, rows: list[_Row]) -> tuple[Any, Any, Any]:
     offsets = np.cumsum([0, *(row.features.count(":") for row in rows)])
     text = " ".join(row.features for row in rows).replace(":", " ").strip()
     indices, values = np.fromstring(text, sep=" ").reshape(-1, 2).T

@@ -9,10 +9,10 @@ from calibrant.errors import DataError
 from calibrant.files import StrPath, plain_name
 from calibrant.labels.dataset import Dataset, Layout
 from calibrant.labels.formats import arff, fasttext, libsvm, table
-from calibrant.labels.formats.request import Request
+from calibrant.labels.formats.request import DatasetRequest
 from calibrant.tables import is_table
 
-Reader = Callable[[Request], Iterator[Dataset]]
+Reader = Callable[[DatasetRequest], Iterator[Dataset]]
 
 _BY_SUFFIX: dict[str, Reader] = {".arff": arff.read, ".libsvm": libsvm.read, ".svm": libsvm.read}
 _SAMPLE_LINES = 50
@@ -53,7 +53,7 @@ def read_dataset(
     use : Columns to learn from, although they look like row numbers or give the labels away.
     """
     options = (text, labels, id, ignore, separator, columns, encoding, group, time, blank, use)
-    (data,) = _read(Request(str(path), sys.maxsize, _layout_of(like), True, *options))
+    (data,) = _read(DatasetRequest(str(path), sys.maxsize, _layout_of(like), True, *options))
     return data
 
 
@@ -61,14 +61,14 @@ def read_batches(
     path: StrPath, like: Any, *, labelled: bool = False, rows: int = 8192, **options: Any
 ) -> Iterator[Dataset]:
     """Yield a file in batches that match a model. The options are those of `read_dataset`."""
-    return _read(Request(str(path), rows, _layout_of(like), labelled, **options))
+    return _read(DatasetRequest(str(path), rows, _layout_of(like), labelled, **options))
 
 
 def _layout_of(like: Any) -> Layout | None:
     return None if like is None else like.layout
 
 
-def _read(request: Request) -> Iterator[Dataset]:
+def _read(request: DatasetRequest) -> Iterator[Dataset]:
     for data in _reader(request)(request):
         like = request.like
         if like and like.numbers is None and data.X.shape[1] != like.width:
@@ -79,7 +79,7 @@ def _read(request: Request) -> Iterator[Dataset]:
         yield data
 
 
-def _reader(request: Request) -> Reader:
+def _reader(request: DatasetRequest) -> Reader:
     if is_table(request.path) or request.columns:
         return table.read
     if reader := _BY_SUFFIX.get(plain_name(request.path).suffix.lower()):

@@ -16,7 +16,7 @@ T = TypeVar("T")
 
 
 @dataclass
-class Request:
+class DatasetRequest:
     """The arguments of `read_dataset`. Without `labelled`, labels are neither needed nor read."""
 
     path: str

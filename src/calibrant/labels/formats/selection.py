@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from fnmatch import fnmatchcase
 
 from calibrant.errors import DataError
-from calibrant.labels.formats.request import Request
+from calibrant.labels.formats.request import DatasetRequest
 from calibrant.tables.table import loose
 
 
@@ -31,5 +31,5 @@ def select_columns(option: str, columns: Sequence[str], path: str) -> list[str]:
     return [columns[position] for position in sorted(chosen)]
 
 
-def ignored(request: Request, columns: Sequence[str]) -> list[str]:
+def ignored(request: DatasetRequest, columns: Sequence[str]) -> list[str]:
     return select_columns(request.ignore, columns, request.path) if request.ignore else []

@@ -19,7 +19,7 @@ from calibrant.labels.formats.label_cells import (
     find_label_columns,
     read_labels,
 )
-from calibrant.labels.formats.request import Request
+from calibrant.labels.formats.request import DatasetRequest
 from calibrant.labels.formats.selection import ignored, select_columns
 from calibrant.labels.formats.timing import find_timing
 from calibrant.labels.targets import encode_names
@@ -27,7 +27,7 @@ from calibrant.tables import Table, read_batches
 from calibrant.tables.table import loose
 
 
-def read(request: Request) -> Iterator[Dataset]:
+def read(request: DatasetRequest) -> Iterator[Dataset]:
     like, done = request.like, 0
     expected = [request.text or "text", request.labels or USUAL_NAMES[0], request.id or "id"]
     if like:
@@ -43,7 +43,7 @@ def read(request: Request) -> Iterator[Dataset]:
         done += len(table)
 
 
-def _dataset(request: Request, table: Table, done: int) -> Dataset:
+def _dataset(request: DatasetRequest, table: Table, done: int) -> Dataset:
     like = request.like
     label_columns = find_label_columns(request, table) if request.labelled else []
     id_column = _id_column(request, table)
@@ -64,7 +64,7 @@ def _dataset(request: Request, table: Table, done: int) -> Dataset:
     left_out = {} if like else roles.non_features(X, names)
     dates = [name for name, role in left_out.items() if role == roles.DATE]
     if not dates and not like:
-        dates = [n for n, c in X.values.items() if roles.is_year(n, c) and n not in X.trusted]
+        dates = [n for n, c in X.values.items() if roles.is_period(n, c) and n not in X.trusted]
     data = with_groups_and_times(request, table, replace(data, outputs=_outputs(table)), dates)
     place = partial(table.place, column=label_columns[0] if len(label_columns) == 1 else None)
     data = labelled_rows(request, data, find_gaps(table, label_columns), place)
@@ -72,7 +72,7 @@ def _dataset(request: Request, table: Table, done: int) -> Dataset:
 
 
 def with_groups_and_times(
-    request: Request, table: Table, data: Dataset, dates: list[str]
+    request: DatasetRequest, table: Table, data: Dataset, dates: list[str]
 ) -> Dataset:
     """Add what says which rows belong together, and when they arrived. Later files may lack it."""
     if request.group:
@@ -128,14 +128,14 @@ def _outputs(table: Table) -> dict[str, Array]:
     return outputs
 
 
-def _id_column(request: Request, table: Table) -> str | None:
+def _id_column(request: DatasetRequest, table: Table) -> str | None:
     if request.id:
         return table.require(request.id, "--id")
     usual = request.like.id_column if request.like else None
     return table.find(usual or "id") or table.find("id")
 
 
-def _features(request: Request, table: Table, others: set[str | None]) -> Columns:
+def _features(request: DatasetRequest, table: Table, others: set[str | None]) -> Columns:
     text = table.require(request.text, "--text") if request.text else table.find("text")
     trusted = select_columns(request.use, table.columns, table.path) if request.use else []
     others = others.union(ignored(request, table.columns))
@@ -155,7 +155,7 @@ def _values(table: Table, name: str) -> Array:
 
 
 def _features_like(
-    request: Request, table: Table, features: list[str], numbers: list[str] | None
+    request: DatasetRequest, table: Table, features: list[str], numbers: list[str] | None
 ) -> Columns:
     numeric = set(features if numbers is None else numbers)
     texts = [name for name in features if name not in numeric]

@@ -2,14 +2,15 @@
 
 import re
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 
 import numpy as np
 
 from calibrant.arrays import Floats
 from calibrant.errors import DataError, warn
-from calibrant.labels.features.roles import words_of
-from calibrant.labels.formats.request import Request
+from calibrant.labels.features.roles import is_ordered, words_of
+from calibrant.labels.formats.request import DatasetRequest
 from calibrant.tables import Table
 from calibrant.tables.cells import MISSING
 from calibrant.tables.dates import read_dates
@@ -29,7 +30,7 @@ class Timing:
     day_first: bool | None = None
 
 
-def find_timing(request: Request, table: Table, dates: Sequence[str]) -> Timing | None:
+def find_timing(request: DatasetRequest, table: Table, dates: Sequence[str]) -> Timing | None:
     """Read the column that the user or the model names, or else the right one of `dates`."""
     if request.time:
         if request.time.lower() == "none":
@@ -37,13 +38,15 @@ def find_timing(request: Request, table: Table, dates: Sequence[str]) -> Timing 
         return _read(request, table, table.require(request.time, "--time"))
     if request.like:
         name = request.like.time_column and table.find(request.like.time_column)
-        return _read(request, table, name) if name and _is_filled(table, name) else None
+        with suppress(DataError):  # A later file is of use without its dates.
+            return _read(request, table, name) if name and _is_filled(table, name) else None
+        return None
     spelled = {name: " ".join(words_of(name)) for name in dates}
     names = [n for n in dates if not _OTHER_DATES.search(spelled[n]) and _is_filled(table, n)]
     names = [name for name in names if len(set(table.texts(name))) > 1]
     names = [name for name in names if _ARRIVALS.search(spelled[name])] or names
     found = [_read(request, table, name) for name in names]
-    found = [timing for timing in found if _is_ordered(timing.times)] or found
+    found = [timing for timing in found if is_ordered(timing.times)] or found
     for other in found[1:]:
         if _agreement(found[0].times, other.times) < _SAME_ORDER:
             raise DataError(
@@ -60,7 +63,7 @@ def _is_filled(table: Table, name: str) -> bool:
     )
 
 
-def _read(request: Request, table: Table, name: str) -> Timing:
+def _read(request: DatasetRequest, table: Table, name: str) -> Timing:
     texts = table.texts(name)
     if not table.holds_dates(name):
         if table.holds_numbers(name):
@@ -79,7 +82,7 @@ def _read(request: Request, table: Table, name: str) -> Timing:
     return timing
 
 
-def _in_either_order(request: Request, table: Table, name: str) -> Timing:
+def _in_either_order(request: DatasetRequest, table: Table, name: str) -> Timing:
     texts = table.texts(name)
     by_day, by_month = read_dates(texts, True), read_dates(texts, False)
     if np.array_equal(by_day, by_month, equal_nan=True):
@@ -101,8 +104,8 @@ def _in_either_order(request: Request, table: Table, name: str) -> Timing:
         day_first = request.like.day_first
     elif re.match(r"\d+\.", texts[example]):
         day_first = True  # Nobody who writes dots puts the month first.
-    elif _is_ordered(by_day) != _is_ordered(by_month):
-        day_first = _is_ordered(by_day)
+    elif is_ordered(by_day) != is_ordered(by_month):
+        day_first = is_ordered(by_day)
     elif np.array_equal(np.argsort(by_day, stable=True), np.argsort(by_month, stable=True)):
         return Timing(name, by_day)  # Only the order of the rows matters.
     else:
@@ -113,13 +116,8 @@ def _in_either_order(request: Request, table: Table, name: str) -> Timing:
     return Timing(name, by_day if day_first else by_month, day_first)
 
 
-def _is_ordered(times: Floats) -> bool:
-    steps = np.diff(times[~np.isnan(times)])
-    return bool(np.all(steps >= 0) or np.all(steps <= 0))
-
-
 def _agreement(first: Floats, second: Floats) -> float:
     """The correlation of two columns' ranks, over the rows that have both."""
     both = ~np.isnan(first + second)
     ranks = [np.searchsorted(np.sort(times[both]), times[both]) for times in (first, second)]
-    return float(np.corrcoef(ranks)[0, 1]) if all(rank.any() for rank in ranks) else 0.0
+    return float(np.corrcoef(*ranks).min()) if all(rank.any() for rank in ranks) else 0.0
