@@ -16,7 +16,7 @@ from calibrant.tables.cells import MISSING, as_text
 
 _STRAY_SHARE = 0.1
 _SAMPLE = 50
-_LONGEST = 64
+_SHORTEST, _LONGEST = 6, 64
 _MONTHS = "jan feb mar apr may jun jul aug sep oct nov dec".split()  # noqa: SIM905
 
 _ISO = re.compile(r"\d{4}-\d\d-\d\d")
@@ -43,33 +43,38 @@ def holds_dates(cells: Sequence[Any]) -> bool:
     filled = (text for cell in cells if (text := as_text(cell).strip()).lower() not in MISSING)
     sample, strays = list(islice(filled, _SAMPLE)), 0
     for text in sample:
-        strays += math.isnan(as_seconds(text, True)) and math.isnan(as_seconds(text, False))
+        strays += all(map(math.isnan, _readings(text)))
         if strays > _STRAY_SHARE * len(sample):
             return False
     return bool(sample)
 
 
-def read_dates(texts: Sequence[str], day_first: bool) -> Floats:
-    """Return seconds, and NaN for a cell that is no date. `day_first` is about 01/02/2024."""
-    seconds = {text: as_seconds(text, day_first) for text in set(texts)}
-    return np.fromiter(map(seconds.__getitem__, texts), float, len(texts))
+def read_dates(texts: Sequence[str]) -> tuple[Floats, Floats]:
+    """Return seconds if 01/02/2024 has the day first, and if the month. What is no date is NaN."""
+    readings = {text: _readings(text) for text in set(texts)}
+    by_day, by_month = np.array([readings[text] for text in texts]).reshape(-1, 2).T
+    return by_day, by_month
 
 
-def as_seconds(text: str, day_first: bool) -> float:
-    if len(text) > _LONGEST:
-        return math.nan
+def _readings(text: str) -> tuple[float, float]:
+    if not _SHORTEST <= len(text) <= _LONGEST:
+        return math.nan, math.nan
     if _ISO.match(text):
         with suppress(ValueError):
             moment = datetime.fromisoformat(text)
-            return (moment if moment.tzinfo else moment.replace(tzinfo=UTC)).timestamp()
-    text = " ".join(text.split())
-    if not (clock := _CLOCK.search(text)):
-        return _midnight(text, day_first)
+            seconds = (moment if moment.tzinfo else moment.replace(tzinfo=UTC)).timestamp()
+            return seconds, seconds
+    text, seconds = " ".join(text.split()), 0
+    if clock := _CLOCK.search(text):
+        text, seconds = text[: clock.start()] + text[clock.end() :], _since_midnight(clock)
+    return _midnight(text, True) + seconds, _midnight(text, False) + seconds
+
+
+def _since_midnight(clock: re.Match[str]) -> float:
     hours, minutes, seconds, half, sign, zone_hours, zone_minutes = clock.groups("0")
     hour = int(hours) if half == "0" else int(hours) % 12 + 12 * (half in "Pp")
     zone = (60 * int(zone_hours) + int(zone_minutes)) * (-1 if sign == "-" else 1)
-    day = _midnight(text[: clock.start()] + text[clock.end() :], day_first)
-    return day + 60 * (60 * hour + int(minutes) - zone) + float(seconds)
+    return 60 * (60 * hour + int(minutes) - zone) + float(seconds)
 
 
 @lru_cache(1 << 14)

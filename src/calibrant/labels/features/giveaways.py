@@ -4,7 +4,6 @@ from collections.abc import Collection
 from typing import Any
 
 import numpy as np
-from scipy import sparse
 
 from calibrant.arrays import Array, Ints
 from calibrant.errors import warn
@@ -26,13 +25,15 @@ def giveaways(X: Columns, Y: Sets, label_names: Collection[object] = ()) -> list
     """
     if len(X.values) < 2:
         return []
-    sets = _indicators(np.unique(keys(Y), return_inverse=True)[1])
+    distinct, sets = np.unique(keys(Y), return_inverse=True)
+    most, named = min(_VALUES_PER_SET * len(distinct), len(X) / 2), X.texts | X.trusted
+    answers = (np.arange(len(X)), sets), Y.nonzero()
     found = [
         name
         for name, column in X.values.items()
-        if name not in X.texts | X.trusted
-        and (codes := _codes(column, _VALUES_PER_SET * sets.shape[1])) is not None
-        and (_tells(codes, sets) or _tells(codes, Y))
+        if name not in named
+        and (codes := _codes(column, most)) is not None
+        and any(_tells(codes, *answer) for answer in answers)
     ]
     if not found:
         return []
@@ -46,28 +47,25 @@ def warn_of_giveaways(X: Any, Y: Sets) -> None:
         warn(f"Column {name!r} alone gives the labels away. Drop it, unless new rows have it too.")
 
 
-def _codes(column: Array, most: int) -> Ints | None:
-    if not holds_strings(column) and np.any(column % 1 > 0):
+def _codes(column: Array, most: float) -> Ints | None:
+    """Number a column's values from 0, if it holds at most `most` codes or categories."""
+    if not holds_strings(column):
+        if np.any(column > np.floor(column)):
+            return None
+        values, codes = np.unique(column, return_inverse=True)
+        return codes if len(values) <= most else None
+    code = {value: at for at, value in enumerate(dict.fromkeys(column))}
+    if len(code) > most or np.median([len(value.split()) for value in code]) > _MOST_WORDS:
         return None
-    values = (column if holds_strings(column) else np.nan_to_num(column, nan=0.5)).tolist()
-    code = {value: at for at, value in enumerate(dict.fromkeys(values))}
-    if len(code) > min(most, len(values) / 2):
-        return None
-    if holds_strings(column) and np.median([len(value.split()) for value in code]) > _MOST_WORDS:
-        return None
-    return np.fromiter(map(code.__getitem__, values), int, len(values))
+    return np.fromiter(map(code.__getitem__, column), int, len(column))
 
 
-def _indicators(codes: Ints) -> sparse.csr_array:
-    return sparse.csr_array((np.ones(len(codes), int), codes, np.arange(len(codes) + 1)))
-
-
-def _tells(codes: Ints, answers: sparse.csr_array) -> bool:
+def _tells(codes: Ints, rows: Ints, answers: Ints) -> bool:
     """Whether a value's commonest answer is nearly always right. Its first row only teaches it."""
-    counts = _indicators(codes).T @ answers
-    if not counts.nnz:
-        return False
-    rows, values = len(codes), counts.shape[0]
-    guessing = (1 - counts.sum(axis=0).max() / rows) * (rows - values)
-    mistakes = rows - counts.max(axis=1).sum()
+    totals, values = np.bincount(answers, minlength=1), codes.max() + 1
+    guessing = (1 - totals.max() / len(codes)) * (len(codes) - values)
+    pairs, counts = np.unique(codes[rows] * len(totals) + answers, return_counts=True)
+    right = np.zeros(values, int)
+    np.maximum.at(right, pairs // len(totals), counts)
+    mistakes = len(codes) - right.sum()
     return bool(guessing >= _FEWEST_MISTAKES and mistakes <= _MISTAKES_LEFT * guessing)

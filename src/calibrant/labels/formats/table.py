@@ -149,7 +149,7 @@ def _features(request: DatasetRequest, table: Table, others: set[str | None]) ->
 
 def _values(table: Table, name: str) -> Array:
     # 01.02.2024 looks like a number with thousands separators.
-    if table.holds_numbers(name) and not table.holds_dates(name):
+    if not table.holds_dates(name) and table.holds_numbers(name):
         return table.numbers(name)
     return _strings(table, name)
 

@@ -84,7 +84,7 @@ def _read(request: DatasetRequest, table: Table, name: str) -> Timing:
 
 def _in_either_order(request: DatasetRequest, table: Table, name: str) -> Timing:
     texts = table.texts(name)
-    by_day, by_month = read_dates(texts, True), read_dates(texts, False)
+    by_day, by_month = read_dates(texts)
     if np.array_equal(by_day, by_month, equal_nan=True):
         return Timing(name, by_day)
     only_day, only_month = (
