@@ -90,7 +90,7 @@ def test_certified_models_decide_and_notice_drift(cli, folder, tmp_path):
 
     before = model.read_bytes()
     hopeless = cli("labels", "certify", model, folder / "val.csv", "--accuracy", 0.9999)
-    assert "keeps its earlier promise" in hopeless.err and model.read_bytes() == before
+    assert "keeps its earlier promise" in hopeless.out and model.read_bytes() == before
 
 
 def test_train_sets_rows_aside_for_the_promise(cli, folder, tmp_path):
@@ -101,13 +101,17 @@ def test_train_sets_rows_aside_for_the_promise(cli, folder, tmp_path):
         assert model.set_params(max_labels=1).certificate_ is None
 
 
-@pytest.mark.parametrize(("repeated", "status"), [(15, 0), (200, 2), (500, 2)])
-def test_certify_refuses_training_rows(cli, folder, tmp_path, repeated, status):
+@pytest.mark.parametrize("repeated", [15, 200, 490])
+def test_certify_leaves_out_training_rows(cli, folder, tmp_path, repeated):
     mixed = pd.concat([frame(1200, 0)[:repeated], frame(500, 9)[repeated:]]).assign(id="x")
     mixed[::-1].to_json(tmp_path / "mixed.jsonl", orient="records", lines=True)
     options = ("--accuracy", 0.8, "--out", tmp_path / "out")
     run = cli("labels", "certify", folder / "model", tmp_path / "mixed.jsonl", *options)
-    assert (run.status, "training rows" in run.err) == (status, status == 2)
+    if repeated == 490:
+        assert run.status == 2 and "98% of its rows are training rows" in run.err
+    else:
+        assert f"Left out {repeated} " in run.out
+        assert calibrant.load(tmp_path / "out").certificate_.rows == 500 - repeated
 
 
 def test_another_models_scores(cli, folder, tmp_path):

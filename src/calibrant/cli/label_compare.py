@@ -7,13 +7,17 @@ import typer
 
 from calibrant.cli.comparison import show_comparison
 from calibrant.cli.label_options import (
+    Blank,
     ColumnNames,
+    Group,
     Id,
     Ignore,
     Jobs,
     Labels,
     Separator,
     Text,
+    Time,
+    Use,
     reading,
 )
 from calibrant.cli.options import AsJson, Encoding, Report, Seed
@@ -36,6 +40,10 @@ def compare(
     labels: Labels = None,
     id: Id = None,
     ignore: Ignore = None,
+    use: Use = None,
+    group: Group = None,
+    time: Time = None,
+    blank: Blank = None,
     separator: Separator = None,
     columns: ColumnNames = None,
     encoding: Encoding = None,

@@ -16,6 +16,17 @@ Labels = Annotated[
 ]
 Id = Annotated[str | None, _column("The column that names the rows, if not `id`.")]
 Ignore = Annotated[str | None, _column("Columns not to learn from: a,b or tmp_*.")]
+Use = Annotated[
+    str | None, _column("Columns to learn from, though they look like row numbers or a giveaway.")
+]
+Group = Annotated[
+    str | None, _column("The column that says which rows belong together, such as a customer.")
+]
+Time = Annotated[str | None, _column("The column of dates, or none. It is found if not given.")]
+Blank = Annotated[
+    str | None,
+    typer.Option(metavar="none|skip", help="A blank cell means no labels, or not yet labelled."),
+]
 Separator = Annotated[str | None, typer.Option(help="What joins the labels in a cell.")]
 ColumnNames = Annotated[
     str | None, typer.Option(metavar="A,B", help="The columns of a table that has no header.")
@@ -31,7 +42,8 @@ Jobs = Annotated[int, typer.Option(help="The number of threads; -1 for all cores
 
 def reading(context: typer.Context) -> dict[str, Any]:
     """Return those of a command's options that `read_dataset` takes."""
-    names = ("text", "labels", "id", "ignore", "separator", "columns", "encoding")
+    names = ["text", "labels", "id", "ignore", "use", "group", "time", "blank"]
+    names += ["separator", "columns", "encoding"]
     options = {name: context.params[name] for name in names if context.params.get(name)}
     if "columns" in options:
         options["columns"] = options["columns"].split(",")

@@ -1,15 +1,17 @@
 """`calibrant labels`."""
 
-import time
 from pathlib import Path
+from time import perf_counter
 from typing import Annotated, Any
 
 import typer
 
 from calibrant.cli.label_compare import compare
 from calibrant.cli.label_options import (
+    Blank,
     ColumnNames,
     Decode,
+    Group,
     Id,
     Ignore,
     Jobs,
@@ -18,6 +20,8 @@ from calibrant.cli.label_options import (
     MinLabels,
     Separator,
     Text,
+    Time,
+    Use,
     reading,
 )
 from calibrant.cli.options import AsJson, Encoding, Level, Report, Seed
@@ -56,6 +60,10 @@ def train(
     max_labels: MaxLabels = None,
     id: Id = None,
     ignore: Ignore = None,
+    use: Use = None,
+    group: Group = None,
+    time: Time = None,
+    blank: Blank = None,
     separator: Separator = None,
     columns: ColumnNames = None,
     encoding: Encoding = None,
@@ -70,13 +78,13 @@ def train(
     settings = {"encoder": encoder, **_decoding(context)}
     make_method(method, **settings)
     check_output(out, [file])
-    data, started = read_dataset(file, **reading(context)), time.perf_counter()
+    data, started = read_dataset(file, **reading(context)), perf_counter()
     say(f"Training on {len(data):,} rows with {len(data.label_names):,} labels.")
     model = workflow.train(data, method, accuracy, level, seed, n_jobs=jobs, **settings)
     model.save(out)
     if model.preparer_.columns:
-        say(f"Used {model.preparer_.summary()}.")
-    say(f"Saved {out} after {time.perf_counter() - started:.1f} s.")
+        say(f"Used {model.preparer_.summary()}. {data.layout.summary()}".strip())
+    say(f"Saved {out} after {perf_counter() - started:.1f} s.")
     if model.certificate_:
         print(model.certificate_.describe())
 
@@ -123,6 +131,8 @@ def evaluate(
     text: Text = None,
     labels: Labels = None,
     id: Id = None,
+    group: Group = None,
+    blank: Blank = None,
     separator: Separator = None,
     columns: ColumnNames = None,
     encoding: Encoding = None,
@@ -130,14 +140,16 @@ def evaluate(
 ) -> None:
     """Measure accuracy and calibration on labelled rows."""
     from calibrant.files import check_output
-    from calibrant.labels import read_dataset, workflow
+    from calibrant.labels import read_dataset
 
     if report:
         check_output(report, [model, file])
     loaded = _load(context)
     data = read_dataset(file, like=loaded, **reading(context))
-    result = workflow.evaluate(loaded, data)
+    result = loaded.evaluate(data)
     print_metrics(result.metrics, as_json)
+    if result.check and result.check.broken:
+        say(f"{result.check.verdict()} Run `labels certify` on this file to withdraw it.")
     if report:
         from calibrant.report.label_sets import write_label_report
 
@@ -157,22 +169,22 @@ def certify(
     ] = None,
     text: Text = None,
     labels: Labels = None,
+    group: Group = None,
+    time: Time = None,
+    blank: Blank = None,
     separator: Separator = None,
     columns: ColumnNames = None,
     encoding: Encoding = None,
 ) -> None:
     """Find, on new labelled rows, the confidence above which rows can be accepted."""
     from calibrant.files import check_output
-    from calibrant.labels import read_dataset, workflow
+    from calibrant.labels import read_dataset
 
     check_output(out or model, [file])
     loaded = _load(context)
-    earlier, data = loaded.certificate_, read_dataset(file, like=loaded, **reading(context))
-    certificate = workflow.certify(loaded, data, accuracy, level)
-    print(certificate.describe())
-    if earlier and earlier.certified and not certificate.certified and out is None:
-        say(f"{model} keeps its earlier promise. {earlier.verdict()}")
-    else:
+    attempt = loaded.certify(read_dataset(file, like=loaded, **reading(context)), accuracy, level)
+    print(attempt.describe())
+    if attempt.changed or out:
         loaded.save(out or model)
         say(f"Saved {out or model}.")
 
@@ -186,7 +198,6 @@ def _decoding(context: typer.Context) -> dict[str, Any]:
 
 def _load(context: typer.Context) -> Any:
     from calibrant import load
-    from calibrant.labels.methods import configure
 
     model = load(context.params["model"], kind="labels")
-    return configure(model, {"n_jobs": context.params.get("jobs", -1)}, _decoding(context))
+    return model.with_settings(n_jobs=context.params.get("jobs", -1), **_decoding(context))

@@ -3,7 +3,7 @@
 from calibrant.labels.dataset import Dataset
 from calibrant.labels.formats import read_dataset
 from calibrant.labels.poster import PosterRerank
-from calibrant.labels.predicting import predict_file
+from calibrant.labels.predicting import predict_file, predict_rows
 from calibrant.labels.relevance import BinaryRelevance
 from calibrant.labels.rerank import BRRerank, SetReranker
 from calibrant.labels.search import top_sets
@@ -18,6 +18,7 @@ __all__ = [
     "certify",
     "evaluate",
     "predict_file",
+    "predict_rows",
     "read_dataset",
     "top_sets",
     "train",

@@ -1,242 +1,179 @@
-"""What every label-set method shares: checking input, preparing it, batching and saving."""
+"""A label model: an estimator that also decides by its promise, and is measured and certified."""
 
-from collections.abc import Callable, Sequence
-from dataclasses import replace
-from typing import Any, ClassVar, Self, TypeVar
+import copy
+from contextlib import suppress
+from dataclasses import dataclass
+from typing import Any, Self
 
 import numpy as np
-from joblib import Parallel, delayed
-from scipy import sparse
-from sklearn.base import BaseEstimator, ClassifierMixin
-from sklearn.exceptions import NotFittedError
-from sklearn.utils.validation import validate_data
 
-from calibrant.arrays import Array, Floats
+from calibrant.arrays import Array, Bools, Floats, Ints
 from calibrant.calibration import Certificate
-from calibrant.errors import DataError, warn
-from calibrant.files import StrPath
-from calibrant.labels.dataset import Layout
-from calibrant.labels.features import Preparer, as_columns
-from calibrant.labels.scorers.linear import as_rows
-from calibrant.labels.sets import Sets, as_sets, keys, row_keys, sets_from
-from calibrant.labels.targets import TargetForm
-from calibrant.store import fields, write_model
+from calibrant.errors import DataError, ModelFileError, located, warn
+from calibrant.labels.dataset import Dataset
+from calibrant.labels.estimator import SetEstimator
+from calibrant.labels.metrics import Evaluation, exactly_right, set_metrics
+from calibrant.labels.sets import Sets
+from calibrant.labels.targets import warn_of_unseen
+from calibrant.labels.training_rows import TrainingRows, exact_keys
+from calibrant.promises import Coverage, Outcomes, Promise, Promises
+from calibrant.promises.certifying import Certification, certify_rows, unseen_rows
+from calibrant.store import digest, fields
 
-T = TypeVar("T")
-
-BATCH_ROWS = 1024
-MAX_LABELS = 50_000
-MAX_WEIGHTS = 2_000_000_000
-
-_TINY = 1e-7
+_DECODING = ("decode", "min_labels", "max_labels")
+_NO_BEARING = ("n_jobs", "layout_", "promises_", "training_rows_")
 
 
-class SetClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
+@dataclass
+class Decisions:
+    """Predictions with what to do about them. The last two are None if there is no promise.
+
+    `reasons` says why a row goes to review whatever its confidence, and is "" for the others.
+    """
+
+    sets: Sets
+    confidence: Floats
+    accepted: Bools | None
+    reasons: Array | None
+
+
+class SetClassifier(SetEstimator):
     """The base of our estimators. A method implements `_fit` and `_predict`.
 
     Both get X as float32 CSR rows of about unit length, whatever the user passed: a matrix, a list
-    of texts, or a DataFrame of text, numbers and categories. Y comes as int8 CSR. While
-    `_fit` runs, `groups_` has each row's group, for `assign_folds`.
+    of texts, or a DataFrame of text, numbers and categories. Y comes as int8 CSR. While `_fit`
+    runs, `groups_` has each row's group, for `assign_folds`.
     """
 
-    stored = fields.declare(
-        n_features_in_=int,
-        feature_names_in_=fields.optional(fields.array("object", "_")),
-        form_=fields.nested(TargetForm, "labels"),
-        preparer_=fields.nested(Preparer, "features"),
-        training_keys_=fields.array("uint64", "_", ascending=True),
-        label_counts_=fields.array("int", "labels", low=0),
-        layout_=fields.optional(Layout | None),
-        certificate_=fields.optional(Certificate | None),
-    )
-    min_rows: ClassVar[int] = 2
-    # Set by `calibrant.labels.train` and `certify`, for the models that they touch.
-    layout_: Layout | None = None
-    certificate_: Certificate | None = None
+    stored = fields.declare(promises_=fields.optional(Promises))
+    promises_: Promises | None = None
 
-    def fit(self, X: Any, y: Any, label_names: Sequence[str] | None = None) -> Self:
-        """Learn from rows and their label sets. `label_names` names the columns of a matrix."""
-        for stale in [name for name in vars(self) if name.endswith("_")]:
-            delattr(self, stale)
-        X = self._checked(X, reset=True)
-        form, Y = TargetForm.read(y, label_names)
-        if label_names is not None:
-            if len(label_names) != Y.shape[1]:
-                raise DataError(f"There are {len(label_names)} names for {Y.shape[1]} labels.")
-            form.names = list(label_names)
-        if X.shape[0] != Y.shape[0]:
-            raise DataError(f"X has {X.shape[0]} rows, but Y has {Y.shape[0]}. They must match.")
-        if X.shape[0] < self.min_rows:
-            raise DataError(
-                f"Training needs at least {self.min_rows} rows; n_samples={Y.shape[0]}."
-            )
-        if not 0 < Y.shape[1] <= MAX_LABELS:
-            raise DataError(
-                f"There are {Y.shape[1]:,} labels, but there must be 1 to {MAX_LABELS:,}. "
-                "Check which column holds them, and what separates them."
-            )
-        self.form_ = form
-        self.preparer_ = self._fit_preparer(X)
-        features = self._prepared(X)
-        if features.shape[1] * Y.shape[1] > MAX_WEIGHTS:
-            raise DataError(
-                f"{features.shape[1]:,} features times {Y.shape[1]:,} labels is over the limit of "
-                f"{MAX_WEIGHTS:,} weights. Check the labels' column, or drop the rarest labels."
-            )
-        self.training_keys_ = np.sort(fingerprints(features) + keys(Y))
-        self.label_counts_ = Y.sum(axis=0, dtype=int)
-        self.groups_ = find_groups(features)
-        self._fit(features, Y)
-        del self.groups_
-        return self
-
-    def predict(self, X: Any) -> Any:
-        """Return one label set for each row, in the form that Y had."""
-        return self.predict_with_confidence(X)[0]
-
-    def predict_with_confidence(self, X: Any) -> tuple[Any, Floats]:
-        """Return the sets, and for each the chance that it is exactly right."""
+    def decide(self, X: Any) -> Decisions:
+        """Predict, and accept the rows that the promise covers."""
         sets, confidence = self.predict_sets(X)
-        return self.form_.write(sets), confidence
+        if not (promise := self.promise):
+            return Decisions(sets, confidence, None, None)
+        reasons = self._reasons(X)
+        return Decisions(sets, confidence, promise.accepts(confidence, reasons != ""), reasons)
 
-    def predict_sets(self, X: Any) -> tuple[Sets, Floats]:
-        """Like `predict_with_confidence`, but the sets are always a sparse 0/1 matrix."""
-        if self._fitted_form().kind == "classes":
-            chances = self.predict_proba(X)
-            offsets = np.arange(len(chances) + 1)
-            return sets_from(offsets, chances.argmax(axis=1), chances.shape[1]), chances.max(axis=1)
-        batches = self._in_batches(self._predict, X)
-        if len(batches) == 1:
-            return batches[0]
-        sets, confidence = zip(*batches, strict=True)
-        return sparse.vstack(sets, format="csr"), np.concatenate(confidence)
+    def evaluate(self, data: Dataset) -> Evaluation:
+        """Measure the model, and check its promise, on data that was read with `like=model`."""
+        self._check_labels(data)
+        with located(data.source):
+            found = self.decide(data.X)
+        correct = exactly_right(data.Y, found.sets)
+        metrics = set_metrics(data.Y, found.sets, found.confidence)
+        result = Evaluation(found.sets, found.confidence, correct, metrics)
+        if promise := self.promise:
+            result.groups, result.held_back = self._groups(data), np.asarray(found.reasons != "")
+            outcomes = Outcomes(found.confidence, correct, result.groups, result.held_back)
+            result.check = promise.check(outcomes)
+            metrics |= result.check.metrics
+        self.warn_if_void()
+        return result
 
-    def predict_proba(self, X: Any) -> Floats:
-        """Return the chance of each label, as (rows, labels)."""
-        chances = np.vstack(self._in_batches(self._label_probabilities, X), dtype=np.float64)
-        chances = chances.clip(_TINY, 1 - _TINY)
-        if self.form_.kind == "classes":
-            chances /= chances.sum(axis=1, keepdims=True)
-        return chances
+    def certify(self, data: Dataset, accuracy: float, level: float = 0.9) -> Certification:
+        """Find a threshold with a promise on new labelled rows, and keep it in the model.
 
-    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
-        """Return the share of rows whose set is exactly right."""
-        correct = keys(self.predict_sets(X)[0]) == keys(self.form_.align(y))
-        return float(np.average(correct, weights=sample_weight))
-
-    def prepare(self, X: Any) -> Any:
-        """Return the features that the method sees."""
-        self._fitted_form()
-        return self._prepared(self._checked(X, reset=False))
-
-    def save(self, path: StrPath) -> None:
-        """Write a model file, which `calibrant.load` opens."""
-        self._fitted_form()
-        write_model(path, "labels", self)
+        Rows that are near a training row, or in a training row's group, are left out. An earlier
+        promise gives way only to a new one, or if these rows disprove it.
+        """
+        self._check_labels(data)
+        with located(data.source):
+            X, memory = self._checked(data.X, reset=False), self.training_rows_
+            overlap = memory.overlap(X, self.preparer_, data.groups) if memory else None
+            unseen = unseen_rows(overlap, exact_keys(self.prepare(X), data.Y), self.training_keys_)
+            data = data[unseen]
+            sets, confidence = self.predict_sets(data.X)
+            held_back = self._reasons(data.X) != ""
+            outcomes = Outcomes(
+                confidence, exactly_right(data.Y, sets), self._groups(data), held_back
+            )
+            # A copy, since models that `with_settings` made share the object.
+            promises = copy.copy(self.promises_ or Promises())
+            found = certify_rows(
+                promises, self._coverage(), outcomes, accuracy, level, data.times, data.outputs
+            )
+        self.promises_ = promises
+        return found.noting(left_out=len(unseen) - len(data))
 
     @property
-    def classes_(self) -> Array:
-        """The name of each label, or its number if it has none."""
-        return np.array(self._fitted_form().names)
+    def promise(self) -> Promise | None:
+        """The promise that covers this model's predictions as it now is, if there is one."""
+        return self.promises_.find(self._coverage()) if self.promises_ else None
 
     @property
-    def layout(self) -> Layout:
-        """What a file must be like to be read for this model."""
-        form = self._fitted_form()
-        names = list(map(str, form.names)) if form.named else []
-        layout = self.layout_ or Layout(names, self.n_features_in_)
-        if columns := self.preparer_.columns:
-            return replace(layout, features=columns, numbers=self.preparer_.numbers)
-        return layout
+    def certificate_(self) -> Certificate | None:
+        return promise.certificate if (promise := self.promise) else None
+
+    def warn_if_void(self) -> None:
+        """Say why a promise that was made does not cover the model as it now is."""
+        if self.promises_ and (why := self.promises_.why_none(self._coverage())):
+            warn(why)
 
     def set_params(self, **params: Any) -> Self:
-        """A certificate covers the predictions of the settings that it was made with."""
+        """A promise covers the predictions of the settings that it was made with."""
         before = self.get_params()
-        watched = params.keys() - {"n_jobs"} if self.certificate_ else ()
-        if changed := [key for key in watched if params[key] != before.get(key)]:
-            self.certificate_ = None
-            warn(f"Changing {changed[0]} voids the promise. Certify again.")
+        changed = [key for key in params if key != "n_jobs" and params[key] is not before.get(key)]
+        promised = changed and self.promise
         super().set_params(**params)
+        if promised and not self.promise:
+            warn(f"Changing {' and '.join(changed)} voids the promise. Certify again.")
         return self
 
-    def _fit(self, X: Any, Y: Sets) -> None:
-        raise NotImplementedError
+    def with_settings(self, **settings: Any) -> Self:
+        """Return a model that shares this one's weights, and leave this one as it is.
 
-    def _predict(self, X: Any) -> tuple[Sets, Floats]:
-        raise NotImplementedError
+        Settings that are None are ignored. So is `n_jobs`, by a method that has no use for it.
+        """
+        promised, changed = self.promise, copy.copy(self)
+        vars(changed).update(vars(self))  # With the digest, which a plain copy would leave behind.
+        changed.configure(**settings)
+        if promised and not changed.promise:
+            changed.promises_ = None
+        return changed
 
-    def _label_probabilities(self, X: Any) -> Floats:
-        """A method that has no probabilities for labels is sure of those that it chose."""
-        return np.asarray(as_sets(self._predict(X)[0]).toarray(), np.float64)
+    def _coverage(self) -> Coverage:
+        state = {name: v for name, v in self.__getstate__().items() if name not in _NO_BEARING}
+        scope = {name: state.pop(name) for name in _DECODING if name in state}
+        scope = {name: v.item() if isinstance(v, np.generic) else v for name, v in scope.items()}
+        fitted = {name: state.pop(name) for name in sorted(state) if name.endswith("_")}
+        # Weights take long to digest, so that is done again only once a part has been replaced.
+        parts, known = vars(self).get("_digested", ({}, ""))
+        if parts.keys() != fitted.keys() or any(parts[name] is not fitted[name] for name in parts):
+            self._digested = fitted, (known := _digest_of(fitted))
+        own = {"the model": known, "its settings": _digest_of(state)}
+        return Coverage(scope, own | self.preparer_.fingerprints())
 
-    def _fit_preparer(self, X: Any) -> Preparer:
-        return Preparer.fit(X, getattr(self, "scale", True), getattr(self, "encoder", None))
+    def _groups(self, data: Dataset) -> Ints:
+        X = self._checked(data.X, reset=False)
+        if self.training_rows_:
+            return self.training_rows_.groups(X, data.Y, self.preparer_, data.groups)
+        return TrainingRows.fit(X, data.Y, self.preparer_, data.groups)[1]
 
-    def _prepared(self, X: Any) -> Any:
-        return self.preparer_(X)
+    def _reasons(self, X: Any) -> Array:
+        X = self._checked(X, reset=False)
+        if self.familiarity_ is None:
+            return np.full(X.shape[0], "", object)
+        return self.familiarity_.reasons(X, self.preparer_)
 
-    def _in_batches(self, work: Callable[[Any], T], X: Any) -> list[T]:
-        features = self.prepare(X)
-        if features.shape[0] <= BATCH_ROWS:
-            return [work(features)]
-        done: list[T] = Parallel(getattr(self, "n_jobs", None), require="sharedmem")(
-            delayed(work)(features[start : start + BATCH_ROWS])
-            for start in range(0, features.shape[0], BATCH_ROWS)
-        )
-        return done
-
-    def _checked(self, X: Any, reset: bool) -> Any:
-        columns = as_columns(X)
-        if columns is None:
-            X = validate_data(
-                self,
-                X,
-                reset=reset,
-                accept_sparse="csr",
-                dtype=(np.float64, np.float32),
-                ensure_all_finite="allow-nan",
+    def _check_labels(self, data: Dataset) -> None:
+        names, known = self.layout.label_names, len(self.classes_)
+        if data.label_names[: len(names)] != names or (not names and data.Y.shape[1] != known):
+            raise DataError(
+                f"{data.source}: its labels cannot be matched with the model's. Read it with "
+                "like=model, and give label_names when you fit a model on a matrix."
             )
-            if sparse.issparse(X) and not X.has_canonical_format:
-                X = X.copy()
-                X.sum_duplicates()
-            return X
-        if not len(columns):
-            raise DataError("X has no rows. Give at least one.")
-        if reset:
-            self.n_features_in_ = columns.shape[1]
-        elif not self.preparer_.columns:
-            validate_data(self, columns, reset=False, skip_check_array=True)
-        return columns
-
-    def _fitted_form(self) -> TargetForm:
-        if not hasattr(self, "form_"):
-            raise NotFittedError(f"This {type(self).__name__} is not fitted yet. Call fit first.")
-        return self.form_
+        warn_of_unseen(data.Y, data.label_names, known)
 
     def __getstate__(self) -> dict[str, Any]:
-        # scikit-learn would add its own version, and warn when that changes. Our state is plain.
-        return dict(vars(self))
-
-    def __setstate__(self, state: dict[str, Any]) -> None:
-        self.__dict__.update(state)
-
-    def __sklearn_tags__(self) -> Any:
-        tags = super().__sklearn_tags__()
-        tags.input_tags.sparse = True
-        tags.input_tags.allow_nan = getattr(self, "scale", True)
-        tags.classifier_tags.multi_label = True
-        return tags
+        return {name: v for name, v in super().__getstate__().items() if name != "_digested"}
 
 
-def fingerprints(features: Any) -> Array:
-    """Return one number per row, equal for rows that are equal to about three digits."""
-    rows = as_rows(features)
-    entries = rows.indices.astype(np.uint64) << np.uint64(32) | rows.data.view(np.uint32) >> 12
-    return row_keys(rows.indptr, entries)
-
-
-def find_groups(features: Any) -> Array:
-    """Return each row's group. Equal rows share one, unless there are too few distinct rows."""
-    _, group, sizes = np.unique(fingerprints(features), return_inverse=True, return_counts=True)
-    # So few distinct rows are the whole input space, and new rows will repeat them too.
-    return np.arange(len(group)) if len(sizes) < 50 and sizes.max() > 1 else group
+def _digest_of(parts: dict[str, Any]) -> str:
+    """Parts that no model file can hold, such as a user's own classifier, are passed over."""
+    digests = []
+    for name in sorted(parts):
+        with suppress(ModelFileError):
+            digests.append(digest(name, parts[name]))
+    return digest(digests)

@@ -1,10 +1,29 @@
 """How good predicted label sets are, and how good their confidences."""
 
+from dataclasses import dataclass
+
 import numpy as np
 
-from calibrant.arrays import Bools, Floats
+from calibrant.arrays import Bools, Floats, Ints
 from calibrant.calibration import coverage_at, summarize
 from calibrant.labels.sets import Sets, keys, sizes
+from calibrant.promises import Check
+
+
+@dataclass
+class Evaluation:
+    """A model's predictions for labelled rows, and how good they are.
+
+    For a certified model, `check` is how its promise fared, given `groups` and `held_back`.
+    """
+
+    sets: Sets
+    confidence: Floats
+    correct: Bools
+    metrics: dict[str, float]
+    check: Check | None = None
+    groups: Ints | None = None
+    held_back: Bools | None = None
 
 
 def exactly_right(truth: Sets, predicted: Sets) -> Bools:

@@ -1,36 +1,24 @@
 """Train, certify and evaluate on data sets from files."""
 
+import logging
 import math
-from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
-from calibrant.arrays import Bools, Floats
-from calibrant.calibration import Certificate, certify_threshold
+from calibrant.arrays import Bools, Floats, Ints
+from calibrant.calibration import Certificate
 from calibrant.calibration.checks import check_fraction
-from calibrant.errors import DataError, located
-from calibrant.labels.base import SetClassifier, find_groups, fingerprints
+from calibrant.errors import DataError, located, warn
+from calibrant.labels.base import SetClassifier
 from calibrant.labels.dataset import Dataset
 from calibrant.labels.features import Preparer
-from calibrant.labels.folds import FOLDS, assign_folds
+from calibrant.labels.folds import FOLDS, assign_folds, fold_groups
 from calibrant.labels.methods import make_method
-from calibrant.labels.metrics import exactly_right, set_metrics
-from calibrant.labels.sets import Sets, keys
-from calibrant.labels.targets import warn_of_unseen
+from calibrant.labels.metrics import Evaluation
+from calibrant.labels.training_rows import TrainingRows
 
 _MOST_SET_ASIDE = 10_000
-_TOLERATED_REPEATS = 0.1
-
-
-@dataclass
-class Evaluation:
-    """A model's predictions for labelled rows, and how good they are."""
-
-    sets: Sets
-    confidence: Floats
-    correct: Bools
-    metrics: dict[str, float]
 
 
 def train(
@@ -43,68 +31,74 @@ def train(
 ) -> SetClassifier:
     """Fit a method by name. The model remembers how the file was laid out.
 
-    With `accuracy`, a fifth of the rows, up to 10,000, is set aside to certify a threshold on.
+    With `accuracy`, a fifth of the rows, up to 10,000, is set aside to certify a threshold on: in
+    whole groups, and the latest if the rows are dated.
     """
     model = make_method(method, seed, **settings)
     if accuracy is not None:
         check_fraction(accuracy, "accuracy")
         check_fraction(level, "level")
     with located(data.source):
-        aside = np.zeros(len(data), bool) if accuracy is None else set_aside(data, seed)
+        aside = np.zeros(len(data), bool) if accuracy is None else _for_the_promise(data, seed)
         fitted = data[~aside] if aside.any() else data
-        model.fit(fitted.X, fitted.Y, data.label_names)
+        model.fit(fitted.X, fitted.Y, data.label_names, fitted.groups)
     model.layout_ = data.layout
     if accuracy is not None:
-        unseen = data[aside]
-        # Copies of a row were set aside together, so they are one draw.
-        result, copies = evaluate(model, unseen), fingerprints(model.prepare(unseen.X))
-        model.certificate_ = certify_threshold(
-            result.confidence, result.correct, accuracy, level, copies
-        )
+        for note in model.certify(data[aside], accuracy, level).notes:
+            logging.getLogger("calibrant").info(f"Of the {aside.sum():,} rows set aside: {note}")
     return model
-
-
-def set_aside(data: Dataset, seed: int) -> Bools:
-    features = Preparer.fit(data.X)(data.X)
-    folds = max(FOLDS, math.ceil(len(data) / _MOST_SET_ASIDE))
-    return np.asarray(assign_folds(find_groups(features), seed, folds) == 0)
 
 
 def certify(
     model: SetClassifier, data: Dataset, accuracy: float, level: float = 0.9
 ) -> Certificate:
-    """Certify a threshold on rows that the model has not seen, and keep it in the model."""
-    result = evaluate(model, data)
-    known = model.training_keys_
-    repeats = np.isin(fingerprints(model.prepare(data.X)) + keys(data.Y), known).mean()
-    # New rows repeat training rows about as often as training rows repeat each other.
-    counts = np.unique(known, return_counts=True)[1]
-    usual = counts[counts > 1].sum() / len(known)
-    noise = 3 * np.sqrt(usual * (1 - usual) / len(data))
-    if repeats > usual + noise + _TOLERATED_REPEATS * (1 - usual):
-        raise DataError(
-            f"{data.source}: {repeats:.0%} of its rows are training rows, on which the model looks "
-            "better than it is. Certify on new labelled rows, or train again with --accuracy."
-        )
-    model.certificate_ = certify_threshold(result.confidence, result.correct, accuracy, level)
-    return model.certificate_
+    """Call `model.certify`, warn of the rows that it did not count, and return what it found."""
+    found = model.certify(data, accuracy, level)
+    for note in found.notes:
+        warn(f"{data.source}: {note}")
+    if found.earlier and found.withdrawn:
+        warn(f"{data.source}: The earlier promise is withdrawn. {found.earlier.verdict()}")
+    return found.certificate
 
 
 def evaluate(model: SetClassifier, data: Dataset) -> Evaluation:
     """Predict `data`, which was read with `like=model`, and measure the result."""
-    names, known = model.layout.label_names, len(model.classes_)
-    if data.label_names[: len(names)] != names or (not names and data.Y.shape[1] != known):
+    return model.evaluate(data)
+
+
+def set_aside(data: Dataset, seed: int) -> Bools:
+    """Return a fifth of the rows to try settings on."""
+    groups = fold_groups(_groups(data), data.groups)
+    return np.asarray(assign_folds(groups, seed, _parts(data)) == 0)
+
+
+def _for_the_promise(data: Dataset, seed: int) -> Bools:
+    groups = _groups(data)
+    if (draws := len(np.unique(groups))) < min(FOLDS, len(data)):
         raise DataError(
-            f"{data.source}: its labels cannot be matched with the model's. Read it with "
-            "like=model, and give label_names when you fit a model on a matrix."
+            f"Its {len(data):,} rows are near copies or groups of only {draws}, too few to set "
+            "some aside for a promise. Add other rows, or leave out --accuracy."
         )
-    warn_of_unseen(data.Y, data.label_names, known)
-    with located(data.source):
-        sets, confidence = model.predict_sets(data.X)
-    correct, metrics = exactly_right(data.Y, sets), set_metrics(data.Y, sets, confidence)
-    if model.certificate_:
-        accepted = model.certificate_.accepts(confidence)
-        metrics["accepted_share"] = float(accepted.mean())
-        if accepted.any():
-            metrics["accepted_accuracy"] = float(correct[accepted].mean())
-    return Evaluation(sets, confidence, correct, metrics)
+    if data.times is None:
+        return np.asarray(assign_folds(groups, seed, _parts(data)) == 0)
+    return _latest(groups, data.times, seed, len(data) / _parts(data))
+
+
+def _latest(groups: Ints, times: Floats, seed: int, rows: float) -> Bools:
+    """Return the groups that began last, until they have so many rows."""
+    _, group, sizes = np.unique(groups, return_inverse=True, return_counts=True)
+    began = np.full(len(sizes), np.nan)
+    np.fmin.at(began, group, times)
+    ties = np.random.default_rng(seed).permutation(len(sizes))
+    order = np.lexsort((ties, -began))  # Undated groups come last.
+    count = np.searchsorted(sizes[order].cumsum(), rows) + 1
+    return np.isin(group, order[: min(count, len(sizes) // 2)])
+
+
+def _groups(data: Dataset) -> Ints:
+    preparer = Preparer.fit(data.X, scale=False, label_names=data.label_names)
+    return TrainingRows.fit(data.X, data.Y, preparer, data.groups)[1]
+
+
+def _parts(data: Dataset) -> int:
+    return max(FOLDS, math.ceil(len(data) / _MOST_SET_ASIDE))

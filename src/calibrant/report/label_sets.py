@@ -4,8 +4,8 @@ from calibrant.files import StrPath
 from calibrant.labels.base import SetClassifier
 from calibrant.labels.dataset import Dataset
 from calibrant.labels.features import Columns
+from calibrant.labels.metrics import Evaluation
 from calibrant.labels.targets import decode_names
-from calibrant.labels.workflow import Evaluation
 from calibrant.report import Audit, write_report
 
 
@@ -25,7 +25,16 @@ def write_label_report(
         (predicted,) = decode_names(result.sets[[row]], data.label_names)
         return shown | {"Predicted": _listed(predicted), "True": _listed(truth[row])}
 
-    audit = Audit(result.confidence, result.correct, rarest, counts, describe, model.certificate_)
+    audit = Audit(
+        result.confidence,
+        result.correct,
+        rarest,
+        counts,
+        describe,
+        model.certificate_,
+        groups=result.groups,
+        held_back=result.held_back,
+    )
     write_report(path, audit, subject=subject, metrics=result.metrics)
 
 

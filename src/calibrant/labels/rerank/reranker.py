@@ -8,7 +8,8 @@ from scipy import sparse
 
 from calibrant.arrays import Array, Bools, Floats, Ints
 from calibrant.errors import SettingError
-from calibrant.labels.base import BATCH_ROWS, SetClassifier
+from calibrant.labels.base import SetClassifier
+from calibrant.labels.estimator import BATCH_ROWS
 from calibrant.labels.folds import FOLDS, assign_folds, seed_of
 from calibrant.labels.rerank.candidates import Proposer
 from calibrant.labels.rerank.decoding import Remainder, best_f1, label_mass

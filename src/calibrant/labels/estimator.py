@@ -1,0 +1,244 @@
+"""What every label-set method shares: checking input, preparing it, batching and saving."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from typing import Any, ClassVar, Self, TypeVar
+
+import numpy as np
+from joblib import Parallel, delayed
+from scipy import sparse
+from sklearn.base import BaseEstimator, ClassifierMixin
+from sklearn.exceptions import NotFittedError
+from sklearn.utils.validation import validate_data
+
+from calibrant.arrays import Array, Floats
+from calibrant.errors import DataError, SettingError
+from calibrant.files import StrPath
+from calibrant.labels.dataset import Layout
+from calibrant.labels.familiarity import Familiarity
+from calibrant.labels.features import Preparer, as_columns
+from calibrant.labels.features.giveaways import warn_of_giveaways
+from calibrant.labels.folds import fold_groups
+from calibrant.labels.sets import Sets, as_sets, keys, sets_from
+from calibrant.labels.targets import TargetForm
+from calibrant.labels.training_rows import TrainingRows, exact_keys, group_names
+from calibrant.labels.unlabelled import labelled_only
+from calibrant.store import fields, write_model
+
+T = TypeVar("T")
+
+BATCH_ROWS = 1024
+MAX_LABELS = 50_000
+MAX_WEIGHTS = 2_000_000_000
+
+_TINY = 1e-7
+
+
+class SetEstimator(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
+    """The scikit-learn side of `SetClassifier`, from which the methods inherit."""
+
+    stored = fields.declare(
+        n_features_in_=int,
+        feature_names_in_=fields.optional(fields.array("object", "_")),
+        form_=fields.nested(TargetForm, "labels"),
+        preparer_=fields.nested(Preparer, "features"),
+        training_keys_=fields.array("uint64", "_", ascending=True),
+        label_counts_=fields.array("int", "labels", low=0),
+        layout_=fields.optional(Layout | None),
+        training_rows_=TrainingRows | None,
+        familiarity_=Familiarity | None,
+    )
+    min_rows: ClassVar[int] = 2
+    layout_: Layout | None = None  # Set by `calibrant.labels.train`.
+    # Models of format 1 have neither.
+    training_rows_: TrainingRows | None
+    familiarity_: Familiarity | None
+
+    def fit(
+        self, X: Any, y: Any, label_names: Sequence[str] | None = None, groups: Any = None
+    ) -> Self:
+        """Learn from rows and their label sets. `label_names` names the columns of a matrix.
+
+        Near copies stay in one fold, and so do rows with the same value in `groups`.
+        """
+        for stale in [name for name in vars(self) if name.endswith("_")]:
+            delattr(self, stale)
+        X = self._checked(X, reset=True)
+        named = group_names(groups, X.shape[0])
+        rows, y = labelled_only(np.arange(X.shape[0])[:, None], y)
+        if len(rows) < X.shape[0]:
+            X, named = X[rows.ravel()], None if named is None else named[rows.ravel()]
+        form, Y = TargetForm.read(y, label_names)
+        if label_names is not None:
+            if len(label_names) != Y.shape[1]:
+                raise DataError(f"There are {len(label_names)} names for {Y.shape[1]} labels.")
+            form.names = list(label_names)
+        if X.shape[0] != Y.shape[0]:
+            raise DataError(f"X has {X.shape[0]} rows, but Y has {Y.shape[0]}. They must match.")
+        if X.shape[0] < self.min_rows:
+            raise DataError(
+                f"Training needs at least {self.min_rows} rows; n_samples={Y.shape[0]}."
+            )
+        if not 0 < Y.shape[1] <= MAX_LABELS:
+            raise DataError(
+                f"There are {Y.shape[1]:,} labels, but there must be 1 to {MAX_LABELS:,}. "
+                "Check which column holds them, and what separates them."
+            )
+        self.form_ = form
+        warn_of_giveaways(X, Y)
+        self.preparer_ = self._fit_preparer(X)
+        features = self._prepared(X)
+        if features.shape[1] * Y.shape[1] > MAX_WEIGHTS:
+            raise DataError(
+                f"{features.shape[1]:,} features times {Y.shape[1]:,} labels is over the limit of "
+                f"{MAX_WEIGHTS:,} weights. Check the labels' column, or drop the rarest labels."
+            )
+        self.training_keys_ = np.sort(exact_keys(features, Y))
+        self.label_counts_ = Y.sum(axis=0, dtype=int)
+        self.training_rows_, groups = TrainingRows.fit(X, Y, self.preparer_, named)
+        self.groups_ = fold_groups(groups, named)
+        self.familiarity_ = Familiarity.fit(X, self.preparer_, self.groups_)
+        self._fit(features, Y)
+        del self.groups_
+        return self
+
+    def predict(self, X: Any) -> Any:
+        """Return one label set for each row, in the form that Y had."""
+        return self.predict_with_confidence(X)[0]
+
+    def predict_with_confidence(self, X: Any) -> tuple[Any, Floats]:
+        """Return the sets, and for each the chance that it is exactly right."""
+        sets, confidence = self.predict_sets(X)
+        return self.form_.write(sets), confidence
+
+    def predict_sets(self, X: Any) -> tuple[Sets, Floats]:
+        """Like `predict_with_confidence`, but the sets are always a sparse 0/1 matrix."""
+        if self._fitted_form().kind == "classes":
+            chances = self.predict_proba(X)
+            offsets = np.arange(len(chances) + 1)
+            return sets_from(offsets, chances.argmax(axis=1), chances.shape[1]), chances.max(axis=1)
+        batches = self._in_batches(self._predict, X)
+        if len(batches) == 1:
+            return batches[0]
+        sets, confidence = zip(*batches, strict=True)
+        return sparse.vstack(sets, format="csr"), np.concatenate(confidence)
+
+    def predict_proba(self, X: Any) -> Floats:
+        """Return the chance of each label, as (rows, labels)."""
+        chances = np.vstack(self._in_batches(self._label_probabilities, X), dtype=np.float64)
+        chances = chances.clip(_TINY, 1 - _TINY)
+        if self.form_.kind == "classes":
+            chances /= chances.sum(axis=1, keepdims=True)
+        return chances
+
+    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
+        """Return the share of rows whose set is exactly right."""
+        correct = keys(self.predict_sets(X)[0]) == keys(self.form_.align(y))
+        return float(np.average(correct, weights=sample_weight))
+
+    def prepare(self, X: Any) -> Any:
+        """Return the features that the method sees."""
+        self._fitted_form()
+        return self._prepared(self._checked(X, reset=False))
+
+    def save(self, path: StrPath) -> None:
+        """Write a model file, which `calibrant.load` opens."""
+        self._fitted_form()
+        write_model(path, "labels", self)
+
+    @property
+    def classes_(self) -> Array:
+        """The name of each label, or its number if it has none."""
+        return np.array(self._fitted_form().names)
+
+    @property
+    def layout(self) -> Layout:
+        """What a file must be like to be read for this model."""
+        form = self._fitted_form()
+        names = list(map(str, form.names)) if form.named else []
+        layout = self.layout_ or Layout(names, self.n_features_in_)
+        if columns := self.preparer_.columns:
+            return replace(layout, features=columns, numbers=self.preparer_.numbers)
+        return layout
+
+    def configure(self, n_jobs: int | None = None, **settings: Any) -> Self:
+        """Set the settings that are not None, and `n_jobs` if the method has a use for it."""
+        known = self.get_params()
+        settings = {key: value for key, value in settings.items() if value is not None}
+        if unknown := sorted(settings.keys() - known.keys()):
+            raise SettingError(f"{type(self).__name__} has no setting {unknown[0]}. Leave it out.")
+        if n_jobs == 0:
+            raise SettingError("There cannot be 0 jobs. Give 1 or more, or -1 for all cores.")
+        if n_jobs is not None and "n_jobs" in known:
+            settings["n_jobs"] = n_jobs
+        self.set_params(**settings)
+        return self
+
+    def _fit(self, X: Any, Y: Sets) -> None:
+        raise NotImplementedError
+
+    def _predict(self, X: Any) -> tuple[Sets, Floats]:
+        raise NotImplementedError
+
+    def _label_probabilities(self, X: Any) -> Floats:
+        """A method that has no probabilities for labels is sure of those that it chose."""
+        return np.asarray(as_sets(self._predict(X)[0]).toarray(), np.float64)
+
+    def _fit_preparer(self, X: Any) -> Preparer:
+        scale, encoder = getattr(self, "scale", True), getattr(self, "encoder", None)
+        return Preparer.fit(X, scale, encoder, self.form_.names)
+
+    def _prepared(self, X: Any) -> Any:
+        return self.preparer_(X)
+
+    def _in_batches(self, work: Callable[[Any], T], X: Any) -> list[T]:
+        features = self.prepare(X)
+        if features.shape[0] <= BATCH_ROWS:
+            return [work(features)]
+        done: list[T] = Parallel(getattr(self, "n_jobs", None), require="sharedmem")(
+            delayed(work)(features[start : start + BATCH_ROWS])
+            for start in range(0, features.shape[0], BATCH_ROWS)
+        )
+        return done
+
+    def _checked(self, X: Any, reset: bool) -> Any:
+        columns = as_columns(X)
+        if columns is None:
+            X = validate_data(
+                self,
+                X,
+                reset=reset,
+                accept_sparse="csr",
+                dtype=(np.float64, np.float32),
+                ensure_all_finite="allow-nan",
+            )
+            if sparse.issparse(X) and not X.has_canonical_format:
+                X = X.copy()
+                X.sum_duplicates()
+            return X
+        if not len(columns):
+            raise DataError("X has no rows. Give at least one.")
+        if reset:
+            self.n_features_in_ = columns.shape[1]
+        elif not self.preparer_.columns:
+            validate_data(self, columns, reset=False, skip_check_array=True)
+        return columns
+
+    def _fitted_form(self) -> TargetForm:
+        if not hasattr(self, "form_"):
+            raise NotFittedError(f"This {type(self).__name__} is not fitted yet. Call fit first.")
+        return self.form_
+
+    def __getstate__(self) -> dict[str, Any]:
+        # scikit-learn would add its own version, and warn when that changes. Our state is plain.
+        return dict(vars(self))
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        self.__dict__.update(state)
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.sparse = True
+        tags.input_tags.allow_nan = getattr(self, "scale", True)
+        tags.classifier_tags.multi_label = True
+        return tags

@@ -1,0 +1,104 @@
+"""Tell labels that people gave from a model's own accepted output, which cannot certify it.
+
+In a production log, accepted rows kept the model's labels. Its mistakes then stop dead at the
+threshold, while in data that is merely cleaner they fade as the confidence rises.
+"""
+
+import numpy as np
+from scipy.special import bdtr
+
+from calibrant.arrays import Bools, Floats
+from calibrant.calibration import Certificate
+from calibrant.errors import DataError
+from calibrant.promises.outcomes import Outcomes
+
+# Amounts of evidence, in expected mistakes.
+_SOME, _MANY, _BAND_BELOW, _BAND_ABOVE = 3, 8, 20, 12
+_AS_USUAL, _ALMOST_NONE = 0.6, 0.2  # Of the expected mistakes.
+_BY_CHANCE = 0.001
+_MIDDLING = 0.6
+_ADJACENT = 0.15
+_CUTS_TRIED = 10
+
+
+def refuse_own_labels(
+    outcomes: Outcomes,
+    earlier: Certificate | None = None,
+    logged_accepts: Bools | None = None,
+    logged_confidence: Floats | None = None,
+) -> None:
+    """Raise a `DataError` if the true labels seem to be what the model accepted.
+
+    `earlier` is the certificate that it decided by. The others are the file's own `decision` and
+    `confidence`, if it still has them.
+    """
+    # Copies repeat each other's evidence, so one row speaks for a group.
+    groups = np.arange(len(outcomes)) if outcomes.groups is None else outcomes.groups
+    rows = np.unique(groups, return_index=True)[1]
+    rows = rows[~outcomes.held_back[rows]]
+    confidence, wrong = outcomes.confidence[rows], ~outcomes.correct[rows]
+    doubt = _doubt(confidence, earlier)
+    suspects = _without_mistakes(confidence, wrong, doubt, earlier)
+    if suspects is None and (logged_accepts is not None or logged_confidence is not None):
+        logged = confidence if logged_confidence is None else logged_confidence[rows]
+        logged = np.where((logged >= 0) & (logged <= 1), logged, confidence)
+        # Without a decision beside it, a column of that name may be anyone's confidence.
+        ours = np.abs(logged - confidence) < 0.001
+        accepted = ours if logged_accepts is None else logged_accepts[rows]
+        doubt = _doubt(logged, earlier)
+        spotless = not wrong[accepted].any() and doubt[accepted].sum() >= _SOME
+        suspects = accepted if spotless or _stop_dead(logged, wrong, doubt, accepted) else None
+    if suspects is not None:
+        raise DataError(
+            f"Its labels seem to be the model's own output: they differ from it in "
+            f"{wrong[suspects].sum():,} of {suspects.sum():,} rows, where about "
+            f"{doubt[suspects].sum():,.0f} mistakes are to be expected. Have people label a "
+            "random sample of all rows, the accepted ones too, and certify on that."
+        )
+
+
+def _doubt(confidence: Floats, earlier: Certificate | None) -> Floats:
+    """Return each row's chance of a mistake, lowered if the certificate saw fewer than that."""
+    doubt = 1 - confidence.astype(float)
+    if earlier and (expected := doubt[accepted := earlier.accepts(confidence)].sum()):
+        doubt *= min(1, (1 - earlier.right / earlier.accepted) * accepted.sum() / expected)
+    return doubt
+
+
+def _without_mistakes(
+    confidence: Floats, wrong: Bools, doubt: Floats, earlier: Certificate | None
+) -> Bools | None:
+    """Return the rows whose mistakes are missing, going by the outcomes alone."""
+    accepted = earlier.accepts(confidence) if earlier else np.ones(len(wrong), bool)
+    if earlier and _stop_dead(confidence, wrong, doubt, accepted):
+        return accepted
+    middling = accepted & (confidence < _MIDDLING)
+    if doubt[middling].sum() >= _MANY * (1 + 2 * wrong[middling].sum()):
+        return middling
+    # The threshold may have been the user's own, or an older one. It lies above some last mistake.
+    for cut in np.unique(confidence[wrong])[-_CUTS_TRIED:]:
+        above, near = confidence > cut, np.abs(confidence - cut) < _ADJACENT
+        if all(
+            _stop_dead(confidence[rows], wrong[rows], doubt[rows], above[rows], _BY_CHANCE / 20)
+            for rows in (near, slice(None))
+        ):
+            return np.asarray(above)
+    return None
+
+
+def _stop_dead(
+    confidence: Floats, wrong: Bools, doubt: Floats, accepted: Bools, chance: float = _BY_CHANCE
+) -> bool:
+    """Whether mistakes come as usual just below the accepted rows, and hardly at all among them."""
+    order = np.argsort(confidence, kind="stable")
+    below, above = order[~accepted[order]][::-1], order[accepted[order]]
+    below = below[doubt[below].cumsum() <= _BAND_BELOW]
+    usual, expected = wrong[below].sum(), doubt[below].sum()
+    if not usual > _AS_USUAL * expected > 0:
+        return False
+    rate = min(1, usual / expected)
+    for rows in (above[doubt[above].cumsum() <= _BAND_ABOVE], above):
+        if wrong[rows].sum() > _ALMOST_NONE * rate * doubt[rows].sum():
+            return False
+    found, due = wrong[above].sum(), doubt[above].sum()
+    return bool(due >= _MANY and bdtr(found, found + usual, due / (due + expected)) < chance)

@@ -1,0 +1,65 @@
+"""Which dated rows a promise rests on, so that it holds for new rows that are like the latest."""
+
+import numpy as np
+from scipy.special import bdtr
+
+from calibrant.arrays import Bools, Floats, Ints
+from calibrant.calibration import Certificate
+from calibrant.promises.outcomes import Outcomes
+
+_SHARES = (1 / 2, 1 / 4)
+_FEWEST = 8
+_GROWTH = 1.4
+_BY_CHANCE = 0.02
+
+
+def telling_rows(
+    outcomes: Outcomes, times: Floats, accuracy: float, level: float, earlier: Certificate | None
+) -> tuple[Bools, bool]:
+    """Return the rows to certify on, and whether older ones were left for being more often right.
+
+    Slow drift is met by taking the strictest threshold that all rows, their later half and their
+    last quarter support. After a sudden change, only the rows since then count.
+    """
+    times = np.nan_to_num(times, nan=-np.inf)
+    rows, changed = np.ones(len(times), bool), False
+    certificate = outcomes.certify(accuracy, level)
+    for share in _SHARES if certificate.certified else ():
+        later = times >= np.quantile(times, 1 - share, method="lower")
+        if not outcomes.held_back[later].all():
+            stricter = outcomes[later].certify(accuracy, level)
+            if stricter.certified and stricter.threshold > certificate.threshold:
+                rows, certificate = later, stricter
+    while standing := certificate if certificate.certified else earlier:
+        since = _worse_since(outcomes[rows], times[rows], standing)
+        if since is None:
+            break
+        rows, changed = times >= since, True
+        certificate = outcomes[rows].certify(accuracy, level)
+    return rows, changed
+
+
+def _worse_since(outcomes: Outcomes, times: Floats, certificate: Certificate) -> float | None:
+    """Return the time from which the accepted rows are less often right, if there is one."""
+    latest = _latest_first(outcomes, times, certificate)
+    times, mistakes = times[latest], (~outcomes.correct[latest]).cumsum()
+    if len(latest) < 2 * _FEWEST:
+        return None
+    wanted = (len(latest) / 2 / _GROWTH ** np.arange(40)).astype(int)
+    sizes = np.unique(np.searchsorted(-times, -times[wanted[wanted >= _FEWEST] - 1], "right"))
+    sizes = sizes[sizes < len(latest)]
+    found, allowed = mistakes[sizes - 1], (1 - certificate.accuracy) * sizes
+    chance = bdtr(mistakes[-1] - found, mistakes[-1], 1 - sizes / len(latest))
+    beyond_chance = (chance < _BY_CHANCE) & (found > allowed / 2)
+    short_of_promise = (found > allowed) & (4 * sizes >= len(latest))
+    worse = np.flatnonzero(beyond_chance | short_of_promise)
+    return float(times[sizes[worse[chance[worse].argmin()]] - 1]) if len(worse) else None
+
+
+def _latest_first(outcomes: Outcomes, times: Floats, certificate: Certificate) -> Ints:
+    """Return the accepted rows, with only the latest of each group."""
+    rows = np.flatnonzero(outcomes.accepted_by(certificate))
+    rows = rows[np.argsort(-times[rows], kind="stable")]
+    if outcomes.groups is None:
+        return rows
+    return rows[np.sort(np.unique(outcomes.groups[rows], return_index=True)[1])]
