@@ -72,6 +72,7 @@ def test_dates_are_read_as_strptime_reads_them_and_are_no_features(read, spellin
         ("parquet", MOMENTS),
         ("parquet", [moment.date() for moment in MOMENTS]),
         ("csv", [moment.timestamp() * 1000 for moment in MOMENTS]),
+        ("csv", [moment.timestamp() / 86400 + 25569 for moment in MOMENTS]),
         ("csv", [moment.strftime("%Y%m%d") for moment in MOMENTS]),
     ],
 )

@@ -98,7 +98,7 @@ def is_date(name: str, column: Array) -> bool:
     if not any(map(_TIME_WORDS.fullmatch, words)):
         return False
     unix = any(low >= 3e8 * unit and high <= 4e9 * unit for unit in (1, 1e3, 1e6, 1e9))
-    return unix or bool("date" in words and low >= 20_000 and high <= 70_000)  # Excel counts days.
+    return unix or bool(low >= 30_000 and high <= 55_000)  # Excel counts days from 1900.
 
 
 def is_period(name: str, column: Array) -> bool:
