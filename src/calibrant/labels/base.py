@@ -127,7 +127,7 @@ class SetClassifier(SetEstimator):
         Settings that are None are ignored. So is `n_jobs`, by a method that has no use for it.
         """
         promised, changed = self.promise, copy.copy(self)
-        vars(changed).update(vars(self))  # With the digest, which a plain copy would leave behind.
+        changed.__dict__ |= vars(self)  # With the digest, which a plain copy would leave behind.
         changed.configure(**settings)
         if promised and not changed.promise:
             changed.promises_ = None

@@ -59,7 +59,7 @@ def refuse_own_labels(
 
 def _doubt(confidence: Floats, earlier: Certificate | None) -> Floats:
     """Return each row's chance of a mistake, lowered if the certificate saw fewer than that."""
-    doubt = 1 - confidence.astype(float)
+    doubt: Floats = 1 - confidence.astype(float)
     if earlier and (expected := doubt[accepted := earlier.accepts(confidence)].sum()):
         doubt *= min(1, (1 - earlier.right / earlier.accepted) * accepted.sum() / expected)
     return doubt

@@ -30,13 +30,24 @@ def telling_rows(
             stricter = outcomes[later].certify(accuracy, level)
             if stricter.certified and stricter.threshold > certificate.threshold:
                 rows, certificate = later, stricter
-    while standing := certificate if certificate.certified else earlier:
+    while standing := _in_question(outcomes[rows], certificate, earlier):
         since = _worse_since(outcomes[rows], times[rows], standing)
         if since is None:
             break
         rows, changed = times >= since, True
         certificate = outcomes[rows].certify(accuracy, level)
     return rows, changed
+
+
+def _in_question(
+    outcomes: Outcomes, found: Certificate, earlier: Certificate | None
+) -> Certificate | None:
+    """Return what the user would rely on: the new promise, the earlier one, or one to suggest."""
+    if found.certified:
+        return found
+    if earlier or not found.reachable_accuracy:
+        return earlier
+    return outcomes.certify(found.reachable_accuracy, found.level)
 
 
 def _worse_since(outcomes: Outcomes, times: Floats, certificate: Certificate) -> float | None:
