@@ -9,7 +9,6 @@ import warnings
 import numpy as np
 from label_data import print_header, print_row
 
-from calibrant.errors import DataError
 from calibrant.labels import Dataset, train
 from calibrant.labels.dataset import Layout
 from calibrant.labels.features import as_columns
@@ -91,10 +90,10 @@ def draw(case, seed, texts, classes):
     """Return the accepted share of new rows, and whether the promise breaks on them."""
     random = np.random.default_rng(seed)
     data, share = case(random)
-    try:
-        found = train(data, "br", ACCURACY, seed=seed, n_jobs=1).decide(texts)
-    except DataError:
+    model = train(data, "br", ACCURACY, seed=seed, n_jobs=1)
+    if not model.certificate_.certified:
         return 0, False
+    found = model.decide(texts)
     truth = np.eye(CLASSES)[mislabelled(random, classes, share)]
     right = (found.sets.toarray() == truth).all(axis=1)[found.accepted]
     return found.accepted.mean(), bool(len(right)) and right.mean() < ACCURACY
@@ -102,8 +101,8 @@ def draw(case, seed, texts, classes):
 
 if __name__ == "__main__":
     warnings.simplefilter("ignore")
-    draws = int(sys.argv[1]) if len(sys.argv) > 1 else 200
-    new = tickets(np.random.default_rng(10**6), 8000)
+    draws = int(sys.argv[1]) if len(sys.argv) > 1 else 100
+    new = tickets(np.random.default_rng(10**6), 50_000)
     print_header("Training file", "Promise made", "Accepted then", "Broken")
     for name, case in CASES.items():
         shares, broken = np.array([draw(case, seed, *new) for seed in range(draws)]).T

@@ -181,14 +181,24 @@ def _agreement(index: Array, starts: Ints, counts: Ints, labels: Ints) -> Array:
 def _mostly_alike(
     index: Array, starts: Ints, counts: Ints, rows: tuple[Array, ...], prose: bool
 ) -> Bools:
-    """Return, for each stretch of `index`, whether most of its rows are near its first."""
+    """Return, for each stretch of `index`, whether most of its rows are near its first.
+
+    They must also share the same part of it. With a tiny vocabulary, each shares another.
+    """
+    offsets, hashes, limits = rows[0], rows[1], rows[2]
     found = np.empty(len(starts), np.bool_)
     for run in range(len(starts)):
         first, alike = _row_at(index, starts[run]), 0
+        own = hashes[offsets[first] : offsets[first + 1]]
+        lacking = np.zeros(len(own), np.int64)
         for probe in range(1, _PROBES + 1):
             other = _row_at(index, starts[run] + probe * (counts[run] - 1) // _PROBES)
             alike += _near(rows, first, rows, other, prose)
-        found[run] = 2 * alike >= _PROBES
+            theirs = hashes[offsets[other] : offsets[other + 1]]
+            for place in range(np.searchsorted(own, limits[other], "right")):
+                at = np.searchsorted(theirs, own[place])
+                lacking[place] += at == len(theirs) or theirs[at] != own[place]
+        found[run] = 2 * alike >= _PROBES and np.sum(lacking <= 1) >= _PROSE_SHARE * len(own)
     return found
 
 

@@ -18,7 +18,7 @@ _AS_USUAL, _ALMOST_NONE = 0.6, 0.2  # Of the expected mistakes.
 _BY_CHANCE = 0.001
 _MIDDLING = 0.6
 _ADJACENT = 0.15
-_CUTS_TRIED = 10
+_CUTS_TRIED = 40
 
 
 def refuse_own_labels(
@@ -72,9 +72,9 @@ def _without_mistakes(
     accepted = earlier.accepts(confidence) if earlier else np.ones(len(wrong), bool)
     if earlier and _stop_dead(confidence, wrong, doubt, accepted):
         return accepted
-    middling = accepted & (confidence < _MIDDLING)
-    if doubt[middling].sum() >= _MANY * (1 + 2 * wrong[middling].sum()):
-        return middling
+    for middling in (confidence < _MIDDLING, accepted & (confidence < _MIDDLING)):
+        if doubt[middling].sum() >= _MANY * (1 + 2 * wrong[middling].sum()):
+            return middling
     # The threshold may have been the user's own, or an older one. It lies above some last mistake.
     for cut in np.unique(confidence[wrong])[-_CUTS_TRIED:]:
         above, near = confidence > cut, np.abs(confidence - cut) < _ADJACENT

@@ -7,7 +7,7 @@ from calibrant.arrays import Bools, Floats, Ints
 from calibrant.calibration import Certificate
 from calibrant.promises.outcomes import Outcomes
 
-_SHARES = (1 / 2, 1 / 4)
+_SHARES = (1 / 2, 1 / 4, 1 / 8)
 _FEWEST = 8
 _GROWTH = 1.4
 _BY_CHANCE = 0.02
@@ -18,8 +18,8 @@ def telling_rows(
 ) -> tuple[Bools, bool]:
     """Return the rows to certify on, and whether older ones were left for being more often right.
 
-    Slow drift is met by taking the strictest threshold that all rows, their later half and their
-    last quarter support. After a sudden change, only the rows since then count.
+    Slow drift is met by taking the strictest threshold that all rows or their last half, quarter
+    or eighth support. After a sudden change, only the rows since then count.
     """
     times = np.nan_to_num(times, nan=-np.inf)
     rows, changed = np.ones(len(times), bool), False
@@ -62,7 +62,8 @@ def _worse_since(outcomes: Outcomes, times: Floats, certificate: Certificate) ->
     found, allowed = mistakes[sizes - 1], (1 - certificate.accuracy) * sizes
     chance = bdtr(mistakes[-1] - found, mistakes[-1], 1 - sizes / len(latest))
     beyond_chance = (chance < _BY_CHANCE) & (found > allowed / 2)
-    short_of_promise = (found > allowed) & (4 * sizes >= len(latest))
+    # The last quarter or more must itself keep the promise, with a little to spare.
+    short_of_promise = (found > allowed - np.sqrt(allowed) / 2) & (4 * sizes >= len(latest))
     worse = np.flatnonzero(beyond_chance | short_of_promise)
     return float(times[sizes[worse[chance[worse].argmin()]] - 1]) if len(worse) else None
 
