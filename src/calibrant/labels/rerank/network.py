@@ -24,7 +24,7 @@ from calibrant.labels.scorers.linear import lanes
 from calibrant.labels.scorers.linear.lanes import LANES
 from calibrant.store import fields, storable
 
-_DECAY = 1.0
+_DECAY = 2.0
 _LABEL_DECAY = 20.0
 _MAX_EPOCHS = 60
 _PATIENCE = 3
@@ -77,21 +77,31 @@ class SetNetwork:
 
     @classmethod
     def fit(
-        cls, lists: Lists, correct: Bools, slots: int, folds: Ints, seed: int, n_jobs: int | None
+        cls,
+        lists: Lists,
+        correct: Bools,
+        slots: int,
+        folds: Ints,
+        repeats: int,
+        seed: int,
+        n_jobs: int | None,
     ) -> Self:
-        """Fit one network without each fold. Together the folds say how far to trust them."""
+        """Fit one network without each fold. Together the folds say how far to trust them.
+
+        Each training row is in `lists` `repeats` times, and still counts as one.
+        """
         features = lists.features
         means = features.mean(axis=0, dtype=np.float64).astype(np.float32)
         spreads = features.std(axis=0, dtype=np.float64).astype(np.float32)
         scales = np.float32(1) / np.maximum(spreads, np.float32(0.05))
-        start = _fit_start(lists.offsets[: _START_ROWS + 1], features[:, 0], correct)
+        start = _fit_start(lists.offsets[: _START_ROWS + 1], features[:, 0], correct, repeats)
         self = cls(features.min(axis=0), features.max(axis=0), means, scales, *start, np.empty(0))
         inputs = self._inputs(lists)
         learners = [
-            _Learner(inputs, correct, slots, folds == fold, np.random.default_rng([seed, fold]))
+            _Learner(inputs, correct, slots, folds == fold, repeats, [seed, fold])
             for fold in np.unique(folds)
         ]
-        self.members = _train(learners, len(folds), n_jobs)
+        self.members = _train(learners, len(folds) / repeats, n_jobs)
         return self
 
     def __call__(self, lists: Lists) -> Floats:
@@ -110,7 +120,9 @@ class SetNetwork:
         return Inputs(lists.offsets, features, lists.ends, lists.slots, starts, float(self.leak))
 
 
-def _fit_start(offsets: Ints, opinions: Floats, correct: Bools) -> tuple[float, float]:
+def _fit_start(
+    offsets: Ints, opinions: Floats, correct: Bools, repeats: int
+) -> tuple[float, float]:
     """Return the most probable slope and offset of a softmax over the opinions alone."""
     from scipy.optimize import minimize
 
@@ -121,9 +133,9 @@ def _fit_start(offsets: Ints, opinions: Floats, correct: Bools) -> tuple[float, 
         odds = np.exp(np.minimum(design @ weights, 100))
         totals = 1 + np.add.reduceat(odds, offsets[:-1])
         surprise = (weights - _START_PRIOR) / _START_SPREAD
-        value = np.log(totals).sum() - of_correct @ weights + surprise @ surprise / 2
+        value = (np.log(totals).sum() - of_correct @ weights) / repeats + surprise @ surprise / 2
         chances = odds / np.repeat(totals, np.diff(offsets))
-        return value, chances @ design - of_correct + surprise / _START_SPREAD
+        return value, (chances @ design - of_correct) / repeats + surprise / _START_SPREAD
 
     slope, offset = minimize(loss, _START_PRIOR, jac=True, method="L-BFGS-B").x
     return float(slope), float(offset)
@@ -133,9 +145,10 @@ class _Learner:
     """One network in training. `average` follows its weights, and is what predicts."""
 
     def __init__(
-        self, inputs: Inputs, correct: Bools, slots: int, held: Bools, random: np.random.Generator
+        self, inputs: Inputs, correct: Bools, slots: int, held: Bools, repeats: int, seed: list[int]
     ) -> None:
-        self.inputs, self.correct, self.random, self.step = inputs, correct, random, 0
+        self.inputs, self.correct, self.repeats, self.step = inputs, correct, repeats, 0
+        self.random = random = np.random.default_rng(seed)
         self.rows, self.held_out = np.flatnonzero(~held), np.flatnonzero(held)
         features = inputs.features.shape[1]
         self.weights = lanes.zeros(features + slots + 2)
@@ -143,11 +156,12 @@ class _Learner:
         self.weights[-1] = random.normal(0, 0.2, LANES)
         self.average = np.zeros_like(self.weights)  # No correction, until the first step.
         self.moments = np.zeros((2, *self.weights.shape), np.float32)
-        self.decay = np.full(len(self.weights), _DECAY / len(self.rows), np.float32)
-        self.decay[features:-2], self.decay[-2] = _LABEL_DECAY / len(self.rows), 0
+        self.decay = np.full(len(self.weights), _DECAY, np.float32)
+        self.decay[features:-2], self.decay[-2] = _LABEL_DECAY, 0
+        self.decay *= repeats / len(self.rows)
 
     def loss(self) -> float:
-        return total_loss(self.average, self.held_out, self.correct, self.inputs)
+        return total_loss(self.average, self.held_out, self.correct, self.inputs) / self.repeats
 
     def learn(self) -> float:
         """Run an epoch, and return the loss of the held-out rows."""
@@ -158,7 +172,7 @@ class _Learner:
         return self.loss()
 
 
-def _train(learners: list[_Learner], rows: int, n_jobs: int | None) -> Floats:
+def _train(learners: list[_Learner], rows: float, n_jobs: int | None) -> Floats:
     """Return the networks of the best epoch, turned down as far as their gain may be chance."""
     best = np.stack([learner.average for learner in learners])
     uncorrected = least = sum(learner.loss() for learner in learners)

@@ -1,7 +1,8 @@
 """The two stages together: out-of-fold evidence in training, and weighed candidates afterwards."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from scipy import sparse
@@ -30,8 +31,17 @@ from calibrant.store import fields
 
 _ENOUGH_ROWS = 24_000  # More out-of-fold rows than this teach the network nothing new.
 _ENOUGH_TUNING_ROWS = 800
-_FEW_ROWS = 0  # Of so few, a fold's model misses a fifth too much, so there are twice the folds.
+# Few rows are split into folds several times, so that the luck of one split is not learned.
+_MAX_SPLITS, _ROWS_OF_ALL_SPLITS = 3, 2000
 _REMAINDER_CELLS = 2_000_000
+
+
+class _Plan(NamedTuple):
+    """What every fold's first stage has in common with the final one."""
+
+    recipe: Recipe
+    slots: Ints
+    whole_sets: int
 
 
 @dataclass
@@ -93,25 +103,20 @@ class Reranker(SetClassifier):
 
     def _fit(self, given: Any, Y: Sets) -> None:
         self._bounds()
-        seed, total = seed_of(self.random_state), Y.shape[0]
+        seed = seed_of(self.random_state)
+        count = np.clip(_ROWS_OF_ALL_SPLITS // Y.shape[0], 1, _MAX_SPLITS)
+        splits = [assign_folds(self.groups_, seed + split) for split in range(count)]
         self.proposer_, self.describer_ = Proposer(), Describer()
         with single_threaded_blas():
-            recipe = self._tune(given, Y, assign_folds(self.groups_, seed))
+            recipe = self._tune(given, Y, splits[0])
             self.C_ = recipe.penalty.C
-            # What every fold's first stage has in common with the final one.
-            shared = (recipe, label_slots(Y), affordable_sets(self._features(given), recipe.kernel))
-            count, examples = FOLDS * (2 if total <= _FEW_ROWS else 1), []
-            for held_out in held_out_folds(assign_folds(self.groups_, seed, count), _ENOUGH_ROWS):
-                prepared = self._as_if_prepared_on(given, ~held_out)
-                self._fit_first_stage(prepared[~held_out], Y[~held_out], *shared)
-                # Shuffled, since leading rows stand for all of them and a file may be sorted.
-                rows = np.random.default_rng(seed).permutation(np.flatnonzero(held_out))
-                rows = rows[:_ENOUGH_ROWS]
-                for batch in np.split(rows, range(BATCH_ROWS, len(rows), BATCH_ROWS)):
-                    examples.append(_Examples(batch, *self._describe(prepared[batch])))
-                del prepared, self.stage_
-            self._fit_first_stage(given, Y, *shared)
-            self.stage_ = self.stage_.counting_like(1 - 1 / count)
+            plan = _Plan(
+                recipe, label_slots(Y), affordable_sets(self._features(given), recipe.kernel)
+            )
+            examples = [list(self._out_of_fold(given, Y, folds, plan, seed)) for folds in splits]
+            self._fit_first_stage(given, Y, plan)
+            self.stage_ = self.stage_.counting_like(1 - 1 / FOLDS)
+            self.unseen_ = UnseenLabels.fit([part.logits for part in examples[0]], Y)
             self._fit_second_stage(examples, Y, seed)
 
     def _tune(self, given: Any, Y: Sets, folds: Ints) -> Recipe:
@@ -121,25 +126,42 @@ class Reranker(SetClassifier):
             splits.append(Split(X[~held_out], Y[~held_out], X[held_out], Y[held_out]))
         return choose_recipe(splits, self.n_jobs)
 
-    def _fit_first_stage(
-        self, given: Any, Y: Sets, recipe: Recipe, slots: Ints, whole_sets: int
-    ) -> None:
+    def _out_of_fold(
+        self, given: Any, Y: Sets, folds: Ints, plan: _Plan, seed: int
+    ) -> Iterator[_Examples]:
+        """Describe each fold's rows by a first stage that is fitted on the other folds."""
+        for held_out in held_out_folds(folds, _ENOUGH_ROWS):
+            prepared = self._as_if_prepared_on(given, ~held_out)
+            self._fit_first_stage(prepared[~held_out], Y[~held_out], plan)
+            # Shuffled, since leading rows stand for all of them and a file may be sorted.
+            rows = np.random.default_rng(seed).permutation(np.flatnonzero(held_out))[:_ENOUGH_ROWS]
+            for batch in np.split(rows, range(BATCH_ROWS, len(rows), BATCH_ROWS)):
+                yield _Examples(batch, *self._describe(prepared[batch]))
+            del prepared, self.stage_
+
+    def _fit_first_stage(self, given: Any, Y: Sets, plan: _Plan) -> None:
+        recipe, slots, whole_sets = plan
         self.expansion_ = KernelExpansion.fit(self._features(given)) if recipe.kernel else None
         rows = self._rows(given)
         self.scorer_ = self._fit_scorer(rows, Y, recipe.penalty)
         self.stage_ = FirstStage.fit(rows, Y, slots, recipe.penalty, whole_sets, self.n_jobs)
 
-    def _fit_second_stage(self, examples: list[_Examples], Y: Sets, seed: int) -> None:
+    def _fit_second_stage(self, by_split: list[list[_Examples]], Y: Sets, seed: int) -> None:
+        examples = [part for split in by_split for part in split]
         rows = np.concatenate([part.rows for part in examples])
         candidates = Candidates.joined([part.candidates for part in examples])
         correct = keys(candidates.sets) == keys(Y[rows])[candidates.rows]
         lists = self._lists(candidates, np.vstack([part.features for part in examples]))
-        slots, folds = self.stage_.slots.max() + 1, assign_folds(self.groups_[rows], seed + 1)
-        self.network_ = SetNetwork.fit(lists, correct, slots, folds, seed, self.n_jobs)
-        self.unseen_ = UnseenLabels.fit([part.logits for part in examples], Y)
+        slots, folds = (
+            self.stage_.slots.max() + 1,
+            assign_folds(self.groups_[rows], seed + _MAX_SPLITS),
+        )
+        self.network_ = SetNetwork.fit(
+            lists, correct, slots, folds, len(by_split), seed, self.n_jobs
+        )
 
         found = np.add.reduceat(correct, candidates.offsets[:-1]) > 0
-        count = min(len(rows), max(_REMAINDER_CELLS // Y.shape[1], 500))
+        count = min(len(rows) // len(by_split), max(_REMAINDER_CELLS // Y.shape[1], 500))
         candidates.scores = self.network_(lists)
         logits = np.vstack([part.logits for part in examples])[:count]
         self.remainder_ = Remainder.fit(
