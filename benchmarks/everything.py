@@ -59,10 +59,11 @@ def library_steps():
     """Do the work of `COMMANDS` in order, and pause after each."""
     from calibrant import graphs, labels, load, report
     from calibrant.graphs import comparison, training
-    from calibrant.graphs.held_out.evaluating import assess
+    from calibrant.graphs.held_out.certifying import calibrate
+    from calibrant.graphs.held_out.evaluating import evaluate_paired
     from calibrant.graphs.held_out.paired import PairedPredictions
+    from calibrant.graphs.predicting import predict_file
     from calibrant.graphs.settings import Settings
-    from calibrant.graphs.vision.model_inputs import prepare_run
     from calibrant.labels.comparison import compare
     from calibrant.report.label_sets import write_label_report
 
@@ -70,17 +71,12 @@ def library_steps():
         model = load("labels.model")
         return model, labels.read_dataset("test.csv", like=model)
 
-    def run():
-        return prepare_run(load("graphs.model"), graphs.read_graphs("test.jsonl"))
-
     def scenes():
         return map(graphs.read_graphs, ["train.jsonl", "test.jsonl"])
 
     def saved():
         train, test = scenes()
-        return PairedPredictions.of_predictions(
-            graphs.read_predictions("all.h5"), test, train=train
-        )
+        return PairedPredictions.of_file(graphs.read_predictions("all.h5"), test, train=train)
 
     yield report.write_report("a.html", report.read_audit("marked.csv"), "")
     yield labels.train(labels.read_dataset("train.csv")).save("labels.model")
@@ -91,12 +87,10 @@ def library_steps():
     train = labels.read_dataset("train.csv")
     yield compare(train, labels.read_dataset("test.csv", like=train), ["br", "mlknn"])
     yield training.train(graphs.read_graphs("train.jsonl"), epochs=1).save("graphs.model")
-    ready = run()
-    names = ready.scenes.classes, ready.model.predicates
-    yield graphs.write_predictions("all.h5", graphs.Predictions(ready.decided, *names))
-    yield assess(saved())
-    yield saved().calibrate()
-    yield PairedPredictions.of_run(run()).certify(0.5)
+    yield predict_file(load("graphs.model"), "test.jsonl", "all.h5")
+    yield evaluate_paired(saved())
+    yield calibrate(saved())
+    yield load("graphs.model").certify(graphs.read_graphs("test.jsonl"), 0.5)
     yield comparison.compare(*scenes(), comparison.by_method(Settings(epochs=1), ["ce", "la"]))
     yield graphs.write_graphs("coco.json", graphs.read_graphs("train.jsonl"))
 

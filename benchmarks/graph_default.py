@@ -6,12 +6,10 @@ import numpy as np
 from graph_data import RUNS, load, print_table
 
 from calibrant.calibration import ece
-from calibrant.graphs import Evaluator
 from calibrant.graphs.training import train
-from calibrant.graphs.vision.model_inputs import prepare_run
 
 BALANCES = {"balance 0": 0, "default": None, "balance 1": 1}
-COLUMNS = ("R@100", "mR@100", "MR@100", "sgece", "ece")
+COLUMNS = ("R@100", "mR@100", "MR@100", "sgece", "ece", "triplet_ece")
 
 
 def tail_errors(samples, counts):
@@ -24,10 +22,7 @@ def tail_errors(samples, counts):
 
 def figures(model, test):
     """Return a row of figures for each balance."""
-    run, evaluators = prepare_run(model, test), [Evaluator() for _ in BALANCES]
-    for truth, raw in zip(run.data, run, strict=True):
-        for evaluator, balance in zip(evaluators, BALANCES.values(), strict=True):
-            evaluator.add(truth, model.decider.decide(raw, balance))
+    evaluators = [model.evaluate(test, balance).evaluator for balance in BALANCES.values()]
     return [
         [*map(evaluator.metrics().get, COLUMNS), *tail_errors(evaluator.samples(), model.counts)]
         for evaluator in evaluators
@@ -43,4 +38,6 @@ if __name__ == "__main__":
             [label, *(f"{mean:.1f} ± {sd:.1f}" for mean, sd in zip(means, sds, strict=True))]
             for label, means, sds in zip(BALANCES, found.mean(0), found.std(0, ddof=1), strict=True)
         ]
-        print_table([name, *COLUMNS[:3], "SGECE", "ECE", "tail ECE", "if calibrated"], rows)
+        print_table(
+            [name, *COLUMNS[:3], "SGECE", "ECE", "triplet ECE", "tail ECE", "if calibrated"], rows
+        )

@@ -15,11 +15,8 @@ from collections import Counter
 from pathlib import Path
 
 from calibrant import load
-from calibrant.graphs import Predictions, write_predictions
 from calibrant.graphs.drawing import Drawer
-from calibrant.graphs.short_lists import short_list
-from calibrant.graphs.vision.model_inputs import prepare_run
-from calibrant.graphs.vision.photo_sets import read_photos
+from calibrant.graphs.predicting import predict_file
 from calibrant.pretrained.networks.backbone import BackboneNetwork
 from calibrant.pretrained.networks.detector import DetectorNetwork
 
@@ -50,23 +47,15 @@ def main(model, photos, scratch):
         (scratch / "photos" / photo.name).write_bytes(photo.read_bytes())
 
     start = time.perf_counter()
-    data, _ = read_photos(scratch / "photos")
-    run, drawer = prepare_run(model, data, detector=DETECTOR), Drawer(scratch / "drawn", data)
-    lists = [short_list(prediction) for prediction in run.decided()]
-    write_predictions(
-        scratch / "out.jsonl",
-        Predictions(lambda: iter(lists), run.scenes.classes, model.predicates),
+    written = predict_file(
+        model, scratch / "photos", scratch / "out.jsonl", draw=scratch / "drawn", detector=DETECTOR
     )
-    for index, prediction in enumerate(lists):
-        drawer.draw(index, prediction, run.scenes)
     SECONDS["All else"] = time.perf_counter() - start - SECONDS.total()
 
     print("| Stage | ms a photo | Share of the detector's |\n|---|---|---|")
     for stage in ("Detector", "All else", "Drawing"):
-        seconds = SECONDS[stage]
-        print(
-            f"| {stage} | {1000 * seconds / len(data):.0f} | {seconds / SECONDS['Detector']:.1%} |"
-        )
+        each, share = 1000 * SECONDS[stage] / written.images, SECONDS[stage] / SECONDS["Detector"]
+        print(f"| {stage} | {each:.0f} | {share:.1%} |")
 
 
 if __name__ == "__main__":

@@ -17,12 +17,10 @@ import numpy as np
 from calibrant import load
 from calibrant.calibration import IsotonicCalibrator, ece, ece_noise, mse
 from calibrant.graphs import Evaluator, GraphPrediction, TrainingCounts
-from calibrant.graphs.data.counts import image_digests
 from calibrant.graphs.decisions import Decider
 from calibrant.graphs.training import train
-from calibrant.graphs.vision.model_inputs import prepare_run
 
-BALANCES = (0, 0.55, 0.99, 1)
+BALANCES = (0, 0.55, 1)
 COLUMNS = ("R@100", "mR@100", "ECE", "SGECE", "Tail ECE", "Tail ECE if perfect", "MSE")
 COLUMNS += ("MSE, isotonic", "MSE, uncalibrated")
 
@@ -55,13 +53,9 @@ def our_cases(name, folder):
             train(data, val, seed=seed, checkpoints=graph_data.RUNS).save(path)
         model = load(path)
         fitted_on = model.decider.calibrators[0].images
-        parts = [
-            part.take(np.flatnonzero(np.isin(image_digests(part), fitted_on)))
-            for part in (data, val)
-            if part
-        ]
-        runs = [prepare_run(model, part) for part in (max(parts, key=len), test)]
-        yield model.decider, *((run.data, list(run)) for run in runs)
+        parts = [part.take(np.flatnonzero(fitted_on.knows(part))) for part in (data, val) if part]
+        runs = [model.prepare(part) for part in (max(parts, key=len), test)]
+        yield model.decider, *((run.data, list(model.raw_predictions(run))) for run in runs)
 
 
 def mfurln_cases():

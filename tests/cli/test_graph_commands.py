@@ -14,7 +14,7 @@ from calibrant.graphs.training import train
 
 RECALLS = ["R", "mR", "MR", "F", "ngR", "ngmR", "A", "zR", "hR", "tR"]
 KEYS = {f"{name}@{depth}" for name in RECALLS for depth in (20, 50, 100)}
-KEYS |= {"images", "predicates", "ece", "sgece", "nll", "mse"}
+KEYS |= {"images", "predicates", "ece", "sgece", "nll", "mse", "triplet_ece"}
 
 
 @pytest.fixture(scope="module")
@@ -89,7 +89,7 @@ def test_certifying_never_uses_images_that_were_learned_from(graphs):
     run = graphs("certify model train.jsonl --accuracy 0.4")
     assert (run.status, "was trained on these images" in run.err) == (2, True)
     run = graphs("certify model val.jsonl --accuracy 0.4")
-    assert (run.status, "Half of the images fit it" in run.err) == (0, True)
+    assert (run.status, "Half of the images fit one" in run.err) == (0, True)
 
 
 def test_another_detector_needs_its_own_calibration(graphs, tmp_path):
@@ -98,10 +98,10 @@ def test_another_detector_needs_its_own_calibration(graphs, tmp_path):
     assert "calibrant graphs calibrate" in run.err
     assert "kite (" in run.err
     assert "bike" not in run.err
-    assert "match_probability" not in relations(tmp_path / "out.jsonl")[0]
+    assert "confidence" not in relations(tmp_path / "out.jsonl")[0]
     assert graphs("calibrate model test.jsonl --detector found.jsonl").status == 0
     assert "kite" not in graphs("predict model found.jsonl --out out.jsonl --map kite=bird").err
-    assert "match_probability" in relations(tmp_path / "out.jsonl")[0]
+    assert "confidence" in relations(tmp_path / "out.jsonl")[0]
     assert graphs("evaluate model test.jsonl --detector found.jsonl --json").json["R@100"] > 0.2
 
 

@@ -54,7 +54,7 @@ def test_defaults_of_a_prediction():
     assert ranked.pairs.tolist() == [[1, 0], [0, 1]]
     assert ranked.predicates.tolist() == [0, 1]
     assert ranked.scores == pytest.approx([0.2, 0.12], abs=1e-3)
-    assert ranked.confidence == pytest.approx([1, 0.75], abs=1e-3)
+    assert ranked.predicate_confidence == pytest.approx([1, 0.75], abs=1e-3)
 
 
 def test_tensors_are_taken_as_they_come():

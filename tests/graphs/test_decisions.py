@@ -17,7 +17,7 @@ from calibrant.graphs import (
 )
 from calibrant.graphs.decisions import Decider
 from calibrant.graphs.decisions.correction import LogitCorrection
-from calibrant.graphs.decisions.triplet_calibrator import matching_triplets
+from calibrant.graphs.metrics.triplets import matching_triplets
 from calibrant.graphs.short_lists import short_list
 
 
@@ -85,34 +85,62 @@ def test_both_probabilities_are_calibrated_at_any_balance(decider, test, balance
     noise = ece_noise(ours.confidence[tail]).typical
     assert ece(ours.confidence[tail], ours.correct[tail]) < noise + 0.02
 
-    chances = np.concatenate([guess.match_probability for guess in decided])
+    chances = np.concatenate([guess.confidence for guess in decided])
     right = np.concatenate(
         [matching_triplets(*both, "predcls") for both in zip(data, decided, strict=True)]
     )
     assert ece(chances[chances > 0.2], right[chances > 0.2]) < 0.03
 
 
-def test_at_full_balance_confidence_is_class_balanced(decider, test):
+def test_confidence_has_no_step_at_full_balance(decider, test):
     data, raw = test
-    near, full = (evaluate(data, (decider.decide(p, at) for p in raw)) for at in (0.99, 1))
-    assert full["ece"] < 0.03
-    assert full["sgece"] < near["sgece"]
+    near, full = (evaluate(data, (decider.decide(p, at) for p in raw)) for at in (0.9999, 1))
+    assert full == pytest.approx(near, abs=0.002)
 
 
-def test_match_probability_holds_only_where_it_was_fitted(counts, test):
+def test_confidence_holds_only_where_it_was_fitted(counts, test):
     data, raw = test
     decider = Decider(counts).fit(data.graphs[:200], raw[:200])
     certificate = decider.certify(data.graphs[200:], raw[200:], accuracy=0.6)
     own = decider.decide(raw[0])
     assert certificate.certified
-    assert (own.match_probability[own.accepted] >= certificate.threshold).all()
+    assert (own.confidence[own.accepted] >= certificate.threshold).all()
     assert decider.decide(raw[0], balance=0.3).accepted is None
     other = decider.decide(raw[0], task="sgdet", detector="another")
-    assert other.match_probability is other.accepted is None
-    assert other.confidence == pytest.approx(own.confidence)
+    assert other.confidence is other.accepted is None
+    assert other.predicate_confidence == pytest.approx(own.predicate_confidence)
+    assert Decider(counts).decide(raw[0], balance=0.5).confidence is None
     with pytest.raises(SettingError, match="No calibrator"):
         decider.certify(data, raw, 0.6, task="sgdet")
-    assert decider.fit(data.graphs[:50], raw[:50]).certificate("predcls") is None
+    assert decider.fit(data.graphs[:50], raw[:50]).decide(raw[0]).accepted is None
+
+
+def test_a_layout_that_training_never_showed_gets_little_confidence(decider):
+    data = make_scenes(1)
+    labels, probs = [data.classes.index(name) for name in ("cup", "table")], np.zeros((1, 12))
+    probs[0, data.predicates.index("on")] = 0.95
+
+    def confidence(cup):
+        guess = GraphPrediction([cup, [100, 150, 320, 270]], labels, [1, 1], [[0, 1]], probs)
+        return decider.decide(guess).confidence[0]
+
+    assert confidence([200, 135, 230, 170]) > 0.5
+    far_off, far_below, huge = [600, 135, 630, 170], [200, 440, 230, 475], [-700, -700, 1100, 1000]
+    assert max(map(confidence, (far_off, far_below, huge))) < 0.1
+
+
+def test_triplet_ece_is_that_of_the_default_short_lists(decider, test):
+    data, raw = test
+    decided = [decider.decide(guess) for guess in raw]
+    chances, right = [], []
+    for graph, listed in zip(data, map(short_list, decided), strict=True):
+        chances += listed.confidence.tolist()
+        said = np.c_[listed.pairs, listed.predicates].tolist()
+        right += [triplet in graph.relations.tolist() for triplet in said]
+    # Matching also forgives a twin box of the same class, which these scenes seldom have.
+    assert evaluate(data, decided)["triplet_ece"] == pytest.approx(ece(chances, right), abs=0.015)
+    assert evaluate(data, decided)["triplet_ece"] < 0.03
+    assert "triplet_ece" not in evaluate(data, raw)
 
 
 def test_the_promise_holds_when_an_image_stands_or_falls_whole():
@@ -120,25 +148,30 @@ def test_the_promise_holds_when_an_image_stands_or_falls_whole():
     random, pairs = np.random.default_rng(0), all_pairs(8)[::7]
     boxes = np.arange(8)[:, None] * 20 + np.array([0, 0, 9, 9])
     relations = np.c_[pairs, np.zeros(len(pairs))]
-    answers = [SceneGraph(boxes, [0] * 8, rows, (200, 200)) for rows in ([], relations)]
     levels = np.linspace(0.5, 0.95, 10)
     guesses = [GraphPrediction(boxes, [0] * 8, [1] * 8, pairs, [[p]] * len(pairs)) for p in levels]
 
+    def scene(related):
+        corners = random.integers(190, size=(8, 2))
+        return SceneGraph(
+            np.c_[corners, corners + 1], [0] * 8, relations[: 99 * related], (200, 200)
+        )
+
     def draw(images):
         kinds = random.integers(10, size=images)
-        return [answers[int(random.random() < levels[k])] for k in kinds], [
-            guesses[k] for k in kinds
-        ]
+        return [scene(random.random() < levels[k]) for k in kinds], [guesses[k] for k in kinds]
 
-    decider = Decider(TrainingCounts.of(answers)).fit(*draw(300))
+    counts = TrainingCounts.of([SceneGraph(boxes, [0] * 8, relations, (200, 200))])
+    calibrators = Decider(counts).fit(*draw(300)).calibrators
     broken = certified = 0
-    for _ in range(40):
-        if decider.certify(*draw(120), accuracy=0.76, level=0.9).certified:
+    for _ in range(30):
+        decider = Decider(counts, calibrators=calibrators)
+        if decider.certify(*draw(150), accuracy=0.76, level=0.9).certified:
             accepted = [decider.decide(guess).accepted.sum() for guess in guesses]
             certified += 1
             broken += np.average(levels, weights=accepted) < 0.76
     assert certified >= 10
-    assert broken <= 4
+    assert broken <= 3
 
 
 def test_rel_nms_gives_twin_pairs_different_predicates(counts):
@@ -169,7 +202,7 @@ def test_a_short_list_has_no_near_duplicates_and_keeps_what_is_accepted():
 
 def test_images_with_no_pairs_and_unusable_predictions(decider):
     lone = GraphPrediction([[0, 0, 5, 5]], [0], [1], [], [])
-    assert len(short_list(decider.decide(lone)).match_probability) == 0
+    assert len(short_list(decider.decide(lone)).confidence) == 0
     two = [[0, 0, 5, 5]] * 2, [0, 1], [1, 1], [[0, 1]]
     with pytest.raises(DataError, match="short list"):
         decider.decide(GraphPrediction(*two, None, [0], [1]))

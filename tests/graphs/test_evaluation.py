@@ -32,7 +32,7 @@ def test_a_worked_case():
 
 
 def test_own_choices_are_used():
-    found = evaluate([TRUTH], [replace(GUESS, predicates=[1, 1], confidence=[0.9, 0.9])])
+    found = evaluate([TRUTH], [replace(GUESS, predicates=[1, 1], predicate_confidence=[0.9, 0.9])])
     assert (found["R@20"], found["ece"]) == pytest.approx((2 / 3, 0.1))
 
 

@@ -20,7 +20,7 @@ from calibrant.tables import read_table
 KEPT = Path(__file__).with_name("kept")
 RELEASED_TYPES = (KEPT / "types.txt").read_text().split()
 # Today's name for each field of a graph's prediction that had another in format 1.
-RENAMED = {}
+RENAMED = {"confidence": "predicate_confidence", "match_probability": "confidence"}
 
 runpy.run_path(str(KEPT / "plug_in.py"))
 

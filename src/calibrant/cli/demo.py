@@ -57,9 +57,7 @@ def _scene_graphs(out: Path) -> None:
         from calibrant.graphs.training import train
     from calibrant.datasets import make_scenes
     from calibrant.graphs import write_graphs
-    from calibrant.graphs.held_out.evaluating import CURVE, assess
-    from calibrant.graphs.held_out.paired import PairedPredictions
-    from calibrant.graphs.vision.model_inputs import prepare_run
+    from calibrant.graphs.held_out.evaluating import CURVE
     from calibrant.report.graph_evaluation import write_evaluation
 
     print("\nScene graphs: 1,000 scenes to learn from, 500 to test on\n")
@@ -69,11 +67,11 @@ def _scene_graphs(out: Path) -> None:
     results = {}
     for method in ("ce", "coc", "coc-plus"):
         model = train(training, method=method, epochs=8, members=1)
-        assessment = assess(PairedPredictions.of_run(prepare_run(model, test)), curve=CURVE)
-        results[method] = assessment.metrics
+        result = model.evaluate(test, curve=CURVE)
+        results[method] = result.metrics
     _print_comparison(results, ("R@100", "mR@100", "MR@100", "ece", "sgece"))
     model.save(out / "scenes.calibrant")
-    write_evaluation(out / "scenes.html", "Synthetic scenes", assessment)
+    write_evaluation(out / "scenes.html", "Synthetic scenes", result)
 
 
 def _print_comparison(results: dict[str, dict[str, float]], keys: tuple[str, ...]) -> None:

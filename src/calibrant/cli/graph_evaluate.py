@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 import typer
 
@@ -10,9 +10,6 @@ from calibrant.cli import graph_options as shared
 from calibrant.cli.options import AsJson, Level, Report, Seed
 from calibrant.cli.output import format_metric, print_json, print_metrics, print_table, say
 from calibrant.errors import SettingError
-
-if TYPE_CHECKING:
-    from calibrant.graphs.held_out.evaluating import Assessment
 
 Source = Annotated[
     Path,
@@ -46,41 +43,34 @@ def evaluate(
     from calibrant.graphs import read_predictions
     from calibrant.graphs.data.checks import warn_of_oddities
     from calibrant.graphs.formats.reading import is_model_file
-    from calibrant.graphs.held_out.evaluating import CURVE, assess
+    from calibrant.graphs.held_out.evaluating import CURVE, evaluate_paired
     from calibrant.graphs.held_out.paired import PairedPredictions
 
     if report:
         check_output(report, [source, file, train, detector, calibrator])
-    data = shared.read_part(file, split, images, "test")
-    with shared.stage_bars() as stages:
-        if is_model_file(source):
-            from calibrant.graphs.vision.model_inputs import prepare_run
-
-            _refuse("a model", calibrator=calibrator)
-            model, mapping = shared.load_model(source), shared.parse_class_map(class_map)
-            trial = PairedPredictions.of_run(
-                prepare_run(model, data, task, detector, features, mapping, stages)
-            )
-        else:
-            _refuse("predictions", detector=detector, features=features, map=class_map)
-            trained_on = shared.read_part(train, None, None, "train") if train else None
-            fitted = shared.load_calibrator(calibrator) if calibrator else None
-            trial = PairedPredictions.of_predictions(
-                read_predictions(source), data, task, trained_on, fitted
-            )
-        if rel_nms:
-            trial.needed_decider().rel_nms = True
-        assessment = assess(trial, balance, CURVE if report else ())
+    data, curve = shared.read_part(file, split, images, "test"), CURVE if report else ()
+    if is_model_file(source):
+        _refuse("a model", calibrator=calibrator)
+        model = shared.load_model(source)
+        with shared.input_options(task, detector, class_map, features) as options:
+            result = model.evaluate(data, balance, rel_nms=rel_nms, curve=curve, **options)
+    else:
+        _refuse("predictions", detector=detector, features=features, map=class_map)
+        trained_on = shared.read_part(train, None, None, "train") if train else None
+        fitted = shared.load_calibrator(calibrator) if calibrator else None
+        paired = PairedPredictions.of_file(read_predictions(source), data, task, trained_on, fitted)
+        result = evaluate_paired(paired, balance, rel_nms, curve)
     warn_of_oddities(data, "They are kept, as the standard evaluator keeps them.")
-    _explain(assessment)
+    for note in result.notes():
+        say(note)
     if report:
         from calibrant.report.graph_evaluation import write_evaluation
 
-        write_evaluation(report, f"{source.name} on {file.name}", assessment)
+        write_evaluation(report, f"{source.name} on {file.name}", result)
     if as_json:
-        print_json(assessment.metrics)
+        print_json(result.metrics)
     else:
-        _print_tables(assessment.metrics)
+        _print_tables(result.metrics)
 
 
 def calibrate(
@@ -100,19 +90,14 @@ def calibrate(
     from calibrant.files import check_output
     from calibrant.graphs import read_predictions
     from calibrant.graphs.formats.reading import is_model_file
-    from calibrant.graphs.held_out.paired import PairedPredictions, SystemCalibrator
+    from calibrant.graphs.held_out.certifying import calibrate_system
 
     data = shared.read_part(file, split, images, "val")
     if is_model_file(source):
-        from calibrant.graphs.vision.model_inputs import prepare_run
-
         check_output(out := out or source, [file, detector])
-        model, mapping = shared.load_model(source), shared.parse_class_map(class_map)
-        with shared.stage_bars() as stages:
-            trial = PairedPredictions.of_run(
-                prepare_run(model, data, task, detector, features, mapping, stages)
-            )
-            trial.calibrate(seed)
+        model = shared.load_model(source)
+        with shared.input_options(task, detector, class_map, features) as options:
+            origin = model.calibrate(data, seed=seed, **options)
         model.save(out)
     else:
         _refuse("predictions", detector=detector, features=features, map=class_map)
@@ -120,11 +105,10 @@ def calibrate(
             raise SettingError("Predictions need --train, for the counts, and --out, to write to.")
         check_output(out, [source, file, train])
         found, trained_on = read_predictions(source), shared.read_part(train, None, None, "train")
-        trial = PairedPredictions.of_predictions(found, data, task, trained_on)
-        SystemCalibrator(found.classes, found.predicates, trial.task, trial.calibrate(seed)).save(
-            out
-        )
-    say(f"Calibrated for {trial.setting}. Wrote {out}.")
+        fitted = calibrate_system(found, data, trained_on, task, seed)
+        fitted.save(out)
+        origin = fitted.origin
+    say(f"Calibrated for {origin}. Wrote {out}.")
 
 
 def certify(
@@ -144,45 +128,27 @@ def certify(
     features: shared.Features = None,
     seed: Seed = 0,
 ) -> None:
-    """Find the match probability above which triplets can be accepted, on held-out images."""
-    from calibrant.calibration.checks import check_fraction
+    """Find the confidence above which triplets can be accepted, on held-out images."""
     from calibrant.files import check_output
-    from calibrant.graphs.held_out.paired import PairedPredictions
-    from calibrant.graphs.vision.model_inputs import prepare_run
+    from calibrant.graphs.decisions.rule import UNIT
 
-    check_fraction(accuracy, "accuracy")
-    check_fraction(level, "level")
-    check_output(out := out or source, [file, detector])
-    data = shared.read_part(file, split, images, "val")
-    model, mapping = shared.load_model(source), shared.parse_class_map(class_map)
-    with shared.stage_bars() as stages:
-        trial = PairedPredictions.of_run(
-            prepare_run(model, data, task, detector, features, mapping, stages)
-        )
-        certificate = trial.certify(accuracy, level, balance, seed)
-    model.save(out)
-    print(certificate.describe("likely triplets").replace("a confidence", "a match_probability"))
-    at = model.decider.balance if balance is None else balance
-    say(f"This holds for {trial.setting}, at --balance {at:g}. Wrote {out}.")
+    check_output(out or source, [file, detector])
+    data, model = shared.read_part(file, split, images, "val"), shared.load_model(source)
+    with shared.input_options(task, detector, class_map, features) as options:
+        attempt = model.certify(data, accuracy, level, balance, seed=seed, **options)
+    print(attempt.describe(UNIT))
+    if attempt.certificate.certified:
+        at = model.decider.balance if balance is None else balance
+        say(f"This holds for this task and detector, at --balance {at:g}.")
+    if attempt.changed or out:
+        model.save(out or source)
+        say(f"Wrote {out or source}.")
 
 
 def _refuse(source: str, **options: object) -> None:
     for name, value in options.items():
         if value:
             raise SettingError(f"--{name} does not apply to {source}. Leave it out.")
-
-
-def _explain(assessment: "Assessment") -> None:
-    decider = assessment.trial.decider
-    dial = "" if assessment.balance is None else f", at --balance {assessment.balance:g}"
-    say(f"Evaluated {assessment.trial.setting}{dial}.")
-    if absent := assessment.absent_predicates:
-        say(
-            f"{absent:,} of {assessment.metrics['predicates']:,} predicates have no annotation "
-            "here, and count as 0 in mR."
-        )
-    if decider and decider.calibrators and assessment.balance == 1:
-        say(shared.BALANCED_CONFIDENCE)
 
 
 def _print_tables(metrics: Mapping[str, float]) -> None:

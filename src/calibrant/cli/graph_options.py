@@ -12,8 +12,9 @@ from calibrant.errors import ModelFileError, SettingError, needs_extra
 
 if TYPE_CHECKING:
     from calibrant.graphs import GraphDataset
-    from calibrant.graphs.held_out.paired import SystemCalibrator
+    from calibrant.graphs.decisions.system_calibrator import SystemCalibrator
     from calibrant.graphs.predictor import GraphPredictor
+    from calibrant.graphs.vision.model_inputs import InputOptions
 
 Annotations = Annotated[Path, typer.Argument(metavar="FILE", help="Annotated scene graphs.")]
 Task = Annotated[str | None, typer.Option(help="predcls, sgcls or sgdet. By default the model's.")]
@@ -52,11 +53,6 @@ Calibrator = Annotated[
     ),
 ]
 
-BALANCED_CONFIDENCE = (
-    "At --balance 1, confidence treats all predicates as equally common, so it overstates the "
-    "rare ones. Use 0.99 for nearly the same triplets with a confidence that holds for each."
-)
-
 
 def load_model(path: Path) -> "GraphPredictor":
     from calibrant import load
@@ -86,10 +82,21 @@ def read_part(file: Path, split: str | None, images: Path | None, usual: str) ->
     return data if split else data.part(usual)
 
 
-def parse_class_map(entries: list[str] | None) -> dict[str, str]:
-    if wrong := [entry for entry in entries or () if "=" not in entry]:
+@contextmanager
+def input_options(
+    task: str | None, detector: str | None, class_map: list[str] | None, features: Path | None
+) -> Iterator["InputOptions"]:
+    """Yield these options as a model's methods take them, with progress bars."""
+    if wrong := [entry for entry in class_map or () if "=" not in entry]:
         raise SettingError(f"--map {wrong[0]}: write it as DETECTED=CLASS, such as tv=screen.")
-    return dict(entry.split("=", 1) for entry in entries or ())
+    with stage_bars() as stages:
+        yield {
+            "task": task,
+            "detector": detector,
+            "class_map": dict(entry.split("=", 1) for entry in class_map or ()),
+            "features": features,
+            "stages": stages,
+        }
 
 
 @contextmanager

@@ -166,8 +166,7 @@ def _panel(
 
 
 def _note(prediction: GraphPrediction, row: int) -> str:
-    chances = {"confidence": prediction.confidence, "match": prediction.match_probability}
-    parts = [f"{name} {values[row]:.0%}" for name, values in chances.items() if values is not None]
+    parts = [] if prediction.confidence is None else [f"{prediction.confidence[row]:.0%}"]
     if prediction.accepted is not None:
         parts.append("accept" if prediction.accepted[row] else "review")
     return ", ".join(parts)

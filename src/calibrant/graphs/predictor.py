@@ -1,28 +1,49 @@
 """A trained scene graph model, as it is saved and used."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
+from typing import Unpack
 
+from calibrant.calibration.checks import check_fraction
 from calibrant.errors import SettingError, choose
 from calibrant.files import StrPath
+from calibrant.graphs.data.checks import check_annotated, check_known_classes
 from calibrant.graphs.data.containers import TASKS, GraphPrediction
 from calibrant.graphs.data.counts import TrainingCounts
 from calibrant.graphs.data.dataset import GraphDataset
 from calibrant.graphs.data.scenes import Maps, Scenes
 from calibrant.graphs.decisions import Decider
 from calibrant.graphs.decisions.adjustments import Adjustment
+from calibrant.graphs.decisions.origin import Origin
+from calibrant.graphs.decisions.rule import Rule
+from calibrant.graphs.held_out import certifying
+from calibrant.graphs.held_out.evaluating import GraphEvaluation, evaluate_paired
+from calibrant.graphs.held_out.paired import PairedPredictions
 from calibrant.graphs.models import Ensemble
 from calibrant.graphs.nn.inference import answer, as_prediction, chunks
 from calibrant.graphs.settings import Settings
-from calibrant.graphs.vision.features import FeatureSpec
-from calibrant.graphs.vision.model_inputs import prepare_run
-from calibrant.store import storable, write_model
+from calibrant.graphs.vision.detectors import detect, detector_fingerprint, detector_name
+from calibrant.graphs.vision.features import FeatureSpec, open_features
+from calibrant.graphs.vision.model_inputs import (
+    Detections,
+    InputOptions,
+    ModelInputs,
+    trusted_detections,
+)
+from calibrant.progress import start_stage
+from calibrant.promises import Attempt, Promises
+from calibrant.store import digest, fields, storable, write_model
+from calibrant.store.registry import name_of
 
 
 @storable("graph-predictor")
 @dataclass(eq=False)
 class GraphPredictor:
-    """What `train` returns and `calibrant.load` reads."""
+    """What `train` returns and `calibrant.load` reads.
+
+    Its methods match names to the model's own, and take the `InputOptions` by name: `task`,
+    `detector`, `class_map`, `features` and `stages`. Only `calibrate` and `certify` change it.
+    """
 
     classes: list[str] = field(repr=False)
     predicates: list[str] = field(repr=False)
@@ -31,6 +52,18 @@ class GraphPredictor:
     decider: Decider = field(repr=False)
     feature_spec: FeatureSpec | None  # None without pixels
     detector: str | None
+    lowest_trusted_score: float = field(default=0.5, repr=False)  # of a detection, in PredCls
+
+    stored = fields.declare(
+        classes=fields.list_of(str, "classes"),
+        predicates=fields.list_of(str, "predicates"),
+        networks=fields.nested(Ensemble, "classes", "predicates", "channels"),
+        adjustment=fields.nested(object, "classes", "predicates"),
+        decider=fields.nested(Decider, "predicates"),
+        feature_spec=FeatureSpec | None,
+        detector=str | None,
+        lowest_trusted_score=fields.number(0, 1),
+    )
 
     @property
     def settings(self) -> Settings:
@@ -44,20 +77,120 @@ class GraphPredictor:
     def counts(self) -> TrainingCounts:
         return self.decider.counts
 
+    @property
+    def promises(self) -> Promises:
+        return self.decider.promises
+
     def predict(
         self,
         data: GraphDataset,
         balance: float | None = None,
         *,
-        detector: StrPath | None = None,
-        features: StrPath | None = None,
+        rel_nms: bool = False,
+        **options: Unpack[InputOptions],
     ) -> Iterator[GraphPrediction]:
-        """Yield a prediction for each image, with a predicate and a confidence for every pair.
+        """Yield a prediction for each image, in the model's ids, with a predicate for every pair.
 
-        Names are matched to the model's, and the predictions have the model's ids. With a
-        `detector`, which an SGDet model needs, its boxes take the place of those in `data`.
+        It has `confidence` if the model is calibrated for this task and detector, and `accepted`
+        if a promise holds. A `detector`'s boxes take the place of those in `data`. Objects that
+        have scores are taken to be some detector's, unless a `task` is named.
         """
-        return prepare_run(self, data, detector=detector, features=features).decided(balance)
+        inputs = self.prepare(data, annotated=False, **options)
+        return map(self.rule(inputs, balance, rel_nms), self.raw_predictions(inputs))
+
+    def evaluate(
+        self,
+        data: GraphDataset,
+        balance: float | None = None,
+        *,
+        rel_nms: bool = False,
+        curve: Sequence[float] = (),
+        **options: Unpack[InputOptions],
+    ) -> GraphEvaluation:
+        """Measure recall and calibration, also at the balances of `curve`, and check a promise."""
+        return evaluate_paired(self._paired(data, options), balance, rel_nms, curve)
+
+    def calibrate(
+        self, data: GraphDataset, *, seed: int = 0, **options: Unpack[InputOptions]
+    ) -> Origin:
+        """Fit `confidence` on held-out images, and return the task and detector that it is for."""
+        certifying.calibrate(paired := self._paired(data, options), seed)
+        return paired.origin
+
+    def certify(
+        self,
+        data: GraphDataset,
+        accuracy: float,
+        level: float = 0.9,
+        balance: float | None = None,
+        *,
+        seed: int = 0,
+        **options: Unpack[InputOptions],
+    ) -> Attempt:
+        """Try, on held-out images, for a promise that `accuracy` of accepted triplets are right.
+
+        If that fails, an earlier promise stays as it was, unless these images disprove it.
+        """
+        check_fraction(accuracy, "accuracy")
+        check_fraction(level, "level")
+        return certifying.certify(self._paired(data, options), accuracy, level, balance, seed)
+
+    def save(self, path: StrPath) -> None:
+        write_model(path, "graphs", self)
+
+    def source_of_objects(
+        self, data: GraphDataset, annotated: bool, options: InputOptions
+    ) -> tuple[str, Detections | None]:
+        """Return the task and the detector. An SGDet model by default uses its own."""
+        task, detector = options.get("task"), options.get("detector")
+        if not (annotated or task or detector) and any(g.label_scores is not None for g in data):
+            return "sgdet", data
+        task = task or (self.task if detector is None else "sgdet")
+        self._check_task(task)
+        if task == "sgdet":
+            detector = detector or self.settings.detector
+        if (task == "sgdet") != (detector is not None):
+            raise SettingError(
+                "The task sgdet needs --detector, such as facebook/detr-resnet-50 or a detections "
+                "file, and the other tasks take none."
+            )
+        return task, detector
+
+    def prepare(
+        self, data: GraphDataset, annotated: bool = True, **options: Unpack[InputOptions]
+    ) -> ModelInputs:
+        """Give the images the model's ids, and detect objects and compute maps where needed."""
+        if unknown := options.keys() - InputOptions.__optional_keys__:
+            raise TypeError(f"Unknown options: {', '.join(sorted(unknown))}.")
+        (task, detector), stages = (
+            self.source_of_objects(data, annotated, options),
+            options.get("stages"),
+        )
+        if task == "predcls":
+            check_known_classes(data, self.classes)
+        objects = data = data.with_vocabulary(self.classes, self.predicates)
+        if detector is not None:
+            own, progress = replace(data, classes=self.classes), start_stage(stages, "Detecting")
+            objects = detect(own, detector, progress, class_map=options.get("class_map"))
+            if self.task == "predcls":
+                objects = trusted_detections(objects, len(self.classes), self.lowest_trusted_score)
+        maps = None
+        if self.feature_spec is not None:
+            progress = start_stage(stages, "Features")
+            maps = open_features(data, self.feature_spec, options.get("features"), progress)
+        return ModelInputs(data, objects, maps, task, detector, options)
+
+    def rule(
+        self, inputs: ModelInputs, balance: float | None = None, rel_nms: bool = False
+    ) -> Rule:
+        """Return what turns the raw predictions for these inputs into decided ones."""
+        return self.decider.rule(self._origin(inputs), balance, rel_nms)
+
+    def raw_predictions(self, inputs: ModelInputs) -> Iterator[GraphPrediction]:
+        progress = start_stage(inputs.options.get("stages"), "Predicting")
+        for done, raw in enumerate(self.probabilities(inputs.objects, inputs.task, inputs.maps), 1):
+            yield raw
+            progress(done, len(inputs.objects))
 
     def probabilities(
         self, data: GraphDataset, task: str | None = None, maps: Maps | None = None
@@ -67,13 +200,7 @@ class GraphPredictor:
         For the task "sgdet", the objects of `data` are a detector's. A PredCls model takes their
         labels as they are, and the others decide for themselves.
         """
-        task = task or self.task
-        name = choose(TASKS, task, "task")
-        if task != "sgdet" and (task == "predcls") != (self.task == "predcls"):
-            raise SettingError(
-                f"This model was trained for {TASKS[self.task]}, and cannot do {name}. "
-                f"Train one with --task {task}."
-            )
+        self._check_task(task := task or self.task)
         if self.feature_spec is not None and maps is None:
             raise SettingError("This model looks at pixels. Give it maps from `open_features`.")
         return self._probabilities(data, task, maps if self.feature_spec else None)
@@ -89,5 +216,46 @@ class GraphPredictor:
                 prediction = as_prediction(graph, found)
                 yield self.adjustment(prediction) if self.adjustment else prediction
 
-    def save(self, path: StrPath) -> None:
-        write_model(path, "graphs", self)
+    def _check_task(self, task: str) -> None:
+        name = choose(TASKS, task, "task")
+        if task != "sgdet" and (task == "predcls") != (self.task == "predcls"):
+            raise SettingError(
+                f"This model was trained for {TASKS[self.task]}, and cannot do {name}. "
+                f"Train one with --task {task}."
+            )
+
+    def _origin(self, inputs: ModelInputs) -> Origin:
+        # `open_features` has refused any backbone but the one whose fingerprint is in the spec.
+        adjustment = self.adjustment if name_of(type(self.adjustment)) else None
+        own = self.networks, adjustment, self.counts, self.classes, self.lowest_trusted_score
+        fingerprints = {"the model": digest(*own), "the backbone": digest(self.feature_spec)}
+        if (detector := inputs.detector) is None:
+            return Origin(inputs.task, fingerprints=fingerprints)
+        fingerprints["--map"] = digest(sorted((inputs.options.get("class_map") or {}).items()))
+        return Origin(
+            inputs.task, detector_name(detector), detector_fingerprint(detector), fingerprints
+        )
+
+    def _paired(self, data: GraphDataset, options: InputOptions) -> PairedPredictions:
+        check_annotated(data)
+        inputs = self.prepare(data, True, **options)
+        return PairedPredictions(
+            inputs.data,
+            lambda: enumerate(self.raw_predictions(inputs)),
+            len(self.predicates),
+            self._origin(inputs),
+            self.decider,
+        )
+
+    def check_stored(self, sizes: fields.Sizes) -> None:
+        fields.require(
+            self.adjustment is None or callable(self.adjustment), "its adjustment is none"
+        )
+        fields.require(
+            (self.feature_spec is None) == (sizes["channels"] == 0),
+            "it and its networks disagree about pixels",
+        )
+        for names in (self.classes, self.predicates):
+            fields.require(len(set(names)) == len(names), "its names repeat")
+        last = self.counts.triplets[:, :2].max(initial=0)
+        fields.require(last < len(self.classes), "its counts are of a class that it lacks")

@@ -7,8 +7,7 @@ from calibrant.graphs.data.boxes import same_objects
 from calibrant.graphs.data.containers import GraphPrediction
 
 _USUAL_LENGTH = 10
-_LOWEST_MATCH_PROBABILITY = 0.02
-_LOWEST_CONFIDENCE = 0.15
+_LOWEST_PREDICATE_CONFIDENCE = 0.15
 _LOWEST_SHARE_OF_BEST = 0.05
 
 
@@ -28,11 +27,6 @@ def distinct_triplets(prediction: GraphPrediction) -> Bools:
     return distinct
 
 
-def likely_triplets(prediction: GraphPrediction) -> Bools:
-    """Mark the distinct triplets that a certificate is about. Nearly all pairs fall short."""
-    return distinct_triplets(prediction) & (likelihoods(prediction) >= _LOWEST_MATCH_PROBABILITY)
-
-
 def short_list(prediction: GraphPrediction, length: int | None = None) -> GraphPrediction:
     """Keep the best `length` distinct triplets, and any further ones that are accepted.
 
@@ -43,18 +37,18 @@ def short_list(prediction: GraphPrediction, length: int | None = None) -> GraphP
     if length is None and kept.any():
         chances = np.where(kept, likelihoods(ranked), -1)
         kept &= chances >= _LOWEST_SHARE_OF_BEST * chances.max()
-        if ranked.confidence is not None:
-            kept &= ranked.confidence >= _LOWEST_CONFIDENCE
+        if ranked.predicate_confidence is not None:
+            kept &= ranked.predicate_confidence >= _LOWEST_PREDICATE_CONFIDENCE
         kept[chances.argmax()] = True
     kept &= kept.cumsum() <= (length or _USUAL_LENGTH)
-    # A certificate speaks of all accepted triplets together, so none may be cut.
+    # A promise speaks of all accepted triplets together, so none may be cut.
     return ranked.take(kept if ranked.accepted is None else kept | ranked.accepted)
 
 
 def likelihoods(prediction: GraphPrediction) -> Floats:
     """Return the best estimate that there is of each triplet's chance, free of any balance."""
-    if prediction.match_probability is not None:
-        return prediction.match_probability
+    if prediction.confidence is not None:
+        return prediction.confidence
     decided, probs = prediction.decided(), prediction.predicate_probs
     if probs is None:
         return np.asarray(decided.scores)

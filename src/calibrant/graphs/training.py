@@ -22,6 +22,7 @@ from calibrant.graphs.models import Ensemble
 from calibrant.graphs.nn.inference import threads
 from calibrant.graphs.predictor import GraphPredictor
 from calibrant.graphs.settings import Settings
+from calibrant.graphs.vision.detectors import detector_fingerprint
 from calibrant.progress import Stages
 
 FEWEST_STEPS = 300
@@ -135,8 +136,16 @@ def train_on(
         adjustment = method.adjust(study, networks) if method.adjust else None
         if method.calibrated:
             predictions = study.validation.predict(networks)
+            weights = (
+                prepared.detector and settings.detector and detector_fingerprint(settings.detector)
+            )
             decider.fit(
-                study.validation.truth, predictions, settings.task, prepared.detector, settings.seed
+                study.validation.truth,
+                predictions,
+                settings.task,
+                prepared.detector,
+                settings.seed,
+                weights,
             )
     model = GraphPredictor(
         classes=data.classes,

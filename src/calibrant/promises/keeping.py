@@ -79,7 +79,10 @@ class Promises:
         """Try for a promise. An earlier one gives way only to a new one, or if it is disproved."""
         before = self.find(coverage)
         earlier = before.check(outcomes) if before and before.certificate.certified else None
-        attempt = Attempt(outcomes.certify(accuracy, level), earlier)
+        return self.record(Attempt(outcomes.certify(accuracy, level), earlier), coverage)
+
+    def record(self, attempt: Attempt, coverage: Coverage) -> Attempt:
+        """Keep what came of an attempt, which may have been made on a copy of the model."""
         if attempt.changed:
             others = [entry for entry in self.entries if entry.coverage.scope != coverage.scope]
             self.entries = [*others, Promise(attempt.certificate, coverage)]

@@ -11,7 +11,7 @@ from calibrant.errors import CalibrantError
 from calibrant.graphs import read_graphs, read_predictions, write_graphs, write_predictions
 from calibrant.graphs.data.checks import check_training_data
 from calibrant.graphs.formats.reading import holds_predictions
-from calibrant.graphs.held_out.evaluating import assess
+from calibrant.graphs.held_out.evaluating import evaluate_paired
 from calibrant.graphs.held_out.paired import PairedPredictions
 
 ROUNDS = int(os.environ.get("CALIBRANT_FUZZ_ROUNDS", 60))
@@ -82,8 +82,8 @@ def test_damaged_files(sample, tmp_path, name):
         with suppress(CalibrantError):
             if holds_predictions(path):
                 write_predictions(tmp_path / "out.jsonl", read_predictions(path))
-                assess(
-                    PairedPredictions.of_predictions(read_predictions(path), truth, train=truth),
+                evaluate_paired(
+                    PairedPredictions.of_file(read_predictions(path), truth, train=truth),
                     0.5,
                 )
         with suppress(CalibrantError):

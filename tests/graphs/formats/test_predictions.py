@@ -17,7 +17,7 @@ from calibrant.graphs import (
     write_predictions,
 )
 from calibrant.graphs.formats import prediction_hdf5, sgbench
-from calibrant.graphs.held_out.evaluating import assess
+from calibrant.graphs.held_out.evaluating import evaluate_paired
 from calibrant.graphs.held_out.paired import PairedPredictions
 
 DATA = make_scenes(30)
@@ -29,7 +29,7 @@ def held(guesses, names=DATA):
 
 
 def scored(predictions, truth=DATA, **options):
-    return assess(PairedPredictions.of_predictions(predictions, truth, **options)).metrics
+    return evaluate_paired(PairedPredictions.of_file(predictions, truth, **options)).metrics
 
 
 @pytest.mark.parametrize("block", [1, 100, 20_000])
@@ -95,7 +95,7 @@ def test_the_task_is_seen_from_the_objects():
     relabelled = [replace(guess, labels=guess.labels[::-1]) for guess in GUESSES]
     shifted = [replace(guess, boxes=guess.boxes + 5) for guess in GUESSES]
     tasks = [
-        PairedPredictions.of_predictions(held(g), DATA).task for g in (GUESSES, relabelled, shifted)
+        PairedPredictions.of_file(held(g), DATA).origin.task for g in (GUESSES, relabelled, shifted)
     ]
     assert tasks == ["predcls", "sgcls", "sgdet"]
     with pytest.raises(DataError, match="Use --task sgdet"):

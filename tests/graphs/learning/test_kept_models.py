@@ -41,7 +41,8 @@ def answers(name, folder):
     write_maps(data, folder)
     found = list(model.predict(data, detector=model.detector and SCENES, features=folder))
     fields = ("labels", "predicate_probs", "predicates", "scores", "confidence")
-    return {field: np.concatenate([getattr(one, field) for one in found]) for field in fields}
+    names = {field: field for field in fields} | {"confidence": "predicate_confidence"}
+    return {old: np.concatenate([getattr(one, new) for one in found]) for old, new in names.items()}
 
 
 @pytest.mark.parametrize("name", CASES)

@@ -60,7 +60,14 @@ def test_trains_saves_loads_and_predicts(folder, rendered, detections, model, me
     trained.save(folder / "model")
     predictions = list(trained.predict(test))
     for before, after in zip(predictions, load(folder / "model").predict(test), strict=True):
-        for name in ("labels", "predicate_probs", "predicates", "scores", "confidence"):
+        for name in (
+            "labels",
+            "predicate_probs",
+            "predicates",
+            "scores",
+            "predicate_confidence",
+            "confidence",
+        ):
             np.testing.assert_array_equal(getattr(before, name), getattr(after, name))
     recall = evaluate(test, predictions, task)["ngR@100"]
     assert recall > 0 if task == "predcls" else recall >= 0

@@ -65,6 +65,11 @@ def check_training_data(data: GraphDataset) -> None:
     warn_of_oddities(data, "Training makes them safe.")
 
 
+def check_annotated(data: GraphDataset) -> None:
+    if not any(len(graph.relations) for graph in data):
+        raise DataError(f"{_name(data)}: no image has a relation. Give annotated images.")
+
+
 def check_known_classes(data: GraphDataset, classes: Sequence[str]) -> None:
     """Warn of objects whose class a model has never seen. Refuse data that has no other kind."""
     known = np.isin(data.classes, classes)

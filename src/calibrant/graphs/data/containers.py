@@ -21,7 +21,7 @@ MAX_COORDINATE = 1e7
 
 _BITS_OF_ONE = {4: np.float32(1).view(np.uint32), 8: np.float64(1).view(np.uint64)}
 _PER_PAIR = ["pairs", "predicate_probs", "predicates", "scores"]
-_PER_PAIR += ["confidence", "match_probability", "accepted"]
+_PER_PAIR += ["predicate_confidence", "confidence", "accepted"]
 
 
 @dataclass(eq=False)
@@ -67,6 +67,9 @@ class GraphPrediction:
 
     A row of `predicate_probs` sums to the chance that the pair is related at all. A short list
     may leave it `None` and give `predicates` and `scores` instead.
+
+    `confidence` is the chance that the whole triplet is right, and is `None` unless it has been
+    calibrated. `predicate_confidence` is the predicate's, given two right and related objects.
     """
 
     boxes: Floats  # (objects, 4)
@@ -76,8 +79,8 @@ class GraphPrediction:
     predicate_probs: Floats | None  # (pairs, predicates)
     predicates: Ints | None = None  # (pairs,); by default the likeliest
     scores: Floats | None = None  # (pairs,), for ranking; by default the standard product
-    confidence: Floats | None = None  # (pairs,); by default the predicate's share of its row
-    match_probability: Floats | None = None  # (pairs,)
+    predicate_confidence: Floats | None = None  # (pairs,); by default its share of its row
+    confidence: Floats | None = None  # (pairs,)
     image: str | None = None
     size: tuple[int, int] | None = None
     accepted: Bools | None = None  # (pairs,), from a certified model
@@ -100,9 +103,11 @@ class GraphPrediction:
             self.scores = _numbers("scores", self.scores, (pairs,), np.float64)
             if np.isnan(self.scores).any():
                 raise DataError("scores holds NaN. Give every pair a number.")
-        for name in ("confidence", "match_probability"):
+        for name in ("predicate_confidence", "confidence"):
             if (values := getattr(self, name)) is not None:
                 setattr(self, name, _probabilities(name, values, (pairs,), np.float64))
+        if self.accepted is not None:
+            self.accepted = _numbers("accepted", np.not_equal(self.accepted, 0) * 1, (pairs,), bool)
         if self.predicate_probs is not None:
             probs = _probabilities("predicate_probs", self.predicate_probs, (pairs, -1))
             highest = 0 if self.predicates is None else self.predicates.max(initial=0)
@@ -128,7 +133,7 @@ class GraphPrediction:
         return scores[self.pairs[:, 0]] * scores[self.pairs[:, 1]]
 
     def decided(self) -> Self:
-        """Return a copy with the defaults of `predicates`, `scores` and `confidence` filled in."""
+        """Return a copy with `predicates`, `scores` and `predicate_confidence` filled in."""
         if (probs := self.predicate_probs) is None:
             return self
         predicates = self.predicates
@@ -139,7 +144,8 @@ class GraphPrediction:
         result = copy(self)
         result.predicates = predicates
         result.scores = chosen * self.pair_weights() if self.scores is None else self.scores
-        result.confidence = share if self.confidence is None else self.confidence
+        if self.predicate_confidence is None:
+            result.predicate_confidence = share
         return result
 
     def undecided(self) -> Self:

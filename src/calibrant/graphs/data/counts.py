@@ -1,17 +1,18 @@
 """What a training set says about predicates before any model sees it."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
-from hashlib import blake2b
 from typing import Any, Self
 
 import numpy as np
 
-from calibrant.arrays import Bools, Floats, Ints
+from calibrant.arrays import Array, Bools, Floats, Ints
 from calibrant.graphs.data.containers import MAX_ID, SceneGraph
+from calibrant.graphs.data.copies import SeenImages
 from calibrant.graphs.data.dataset import GraphDataset
-from calibrant.store import storable
+from calibrant.graphs.data.layouts import LIMITS, layout_marks
+from calibrant.store import fields, storable
 
 
 @storable("training-counts")
@@ -22,7 +23,18 @@ class TrainingCounts:
     triplets: Ints  # (distinct, 3), sorted: subject class, object class, predicate
     counts: Ints  # (distinct,)
     predicate_counts: Ints  # (predicates,)
-    images: Ints  # digests, by which a training image is known again
+    images: SeenImages
+    layouts: Ints  # (distinct, marks): how many of each triplet have each of `layout_marks`
+    layout_limits: Floats
+
+    stored = fields.declare(
+        triplets=fields.array("int64", "distinct", 3, low=0, high=MAX_ID - 1),
+        counts=fields.array("int64", "distinct", low=1),
+        predicate_counts=fields.array("int64", "predicates", low=0),
+        images=SeenImages,
+        layouts=fields.array("int32", "distinct", "6 * limits", low=0),
+        layout_limits=fields.array("float64", 3, "limits"),
+    )
 
     @classmethod
     def of(cls, graphs: Iterable[SceneGraph], predicates: int = 0) -> Self:
@@ -31,9 +43,16 @@ class TrainingCounts:
             predicates = predicates or len(graphs.predicates)
         graphs = list(graphs)
         rows = np.vstack([np.empty((0, 3), np.int64), *map(class_triplets, graphs)])
-        _, first, counts = np.unique(_keys(*rows.T), return_index=True, return_counts=True)
-        predicate_counts = np.bincount(rows[:, 2], minlength=predicates)
-        return cls(rows[first], counts, predicate_counts, image_digests(graphs))
+        _, first, kinds = np.unique(_keys(*rows.T), return_index=True, return_inverse=True)
+        ends = np.vstack([np.empty((0, 2, 4)), *(g.boxes[g.relations[:, :2]] for g in graphs)])
+        return cls(
+            triplets=rows[first],
+            counts=np.bincount(kinds),
+            predicate_counts=np.bincount(rows[:, 2], minlength=predicates),
+            images=SeenImages.of(graphs),
+            layouts=_sums(layout_marks(ends[:, 0], ends[:, 1], LIMITS), kinds, len(first)),
+            layout_limits=LIMITS,
+        )
 
     @property
     def head(self) -> Bools:
@@ -44,8 +63,12 @@ class TrainingCounts:
     def first(self, predicates: int) -> Self:
         """Return the counts of the first so many predicates."""
         kept = self.triplets[:, 2] < predicates
-        return type(self)(
-            self.triplets[kept], self.counts[kept], self.predicate_counts[:predicates], self.images
+        return replace(
+            self,
+            triplets=self.triplets[kept],
+            counts=self.counts[kept],
+            predicate_counts=self.predicate_counts[:predicates],
+            layouts=self.layouts[kept],
         )
 
     def count(self, subjects: Ints, objects: Ints, predicates: Ints) -> Ints:
@@ -67,6 +90,30 @@ class TrainingCounts:
         table[pair, self.triplets[entry, 2]] = self.counts[entry]
         return table
 
+    def layout_shares(
+        self, triplets: Ints, subjects: Floats, objects: Floats, few: float
+    ) -> Floats:
+        """Return the share of annotations like each triplet whose boxes lie at least as oddly.
+
+        The triplet's own count with `few` of its predicate's, and those with `few` of all others.
+        """
+        keys, wanted = self._index[0], _keys(*triplets.T)
+        if not len(keys):
+            return np.ones(len(triplets))
+        by_predicate = self._predicate_layouts
+        overall = (by_predicate.sum(axis=0) + 1) / (self.counts.sum() + 1)
+        usual = (by_predicate + few * overall) / (self.predicate_counts[:, None] + few)
+        at = np.searchsorted(keys, wanted).clip(max=len(keys) - 1)
+        seen = (keys[at] == wanted)[:, None]
+        shares = seen * self.layouts[at] + few * usual[triplets[:, 2]]
+        shares /= seen * self.counts[at, None] + few
+        marks = layout_marks(subjects, objects, self.layout_limits)
+        return np.asarray(shares.min(axis=1, where=marks, initial=1))
+
+    @cached_property
+    def _predicate_layouts(self) -> Ints:
+        return _sums(self.layouts, self.triplets[:, 2], len(self.predicate_counts))
+
     def _sum_from(self, first: Ints, span: int) -> Ints:
         keys, running = self._index
         return running[np.searchsorted(keys, first + span)] - running[np.searchsorted(keys, first)]
@@ -76,13 +123,16 @@ class TrainingCounts:
         return _keys(*self.triplets.T), np.append(0, self.counts.cumsum())
 
     def __getstate__(self) -> dict[str, Any]:
-        return {name: value for name, value in vars(self).items() if name != "_index"}
+        return {name: value for name, value in vars(self).items() if not name.startswith("_")}
 
-
-def image_digests(graphs: Iterable[SceneGraph]) -> Ints:
-    """Return a number for each image that stays the same in any format and vocabulary."""
-    contents = (np.sort(graph.boxes.round().astype("<i4"), axis=None).tobytes() for graph in graphs)
-    return np.frombuffer(b"".join(blake2b(c, digest_size=8).digest() for c in contents), "<i8")
+    def check_stored(self, sizes: fields.Sizes) -> None:
+        predicates, known = self.triplets[:, 2], len(self.predicate_counts)
+        fields.require((np.diff(self._index[0]) > 0).all(), "its triplets are out of order")
+        fields.require(
+            np.array_equal(np.bincount(predicates, self.counts, known), self.predicate_counts)
+            and (self.layouts <= self.counts[:, None]).all(),
+            "its counts do not add up",
+        )
 
 
 def class_triplets(graph: SceneGraph) -> Ints:
@@ -90,6 +140,12 @@ def class_triplets(graph: SceneGraph) -> Ints:
     rows = graph.relations.copy()
     rows[:, :2] = graph.labels[rows[:, :2]]
     return rows
+
+
+def _sums(table: Array, kinds: Ints, count: int) -> Ints:
+    """Add up the rows of each kind."""
+    sums = [np.bincount(kinds, column, count) for column in table.T]
+    return np.reshape(sums, (table.shape[1], count)).T.astype(np.int32)
 
 
 def _keys(subjects: Ints, objects: Ints, predicates: Ints | int) -> Ints:

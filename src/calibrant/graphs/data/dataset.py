@@ -50,6 +50,7 @@ class GraphDataset:
     path: Path | None = None  # the file that it was read from
     image_folder: Path | None = None  # what image names are relative to
     splits: dict[str, list[int]] = field(default_factory=dict, repr=False)  # the file's own
+    predicted: bool = False  # whether a model wrote some of its relations
 
     def __len__(self) -> int:
         return len(self.graphs)

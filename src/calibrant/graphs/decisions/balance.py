@@ -7,10 +7,12 @@ from calibrant.errors import SettingError
 from calibrant.graphs.data.boxes import same_objects
 from calibrant.graphs.data.containers import GraphPrediction
 
-_ADDED_COUNT = 3  # so that a predicate seen once does not outweigh all evidence
+ADDED_COUNT = 3  # so that a predicate seen once does not outweigh all evidence
 
 
-def predicate_utilities(predicate_counts: Ints, balance: float) -> Floats:
+def predicate_utilities(
+    predicate_counts: Ints, balance: float, added_count: float = ADDED_COUNT
+) -> Floats:
     """Return what finding one annotation of each predicate is worth.
 
     It adds the same to R whatever the predicate, and adds to mR in inverse proportion to the
@@ -19,7 +21,7 @@ def predicate_utilities(predicate_counts: Ints, balance: float) -> Floats:
     """
     if not 0 <= balance <= 1:
         raise SettingError(f"The balance must be from 0 to 1, not {balance}.")
-    rarity = predicate_counts.mean() / (predicate_counts + _ADDED_COUNT)
+    rarity = predicate_counts.mean() / (predicate_counts + added_count)
     # A predicate that training never showed has a probability that means nothing.
     return np.asarray(1 - balance + balance * rarity * (predicate_counts > 0), np.float32)
 

@@ -6,7 +6,7 @@ from typing import Self
 import numpy as np
 
 from calibrant.arrays import Array, Floats
-from calibrant.store import storable
+from calibrant.store import fields, storable
 
 _FREE_PENALTY = 1.0  # on the scale and the shift of the given logit
 _STEPS = 50
@@ -19,6 +19,8 @@ class LogitCorrection:
 
     weights: Floats
     intercept: float
+
+    stored = fields.declare(weights=fields.array("float64", "features"), intercept=float)
 
     @classmethod
     def fit(

@@ -1,21 +1,21 @@
 """From a network's probabilities to chosen predicates, confidences, and accept or review."""
 
-from collections.abc import Iterable, Iterator
-from copy import copy
+from collections.abc import Iterable
 from dataclasses import dataclass, field
-from typing import Self
+from typing import Self, TypeAlias
 
-import numpy as np
-
-from calibrant.arrays import Array
-from calibrant.calibration import Certificate, certify_threshold
-from calibrant.errors import DataError, SettingError, choose
-from calibrant.graphs.data.containers import TASKS, GraphPrediction, SceneGraph
+from calibrant.calibration import Certificate
+from calibrant.errors import DataError, SettingError
+from calibrant.graphs.data.containers import GraphPrediction, SceneGraph
 from calibrant.graphs.data.counts import TrainingCounts
-from calibrant.graphs.decisions.balance import predicate_utilities, relation_nms
-from calibrant.graphs.decisions.triplet_calibrator import TripletCalibrator, matching_triplets
-from calibrant.graphs.short_lists import likely_triplets
-from calibrant.store import storable
+from calibrant.graphs.decisions.balance import ADDED_COUNT, predicate_utilities
+from calibrant.graphs.decisions.origin import Origin
+from calibrant.graphs.decisions.rule import Rule, check_vocabulary
+from calibrant.graphs.decisions.triplet_calibrator import TripletCalibrator
+from calibrant.promises import Attempt, Coverage, Promises
+from calibrant.store import digest, fields, storable
+
+Examples: TypeAlias = Iterable[tuple[SceneGraph, GraphPrediction]]  # truth, and raw prediction
 
 
 @storable("graph-decider")
@@ -31,18 +31,19 @@ class Decider:
     balance: float = 0.0
     rel_nms: bool = False
     calibrators: list[TripletCalibrator] = field(default_factory=list)
+    promises: Promises = field(default_factory=Promises)
+    added_count: float = ADDED_COUNT
+    lowest_likely: float = 0.02  # No promise is about triplets with less confidence.
 
-    def calibrator(self, task: str, detector: str | None = None) -> TripletCalibrator | None:
-        """Return the calibrator that was fitted for just this task and detector."""
-        return next((c for c in self.calibrators if (c.task, c.detector) == (task, detector)), None)
-
-    def certificate(
-        self, task: str, detector: str | None = None, balance: float | None = None
-    ) -> Certificate | None:
-        """Return the certificate that holds for just this task, detector and balance."""
-        own = self.calibrator(task, detector)
-        holds = own and own.certified_balance == (self.balance if balance is None else balance)
-        return own.certificate if own and holds and not self.rel_nms else None
+    stored = fields.declare(
+        counts=fields.nested(TrainingCounts, "predicates"),
+        balance=fields.number(0, 1),
+        rel_nms=bool,
+        calibrators=fields.list_of(TripletCalibrator),
+        promises=Promises,
+        added_count=fields.number(1e-6, 1e6),
+        lowest_likely=fields.number(0, 1),
+    )
 
     def fit(
         self,
@@ -51,18 +52,14 @@ class Decider:
         task: str = "predcls",
         detector: str | None = None,
         seed: int = 0,
+        detector_weights: str | None = None,
     ) -> Self:
         """Fit a calibrator on images that the network has not learned from.
 
-        It replaces any earlier one for this task and detector, and that one's certificate.
+        It replaces any earlier one for this task and detector, whose promises are then void.
         """
-        choose(TASKS, task, "task")
-        examples = zip(truth, (self._checked(item) for item in predictions), strict=True)
-        fitted = TripletCalibrator.fit(examples, self.counts, task, detector, seed)
-        old = self.calibrator(task, detector)
-        self.calibrators = [fitted if item is old else item for item in self.calibrators]
-        self.calibrators += [] if old else [fitted]
-        return self
+        origin = Origin(task, detector, detector_weights)
+        return self.calibrate(zip(truth, predictions, strict=True), origin, seed)
 
     def decide(
         self,
@@ -71,41 +68,12 @@ class Decider:
         task: str = "predcls",
         detector: str | None = None,
     ) -> GraphPrediction:
-        """Return the prediction with `predicates`, `scores` and `confidence`.
+        """Return the prediction with `predicates`, `scores` and `predicate_confidence`.
 
-        Under the task and detector of a calibrator, it also has `match_probability`, by which it
-        is reranked; and if that is certified at this balance, `accepted`.
+        Under the task and detector of a calibrator, it also has `confidence`, by which it is
+        reranked; and if that is certified at this balance, `accepted`.
         """
-        balance = self.balance if balance is None else balance
-        utilities = predicate_utilities(self.counts.predicate_counts, balance)
-        own, certificate = (
-            self.calibrator(task, detector),
-            self.certificate(task, detector, balance),
-        )
-        suppress = self.rel_nms and task != "sgdet"
-        if not (balance or suppress or self.calibrators):
-            return prediction.decided()
-        result = self._checked(prediction)
-        result.match_probability = np.empty(0) if own else None
-        result.accepted = np.empty(0, bool) if certificate else None
-        if not len(result.pairs):
-            return result.decided()
-
-        if balance or suppress:
-            values = result.probs * utilities
-            result.predicates = relation_nms(result, values) if suppress else values.argmax(axis=1)
-            result.scores = result.confidence = None
-        result = result.decided()
-        chosen = np.asarray(result.predicates)
-        if self.calibrators:
-            calibrator = own or self.calibrators[0]
-            result.confidence, match = calibrator.predict(result, self.counts, chosen, balance)
-            if own:
-                result.scores = result.match_probability = match
-        result.scores = result.scores * utilities[chosen]
-        if certificate:
-            result.accepted = certificate.accepts(match) & likely_triplets(result)
-        return result
+        return self.rule(Origin(task, detector), balance)(prediction)
 
     def certify(
         self,
@@ -117,33 +85,72 @@ class Decider:
         detector: str | None = None,
         balance: float | None = None,
     ) -> Certificate:
-        """Find and keep the `match_probability` above which `accuracy` of triplets match.
+        """Find and keep the `confidence` above which `accuracy` of triplets match.
 
         The images are the independent draws. Neither the network nor the calibrator may have
-        seen them.
+        seen them. If none is found, an earlier promise stays, unless these images disprove it.
         """
-        if (own := self.calibrator(task, detector)) is None:
+        rule, examples = (
+            self.rule(Origin(task, detector), balance),
+            zip(truth, predictions, strict=True),
+        )
+        return self.attempt(examples, rule, accuracy, level).certificate
+
+    def calibrator(self, origin: Origin) -> TripletCalibrator | None:
+        """Return the calibrator that was fitted for just this task and detector."""
+        return next((fitted for fitted in self.calibrators if fitted.holds_for(origin)), None)
+
+    def calibrate(self, examples: Examples, origin: Origin, seed: int = 0) -> Self:
+        checked = ((truth, check_vocabulary(raw, self.counts)) for truth, raw in examples)
+        new = TripletCalibrator.fit(checked, self.counts, origin, seed)
+        # In the old one's place, since the first calibrator stands in for those that are missing.
+        replaced = [new if old.is_named_like(origin) else old for old in self.calibrators]
+        self.calibrators = replaced if new in replaced else [*replaced, new]
+        return self
+
+    def rule(self, origin: Origin, balance: float | None = None, rel_nms: bool = False) -> Rule:
+        """Settle how to decide, without changing the decider."""
+        balance = self.balance if balance is None else balance
+        rel_nms = (rel_nms or self.rel_nms) and origin.task != "sgdet"
+        own = self.calibrator(origin)
+        fingerprints = origin.fingerprints | ({"the calibrator": digest(own)} if own else {})
+        if origin.detector_weights:
+            fingerprints["the detector's weights"] = origin.detector_weights
+        scope = {"task": origin.task, "detector": origin.detector}
+        coverage = Coverage({**scope, "balance": balance, "rel_nms": rel_nms}, fingerprints)
+        return Rule(
+            origin,
+            self.counts,
+            balance,
+            predicate_utilities(self.counts.predicate_counts, balance, self.added_count),
+            rel_nms,
+            own or next(iter(self.calibrators), None),
+            self.lowest_likely,
+            coverage,
+            self.promises.find(coverage),
+        )
+
+    def attempt(self, examples: Examples, rule: Rule, accuracy: float, level: float) -> Attempt:
+        """Try for a promise about what one of its rules accepts."""
+        if not rule.calibrated:
             raise SettingError("No calibrator is fitted for this task and detector. Fit one first.")
-
-        def rows() -> Iterator[Array]:
-            for image, (graph, raw) in enumerate(zip(truth, predictions, strict=True)):
-                decided = self.decide(raw, balance, task, detector)
-                right = matching_triplets(graph, decided, task)
-                table = np.c_[decided.match_probability, right, np.full(len(right), image)]
-                yield table[likely_triplets(decided)]
-
-        table = np.vstack([np.empty((0, 3)), *rows()])
-        if not len(table):
+        if (outcomes := rule.outcomes(examples)) is None:
             raise DataError("No triplet is likely to match, so there is nothing to certify.")
-        own.certificate = certify_threshold(table[:, 0], table[:, 1], accuracy, level, table[:, 2])
-        own.certified_balance = self.balance if balance is None else balance
-        return own.certificate
+        return self.promises.certify(outcomes, rule.coverage, accuracy, level)
 
-    def _checked(self, prediction: GraphPrediction) -> GraphPrediction:
-        predicates = len(self.counts.predicate_counts)
-        if len(prediction.pairs) and prediction.probs.shape[1] != predicates:
-            raise DataError(
-                f"The predictions score {prediction.probs.shape[1]} predicates, but the training "
-                f"counts have {predicates}. Give both the same vocabulary."
-            )
-        return copy(prediction)
+    def what_is_missing(self, rule: Rule) -> str | None:
+        """Say why one of its rules gives no confidence, or no decision, and how to get one."""
+        origin = rule.origin
+        if rule.calibrated:
+            reason = self.promises.why_none(rule.coverage)
+            return reason and f"decision is left out. {reason}"
+        reason = f"it has not been calibrated for {origin}"
+        if any(fitted.is_named_like(origin) for fitted in self.calibrators):
+            reason = f"the weights of {origin.detector} have changed, which also voids any promise"
+        option = f"--task {origin.task}"
+        if origin.detector:
+            option = f"--detector {origin.detector if origin.detector_weights else 'DETECTIONS'}"
+        return (
+            f"confidence is left out, since {reason}. To get it, annotate some images and run: "
+            f"calibrant graphs calibrate MODEL ANNOTATED {option}"
+        )

@@ -1,97 +1,132 @@
 """Learn from held-out images how often a predicted triplet is right."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Self
 
 import numpy as np
 
 from calibrant.arrays import Array, Bools, Floats, Ints
-from calibrant.calibration import Certificate
-from calibrant.graphs.data.containers import GraphPrediction, SceneGraph
-from calibrant.graphs.data.counts import TrainingCounts, image_digests
+from calibrant.graphs.data.containers import TASKS, GraphPrediction, SceneGraph
+from calibrant.graphs.data.copies import SeenImages
+from calibrant.graphs.data.counts import TrainingCounts
 from calibrant.graphs.decisions.balance import predicate_utilities
 from calibrant.graphs.decisions.correction import LogitCorrection
+from calibrant.graphs.decisions.origin import Origin
 from calibrant.graphs.decisions.triplet_features import (
-    CONFIDENCE_FEATURES,
-    MATCH_FEATURES,
-    logit,
-    triplet_features,
-    with_bends,
+    PREDICATE_FEATURES,
+    TRIPLET_FEATURES,
+    TripletFeatures,
 )
-from calibrant.graphs.metrics.evaluation import find_links
 from calibrant.graphs.metrics.matching import MATCHES, PAIR, ROW, SAME_PAIR
-from calibrant.store import storable
+from calibrant.graphs.metrics.triplets import find_links
+from calibrant.store import fields, storable
 
 # It learns from the predicates that any of these would choose, and so holds at every balance.
 _BALANCES = (0, 0.25, 0.5, 0.75, 0.9, 1)
-_BALANCED_KNOTS = (-2, -1, 0, 1, 2)
-_PRIOR_DISCOUNT = 0.1  # Equal priors alone leave the common predicates somewhat surer.
-_PENALTIES = (100, 1, 20)  # for confidence, balanced confidence and match probability
+_PREDICATE_PENALTY, _TRIPLET_PENALTY = 100, 20
 _UNLIKELY_PAIRS_KEPT = 60  # an image
 
 
+@storable("layout-ceiling")
+@dataclass(frozen=True)
+class LayoutCeiling:
+    """The most confidence that a triplet gets if training hardly ever showed it so laid out.
+
+    Held-out images cannot teach this, since they have no such triplets either. Where every
+    annotated object is in some relation, a network relates a lone tie to a person however far off.
+    """
+
+    usual_share: float = 0.04  # of like annotations; from here on there is no ceiling
+    lowest: float = 0.01
+    smoothing: float = 5
+
+    stored = fields.declare(
+        usual_share=fields.number(1e-6, 1),
+        lowest=fields.number(0, 1),
+        smoothing=fields.number(1e-6, 1e6),
+    )
+
+    def __call__(
+        self, prediction: GraphPrediction, counts: TrainingCounts, predicates: Ints
+    ) -> Floats:
+        triplets = np.c_[prediction.labels[prediction.pairs], predicates]
+        subjects, objects = prediction.boxes[prediction.pairs.T]
+        shares = counts.layout_shares(triplets, subjects, objects, self.smoothing)
+        return np.asarray(np.maximum(shares / self.usual_share, self.lowest))
+
+
 @storable("triplet-calibrator")
-@dataclass(eq=False)
+@dataclass(frozen=True, eq=False)
 class TripletCalibrator:
-    """Gives `confidence` and `match_probability`. The second holds for one task and detector."""
+    """Gives `confidence`, for one task and detector, and `predicate_confidence`, for any."""
 
     task: str
     detector: str | None
-    confidence: LogitCorrection
-    balanced_confidence: LogitCorrection
-    match: LogitCorrection
-    images: Ints  # digests of those that it was fitted on
-    certificate: Certificate | None = None
-    certified_balance: float | None = None
+    detector_weights: str | None
+    predicate: LogitCorrection
+    triplet: LogitCorrection
+    images: SeenImages  # that it was fitted on
+    features: TripletFeatures = field(default_factory=TripletFeatures)
+    ceiling: LayoutCeiling = field(default_factory=LayoutCeiling)
+
+    stored = fields.declare(
+        task=fields.one_of(*TASKS),
+        detector=str | None,
+        detector_weights=str | None,
+        predicate=fields.nested(LogitCorrection, features=PREDICATE_FEATURES),
+        triplet=fields.nested(LogitCorrection, features=TRIPLET_FEATURES),
+        images=SeenImages,
+        features=TripletFeatures,
+        ceiling=LayoutCeiling,
+    )
 
     @classmethod
     def fit(
         cls,
         examples: Iterable[tuple[SceneGraph, GraphPrediction]],
         counts: TrainingCounts,
-        task: str,
-        detector: str | None = None,
+        origin: Origin,
         seed: int = 0,
     ) -> Self:
         """Fit on true graphs with any system's predictions, which must have `predicate_probs`."""
         random, graphs = np.random.default_rng(seed), []
         utilities = [predicate_utilities(counts.predicate_counts, at) for at in _BALANCES]
         # Rows of features, whether right, and a weight.
-        widths = (CONFIDENCE_FEATURES, len(_BALANCED_KNOTS) + 1, MATCH_FEATURES)
+        widths = PREDICATE_FEATURES, TRIPLET_FEATURES
         tables: list[list[Array]] = [[np.empty((0, width + 2))] for width in widths]
         for truth, prediction in examples:
             graphs.append(truth)
             if len(prediction.pairs):
-                parts = _examples(truth, prediction, counts, utilities, task, random)
+                parts = _examples(truth, prediction, counts, utilities, origin.task, random)
                 for table, part in zip(tables, parts, strict=True):
                     table.append(part)
-        confidence, balanced, match = (
+        penalties = _PREDICATE_PENALTY, _TRIPLET_PENALTY
+        predicate, triplet = (
             LogitCorrection.fit(rows[:, :-2], rows[:, -2], rows[:, -1], penalty)
-            for rows, penalty in zip(map(np.vstack, tables), _PENALTIES, strict=True)
+            for rows, penalty in zip(map(np.vstack, tables), penalties, strict=True)
         )
-        return cls(task, detector, confidence, balanced, match, image_digests(graphs))
+        images = SeenImages.of(graphs)
+        return cls(
+            origin.task, origin.detector, origin.detector_weights, predicate, triplet, images
+        )
+
+    def is_named_like(self, origin: Origin) -> bool:
+        return (self.task, self.detector) == (origin.task, origin.detector)
+
+    def holds_for(self, origin: Origin) -> bool:
+        same_weights = self.detector_weights in (None, origin.detector_weights)
+        return self.is_named_like(origin) and (same_weights or origin.detector_weights is None)
 
     def predict(
-        self, prediction: GraphPrediction, counts: TrainingCounts, predicates: Ints, balance: float
+        self, prediction: GraphPrediction, counts: TrainingCounts, predicates: Ints
     ) -> tuple[Floats, Floats]:
-        """Return the confidence and the match probability of each pair's chosen predicate."""
-        local, wider = triplet_features(prediction, counts, np.arange(len(predicates)), predicates)
-        confidence = self.confidence.predict(local)
-        # A triplet cannot match unless its predicate is right.
-        match = np.minimum(self.match.predict(wider), confidence)
-        if balance == 1:
-            utilities = predicate_utilities(counts.predicate_counts, 1)
-            features = _balanced_features(prediction.probs, utilities, predicates)
-            confidence = self.balanced_confidence.predict(features)
-        return confidence, match
-
-
-def matching_triplets(truth: SceneGraph, prediction: GraphPrediction, task: str) -> Bools:
-    """Return which pairs, with their chosen predicates, match an annotation."""
-    links = find_links(truth, prediction, task)
-    chosen = np.asarray(prediction.decided().predicates)
-    return _annotated(links[links[:, MATCHES] > 0], truth, np.arange(len(chosen)), chosen)
+        """Return each pair's `predicate_confidence` and `confidence`, for its chosen predicate."""
+        local, wider = self.features(prediction, counts, np.arange(len(predicates)), predicates)
+        of_predicate = self.predicate.predict(local)
+        # A triplet cannot be right unless its predicate is.
+        ceiling = np.minimum(of_predicate, self.ceiling(prediction, counts, predicates))
+        return of_predicate, np.minimum(self.triplet.predict(wider), ceiling)
 
 
 def _examples(
@@ -101,7 +136,7 @@ def _examples(
     utilities: list[Floats],
     task: str,
     random: np.random.Generator,
-) -> tuple[Floats, Floats, Floats]:
+) -> tuple[Floats, Floats]:
     probs = prediction.probs
     links = find_links(truth, prediction, task)
     same, matching = (links[links[:, column] > 0] for column in (SAME_PAIR, MATCHES))
@@ -113,29 +148,12 @@ def _examples(
     kept = np.flatnonzero(random.random(len(probs)) < kept_share)
     choices = [(probs[kept] * utility).argmax(axis=1) for utility in utilities]
     rows, predicates = np.divmod(np.unique(kept * probs.shape[1] + choices), probs.shape[1])
-    local, wider = triplet_features(prediction, counts, rows, predicates)
-    weights = 1 / kept_share[rows]
-
-    annotated = np.unique(same[:, PAIR])
-    rarest = (probs[annotated] * utilities[-1]).argmax(axis=1)
-    balanced = _balanced_features(probs[annotated], utilities[-1], rarest)
+    local, wider = TripletFeatures()(prediction, counts, rows, predicates)
+    weights, related = 1 / kept_share[rows], np.isin(rows, same[:, PAIR])
     return (
-        np.c_[local, _annotated(same, truth, rows, predicates), weights][np.isin(rows, annotated)],
-        np.c_[balanced, _annotated(same, truth, annotated, rarest), np.ones(len(annotated))],
+        np.c_[local, _annotated(same, truth, rows, predicates), weights][related],
         np.c_[wider, _annotated(matching, truth, rows, predicates), weights],
     )
-
-
-def _balanced_features(probs: Floats, utilities: Floats, predicates: Ints) -> Floats:
-    """Describe only the predicate's share under equal priors, as if all were equally common.
-
-    SGECE weighs all true predicates alike, so it punishes any use of how common they really are.
-    """
-    balanced, plain = (
-        logit(values[np.arange(len(values)), predicates] / np.maximum(values.sum(axis=1), 1e-30))
-        for values in (probs * utilities, probs)
-    )
-    return np.column_stack(with_bends(balanced - _PRIOR_DISCOUNT * plain, _BALANCED_KNOTS))
 
 
 def _annotated(links: Ints, truth: SceneGraph, rows: Ints, predicates: Ints) -> Bools:

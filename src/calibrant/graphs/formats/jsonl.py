@@ -2,7 +2,7 @@
 
 import json
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -34,8 +34,16 @@ class RelationRecord:
     predicate: Name
     object: Index
     score: float | None = None
-    confidence: float | None = None
-    match_probability: float | None = None
+    confidence: float | None = None  # in format 1, what is now `predicate_confidence`
+    predicate_confidence: float | None = None
+    match_probability: float | None = None  # format 1's name for `confidence`
+    decision: Any = None
+
+    @property
+    def predicted(self) -> bool:
+        """Whether it bears the marks of a model's output."""
+        marks = self.confidence, self.predicate_confidence, self.decision
+        return self.score is not None and any(mark is not None for mark in marks)
 
 
 @dataclass
@@ -44,6 +52,7 @@ class ImageRecord(Size):
     relations: list[RelationRecord] = field(default_factory=list)
     image: str | None = None
     detector: str | None = None  # in a detections file, which one made it
+    calibrant_format: int | None = None  # in predictions, from format 2 on
 
     def label_scores(self) -> list[float] | None:
         return given("score", [item.score for item in self.objects], "objects")
@@ -89,8 +98,9 @@ def _named_record(place: str, document: Any) -> tuple[str, ImageRecord]:
 
 
 def _build(path: Path, records: Iterable[tuple[str, ImageRecord]]) -> GraphDataset:
-    builder = DatasetBuilder()
+    builder, predicted = DatasetBuilder(), False
     for place, record in records:
+        predicted = predicted or any(item.predicted for item in record.relations)
         with located(place):
             builder.add(
                 record.image,
@@ -99,7 +109,7 @@ def _build(path: Path, records: Iterable[tuple[str, ImageRecord]]) -> GraphDatas
                 [(item.subject, item.object, item.predicate) for item in record.relations],
                 record.label_scores(),
             )
-    return builder.build(path)
+    return replace(builder.build(path), predicted=predicted)
 
 
 def write(path: Path, data: GraphDataset) -> None:

@@ -8,6 +8,18 @@ from calibrant.errors import DataError
 from calibrant.graphs.data.containers import GraphPrediction
 from calibrant.graphs.data.dataset import Vocabulary
 
+FORMAT = 2
+
+_NAMES = {"confidence": "confidence", "predicate_confidence": "predicate_confidence"}
+_NAMES_IN_FORMAT_1 = {"confidence": "match_probability", "predicate_confidence": "confidence"}
+
+
+def confidence_names(format: int) -> dict[str, str]:
+    """Return what a file of this format calls each of a prediction's two confidences."""
+    if format > FORMAT:
+        raise DataError("a newer Calibrant wrote it. Upgrade Calibrant.")
+    return _NAMES if format == FORMAT else _NAMES_IN_FORMAT_1
+
 
 @dataclass
 class Predictions:

@@ -10,12 +10,11 @@ from calibrant.arrays import Array
 from calibrant.errors import DataError, located
 from calibrant.graphs.data.containers import MAX_OBJECTS, TASKS, GraphPrediction
 from calibrant.graphs.formats.hdf5 import create_hdf5, open_hdf5, read_array
-from calibrant.graphs.formats.prediction_file import Predictions
+from calibrant.graphs.formats.prediction_file import FORMAT, Predictions, confidence_names
 
 _MARK = "calibrant_predictions"
-_VERSION = 1
 _PER_OBJECT = ("boxes", "labels", "label_scores")
-_OPTIONAL = ("predicates", "scores", "confidence", "match_probability")
+_OPTIONAL = ("predicates", "scores", "confidence", "predicate_confidence", "accepted")
 _PER_PAIR = ("pairs", "predicate_probs", *_OPTIONAL)
 _BLOCK_PAIRS = 20_000  # One read or write costs more than evaluating a small image.
 
@@ -30,7 +29,7 @@ def write(path: Path, predictions: Predictions) -> None:
 
     text = h5py.string_dtype()
     with create_hdf5(path) as (file, check_writes):
-        file.attrs.update({_MARK: _VERSION, "task": predictions.task or ""})
+        file.attrs.update({_MARK: FORMAT, "task": predictions.task or ""})
         file["class_names"] = np.array(predictions.classes, text)
         file["predicate_names"] = np.array(predictions.predicates, text)
         images: list[str] = []
@@ -57,8 +56,7 @@ def read(path: Path) -> Predictions:
     with open_hdf5(path) as file, located(path):
         if _MARK not in file.attrs:
             raise DataError("it holds no predictions. Give a file that `graphs predict` wrote.")
-        if file.attrs[_MARK] > _VERSION:
-            raise DataError("a newer Calibrant wrote it. Upgrade Calibrant.")
+        renamed = confidence_names(file.attrs[_MARK])
         task = str(file.attrs.get("task"))
         classes, predicates, images = (
             [bytes.decode(name) for name in read_array(file, key)]
@@ -70,7 +68,7 @@ def read(path: Path) -> Predictions:
             raise DataError("its table of images is damaged. Write the file again.")
 
     def predictions() -> Iterator[GraphPrediction]:
-        for index, arrays in enumerate(_split(path, extents)):
+        for index, arrays in enumerate(_split(path, extents, renamed)):
             with located(f"{path}, image {images[index] or f'number {index + 1}'}"):
                 size = tuple(extents[index, 2:]) if extents[index, 2] else None
                 prediction = GraphPrediction(**arrays, image=images[index] or None, size=size)
@@ -103,8 +101,8 @@ def _append(file: Any, name: str, rows: Array) -> None:
     file[name][-len(rows) :] = rows
 
 
-def _split(path: Path, extents: Array) -> Iterator[dict[str, Any]]:
-    """Yield each image's arrays."""
+def _split(path: Path, extents: Array, renamed: dict[str, str]) -> Iterator[dict[str, Any]]:
+    """Yield each image's arrays, of which some may be `renamed` in the file."""
     starts = np.vstack([(0, 0), extents[:, :2].cumsum(axis=0)])
     blocks = (starts[:-1, 1] + np.arange(len(extents))) // _BLOCK_PAIRS
     for block in np.unique(blocks):
@@ -113,10 +111,10 @@ def _split(path: Path, extents: Array) -> Iterator[dict[str, Any]]:
         with open_hdf5(path) as file, located(path):
             for name in (*_PER_OBJECT, *_PER_PAIR):
                 cuts = starts[first : end + 1, int(name in _PER_PAIR)]
-                if name in _OPTIONAL and name not in file:
+                if (key := renamed.get(name, name)) not in file and name in _OPTIONAL:
                     continue
                 empty = cuts[0] == cuts[-1]
-                rows = np.empty(0) if empty else read_array(file, name, cuts[0], cuts[-1])
+                rows = np.empty(0) if empty else read_array(file, key, cuts[0], cuts[-1])
                 columns[name] = np.split(rows, cuts[1:-1] - cuts[0])
         for parts in zip(*columns.values(), strict=True):
             yield dict(zip(columns, parts, strict=True))

@@ -10,9 +10,7 @@ from calibrant.errors import DataError, located
 from calibrant.graphs.data.containers import GraphPrediction
 from calibrant.graphs.data.dataset import Vocabulary
 from calibrant.graphs.formats import jsonl
-from calibrant.graphs.formats.prediction_file import Predictions
-
-_CHANCES = ("confidence", "match_probability")
+from calibrant.graphs.formats.prediction_file import FORMAT, Predictions, confidence_names
 
 
 def holds_predictions(path: Path) -> bool:
@@ -58,9 +56,11 @@ def _prediction(
         best.setdefault((row.subject, row.object), row)
     rows = list(best.values())
     fields: dict[str, Any] = {
-        name: jsonl.given(name, [getattr(row, name) for row in rows], "relations")
-        for name in _CHANCES
+        field: jsonl.given(name, [getattr(row, name) for row in rows], "relations")
+        for field, name in confidence_names(_format(record)).items()
     }
+    if rows and all(row.decision in ("accept", "review") for row in rows):
+        fields["accepted"] = [row.decision == "accept" for row in rows]
     fields |= {
         "boxes": [item.box for item in record.objects],
         "labels": classes.ids(item.label for item in record.objects),
@@ -76,6 +76,12 @@ def _prediction(
     return GraphPrediction(**fields, predicate_probs=None, image=record.image)
 
 
+def _format(record: jsonl.ImageRecord) -> int:
+    """A line that does not say is of format 1, unless it uses a name that format 1 lacked."""
+    newer = any(row.predicate_confidence is not None for row in record.relations)
+    return record.calibrant_format or (2 if newer else 1)
+
+
 def _record(prediction: GraphPrediction, names: Predictions) -> dict[str, Any]:
     prediction = prediction.ranked()
     columns = {
@@ -84,11 +90,12 @@ def _record(prediction: GraphPrediction, names: Predictions) -> dict[str, Any]:
         "object": prediction.pairs[:, 1].tolist(),
         "score": np.asarray(prediction.scores).tolist(),
     }
-    for name in _CHANCES:
+    for name in confidence_names(FORMAT):
         if (values := getattr(prediction, name)) is not None:
             columns[name] = values.tolist()
     if prediction.accepted is not None:
         columns["decision"] = np.where(prediction.accepted, "accept", "review").tolist()
     rows = zip(*columns.values(), strict=True)
     relations = [dict(zip(columns, row, strict=True)) for row in rows]
-    return jsonl.image_record(prediction, names.classes) | {"relations": relations}
+    record = jsonl.image_record(prediction, names.classes)
+    return record | {"relations": relations, "calibrant_format": FORMAT}

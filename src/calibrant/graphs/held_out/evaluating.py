@@ -1,94 +1,137 @@
-"""Everything that `graphs evaluate` prints or plots, from one pass over a trial."""
+"""Everything that `graphs evaluate` prints or plots, from one pass over the predictions."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
-from typing import NamedTuple
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
 
 import numpy as np
 
-from calibrant.arrays import Floats
-from calibrant.calibration import Certificate
-from calibrant.errors import DataError
-from calibrant.graphs.data.containers import GraphPrediction, SceneGraph
-from calibrant.graphs.decisions.triplet_calibrator import matching_triplets
+from calibrant.errors import warn
+from calibrant.graphs.data.containers import GraphPrediction
+from calibrant.graphs.decisions.rule import UNIT, Rule, outcomes_of
 from calibrant.graphs.held_out.paired import PairedPredictions
 from calibrant.graphs.metrics.evaluation import Evaluator
-from calibrant.graphs.short_lists import likely_triplets
+from calibrant.graphs.metrics.triplets import MarkedTriplets
+from calibrant.promises import Check
 
 CURVE = (0.0, 0.1, 0.2, 0.35, 0.5, 0.65, 0.8, 0.9, 1.0)
 
 
-class Triplets(NamedTuple):
-    """The triplets that a certificate is about."""
-
-    match_probability: Floats
-    matches: Floats
-    image: Floats
-    subject_class: Floats
-    object_class: Floats
-    predicate: Floats
-
-
 @dataclass
-class Assessment:
-    trial: PairedPredictions
+class GraphEvaluation:
+    """`metrics` has every figure, as `graphs evaluate --json` prints them."""
+
+    paired: PairedPredictions
+    rule: Rule | None  # None for a file that came without training counts
     balance: float | None  # None where a file's own choices were judged
     evaluator: Evaluator
-    order: list[int]  # the position in the truth of each image that the evaluator was given
     metrics: dict[str, float]
     curve: dict[float, dict[str, float]]  # the metrics at other balances
-    triplets: Triplets | None
-    certificate: Certificate | None
+    listed: MarkedTriplets  # of the default short lists, with each image's place in the truth
+    promised: MarkedTriplets  # those that the promise was checked on
+    check: Check | None
 
     @property
     def absent_predicates(self) -> int:
         """How many predicates have no annotation here, and so count as 0 in mR."""
         return int((self.evaluator.annotation_counts() == 0).sum())
 
+    def what_is_missing(self) -> str | None:
+        """Say why the triplets have no confidence or no decision, and how to get one."""
+        if self.rule and not self.paired.from_file:
+            return self.paired.needed_decider().what_is_missing(self.rule)
+        if "triplet_ece" in self.metrics:
+            return None
+        return (
+            "These triplets have no confidence. Fit one on held-out images, and give it as "
+            "--calibrator: calibrant graphs calibrate PREDICTIONS ANNOTATED --train FILE --out NAME"
+        )
 
-def assess(
-    trial: PairedPredictions, balance: float | None = None, curve: Sequence[float] = ()
-) -> Assessment:
-    """Score the trial at `balance`, and at each balance of `curve` if the input allows."""
-    if not any(len(graph.relations) for graph in trial.truth):
-        raise DataError(f"{trial.truth.path}: no image has a relation. Give annotated images.")
-    decider = trial.decider
-    counts = decider.counts if decider else None
-    certificate = decider.certificate(trial.task, trial.detector, balance) if decider else None
-    evaluator = Evaluator(trial.task, counts, predicates=trial.predicates)
-    others = {at: Evaluator(trial.task, predicates=trial.predicates) for at in curve if decider}
-    order, rows = [], []
-    for index, raw in trial.raw():
-        graph = trial.truth[index]
-        decided = trial.decide(raw, balance)
+    def notes(self) -> list[str]:
+        """Say what was evaluated, and what the figures alone do not show."""
+        dial = "" if self.balance is None else f", at --balance {self.balance:g}"
+        notes = [f"Evaluated {self.paired.origin}{dial}.", self.what_is_missing()]
+        if absent := self.absent_predicates:
+            notes.append(
+                f"{absent:,} of {self.metrics['predicates']:,} predicates have no annotation "
+                "here, and count as 0 in mR."
+            )
+        if self.check:
+            advice = " Certify again before accepting more." * self.check.broken
+            notes.append(self.check.verdict(UNIT) + advice)
+        return [note for note in notes if note]
+
+
+def evaluate_paired(
+    paired: PairedPredictions,
+    balance: float | None = None,
+    rel_nms: bool = False,
+    curve: Sequence[float] = (),
+) -> GraphEvaluation:
+    """Score the predictions at `balance`, and at each balance of `curve` if the input allows."""
+    decider, origin = paired.decider, paired.origin
+    if balance is not None or rel_nms:
+        decider = paired.needed_decider()
+    rule = decider.rule(origin, balance, rel_nms) if decider else None
+    decide = _deciding(paired, rule, anew=balance is not None)
+    evaluator = Evaluator(origin.task, rule.counts if rule else None, predicates=paired.predicates)
+    others = {
+        at: (
+            _deciding(paired, decider.rule(origin, at, rel_nms), anew=True),
+            Evaluator(origin.task, predicates=paired.predicates),
+        )
+        for at in curve
+        if decider
+    }
+    order, tables = [], []
+    for index, raw in paired.raw():
+        graph, decided = paired.truth[index], decide(raw)
         evaluator.add(graph, decided)
         order.append(index)
-        if (curve or certificate) and decided.match_probability is not None:
-            rows.append(_triplet_rows(graph, decided, trial.task, index))
+        if rule and rule.promise:
+            tables.append(rule.mark(graph, decided, index))
         if raw.predicate_probs is None and len(raw.pairs):
             others = {}
-        for at, other in others.items():
-            other.add(graph, trial.decide(raw, at))
+        for decide_otherwise, other in others.values():
+            other.add(graph, decide_otherwise(raw))
 
-    metrics = evaluator.metrics()
-    triplets = Triplets(*np.vstack(rows).T) if sum(map(len, rows)) else None
-    if certificate and triplets:
-        accepted = certificate.accepts(triplets.match_probability)
-        metrics["accepted_triplets"] = int(accepted.sum())
-        if accepted.any():
-            metrics["accepted_accuracy"] = float(triplets.matches[accepted].mean())
-    if decider and decider.rel_nms and trial.task != "sgdet":
+    metrics, promised, check = evaluator.metrics(), MarkedTriplets.of(tables), None
+    if rule and rule.promise:
+        promised = _without_training_images(promised, paired)
+        outcomes = outcomes_of(promised, paired.truth.graphs)
+        check = rule.promise.check(outcomes) if outcomes else None
+        metrics["accepted_triplets"] = check.accepted if check else 0
+        metrics |= check.metrics if check else {"promise_broken": 0}
+    if rule and rule.rel_nms:
         metrics["rel_nms"] = True
-    if balance is None and decider and not trial.from_file:
-        balance = decider.balance
-    points = {at: other.metrics() for at, other in others.items()}
-    return Assessment(trial, balance, evaluator, order, metrics, points, triplets, certificate)
+    listed = evaluator.listed_triplets()
+    return GraphEvaluation(
+        paired,
+        rule,
+        rule.balance if rule and not paired.from_file else balance,
+        evaluator,
+        metrics,
+        {at: other.metrics() for at, (_, other) in others.items()},
+        replace(listed, image=np.array(order)[listed.image]),
+        promised,
+        check,
+    )
 
 
-def _triplet_rows(graph: SceneGraph, decided: GraphPrediction, task: str, index: int) -> Floats:
-    best = decided.take(likely_triplets(decided))
-    matches, image = matching_triplets(graph, best, task), np.full(len(best.pairs), index)
-    rows: Floats = np.c_[
-        best.match_probability, matches, image, best.labels[best.pairs], best.predicates
-    ]
-    return rows
+def _deciding(
+    paired: PairedPredictions, rule: Rule | None, anew: bool
+) -> Callable[[GraphPrediction], GraphPrediction]:
+    """A file's own choices stand until they are asked for `anew`, at some balance."""
+    if rule is None:
+        return lambda raw: raw
+    return (lambda raw: rule(raw.undecided())) if paired.from_file and anew else rule
+
+
+def _without_training_images(triplets: MarkedTriplets, paired: PairedPredictions) -> MarkedTriplets:
+    """Training images could hide a broken promise. Alone, they can still disprove it."""
+    if not (count := int(paired.trained_on.sum())):
+        return triplets
+    if len(new := triplets.of_images(~paired.trained_on)):
+        warn(f"The promise is checked without {count:,} images that the model was trained on.")
+        return new
+    warn("The model was trained on these images, so they flatter it and its promise.")
+    return triplets

@@ -11,7 +11,9 @@ from calibrant.calibration import ece, mece, mse
 from calibrant.errors import DataError, choose
 from calibrant.graphs.data.containers import TASKS, GraphPrediction, SceneGraph
 from calibrant.graphs.data.counts import TrainingCounts
-from calibrant.graphs.metrics.matching import judge_image, link_pairs
+from calibrant.graphs.metrics.matching import judge_image
+from calibrant.graphs.metrics.triplets import MarkedTriplets, find_links, mark_triplets
+from calibrant.graphs.short_lists import short_list
 
 DEPTHS = (20, 50, 100)
 
@@ -42,7 +44,7 @@ def evaluate(
 class PairSamples:
     """One calibration sample for each annotated pair that was predicted."""
 
-    confidence: Floats
+    confidence: Floats  # the `predicate_confidence`
     true_share: Floats  # of the pair's row, on all its annotations
     predicted: Ints
     true: Ints  # the predicted predicate if it is annotated, else the first annotation
@@ -72,7 +74,7 @@ class Evaluator:
         )
         self._predicates = predicates
         self._has_probs = True
-        self._found, self._samples = bytearray(), bytearray()
+        self._found, self._samples, self._listed = bytearray(), bytearray(), bytearray()
         self._annotations: list[int] = []
         self._sample_counts: list[int] = []
         self._objects = self._objects_right = 0
@@ -91,7 +93,7 @@ class Evaluator:
 
     def add(self, truth: SceneGraph, prediction: GraphPrediction) -> None:
         """Score one image. One without annotations counts for no recall metric."""
-        probs = prediction.predicate_probs
+        probs, sure = prediction.predicate_probs, prediction.predicate_confidence
         if probs is not None:
             self._predicates = max(self._predicates, probs.shape[1])
         elif prediction.predicates is not None and len(prediction.pairs):
@@ -108,8 +110,11 @@ class Evaluator:
             _NO_PROBS if probs is None else probs,
             _NO_IDS if prediction.predicates is None else prediction.predicates,
             _NO_VALUES if prediction.scores is None else prediction.scores,
-            _NO_VALUES if prediction.confidence is None else prediction.confidence,
+            _NO_VALUES if sure is None else sure,
         )
+        if prediction.confidence is not None and len(prediction.pairs):
+            image = len(self._annotations)
+            self._listed += mark_triplets(truth, short_list(prediction), self.task, image).tobytes()
         self._found += found.tobytes()
         self._samples += samples.tobytes()
         self._annotations.append(len(found))
@@ -125,6 +130,10 @@ class Evaluator:
         return PairSamples(
             table[:, 0], table[:, 1], predicted, true, pair, row, _owners(self._sample_counts)
         )
+
+    def listed_triplets(self) -> MarkedTriplets:
+        """Return the triplets of the default short lists, where they have a `confidence`."""
+        return MarkedTriplets.of([np.frombuffer(bytes(self._listed))])
 
     def annotation_counts(self) -> Ints:
         """Return the number of annotations of each predicate that mR averages over."""
@@ -171,6 +180,8 @@ class Evaluator:
         result["predicates"] = by_predicate.shape[1]
         if self._objects:
             result["object_accuracy"] = self._objects_right / self._objects
+        if len(listed := self.listed_triplets()):
+            result["triplet_ece"] = ece(listed.confidence, listed.correct)
         return result | self._calibration()
 
     def _calibration(self) -> dict[str, float]:
@@ -194,22 +205,6 @@ class Evaluator:
         recalls = np.zeros((hits.shape[1], width))
         recalls[:, np.unique(predicate)] = _group_means(_group_means(hits, cells).T, predicate)
         return recalls
-
-
-def find_links(truth: SceneGraph, prediction: GraphPrediction, task: str) -> Ints:
-    """Return `matching.link_pairs`, with what the task is given taken from the truth."""
-    boxes, labels = prediction.boxes, prediction.labels
-    if task != "sgdet" and len(boxes):
-        if len(boxes) != len(truth.boxes):
-            raise DataError(
-                f"{f'Image {truth.image}' if truth.image else 'An image'} has {len(truth.boxes)} "
-                f"objects, but its prediction has {len(boxes)}. {TASKS[task]} keeps the true "
-                "boxes, in order; for detected boxes use the task sgdet."
-            )
-        boxes, labels = truth.boxes, truth.labels if task == "predcls" else labels
-    return link_pairs(
-        truth.boxes, truth.labels, truth.relations, boxes, labels, prediction.pairs, task != "sgdet"
-    )
 
 
 def _owners(lengths: list[int]) -> Ints:

@@ -27,8 +27,10 @@ def is_detections_file(source: StrPath) -> bool:
     return plain_name(source).suffix.lower() in (".json", ".jsonl") or Path(source).is_file()
 
 
-def detector_name(source: StrPath) -> str:
+def detector_name(source: StrPath | GraphDataset) -> str:
     """Return what a model records of its detector. Files that do not name theirs are all one."""
+    if isinstance(source, GraphDataset):
+        return (source.path and named_detector(source.path)) or "a detections file"
     if not is_detections_file(source):
         return str(source).rstrip("/")
     return named_detector(Path(source)) or "a detections file"

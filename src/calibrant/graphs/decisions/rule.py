@@ -1,0 +1,100 @@
+"""What a `Decider` does to each prediction, once its origin and the balance are settled."""
+
+from collections.abc import Iterable
+from copy import copy
+from dataclasses import dataclass
+
+import numpy as np
+
+from calibrant.arrays import Bools, Floats
+from calibrant.errors import DataError
+from calibrant.graphs.data.containers import GraphPrediction, SceneGraph
+from calibrant.graphs.data.copies import copy_groups
+from calibrant.graphs.data.counts import TrainingCounts
+from calibrant.graphs.decisions.balance import relation_nms
+from calibrant.graphs.decisions.origin import Origin
+from calibrant.graphs.decisions.triplet_calibrator import TripletCalibrator
+from calibrant.graphs.metrics.triplets import MarkedTriplets, mark_triplets
+from calibrant.graphs.short_lists import distinct_triplets
+from calibrant.promises import Coverage, Outcomes, Promise
+
+UNIT = "likely triplets"  # what a promise is about
+
+
+@dataclass(frozen=True, eq=False)
+class Rule:
+    """Call it with a raw prediction, for its predicates, scores, confidences and decisions."""
+
+    origin: Origin
+    counts: TrainingCounts
+    balance: float
+    utilities: Floats  # of each predicate, at that balance
+    rel_nms: bool
+    calibrator: TripletCalibrator | None  # another origin's gives only `predicate_confidence`
+    lowest_likely: float
+    coverage: Coverage
+    promise: Promise | None
+
+    @property
+    def calibrated(self) -> bool:
+        """Whether its predictions have a `confidence`."""
+        return self.calibrator is not None and self.calibrator.holds_for(self.origin)
+
+    def __call__(self, prediction: GraphPrediction) -> GraphPrediction:
+        if not (self.balance or self.rel_nms or self.calibrator):
+            return prediction.decided()
+        result = copy(check_vocabulary(prediction, self.counts))
+        result.confidence = np.empty(0) if self.calibrated else None
+        result.accepted = np.empty(0, bool) if self.promise else None
+        if not len(result.pairs):
+            return result.decided()
+
+        if self.balance or self.rel_nms:
+            values = result.probs * self.utilities
+            result.predicates = relation_nms(result, values) if self.rel_nms else values.argmax(1)
+            result.scores = result.predicate_confidence = None
+        result = result.decided()
+        chosen = np.asarray(result.predicates)
+        if self.calibrator:
+            result.predicate_confidence, whole = self.calibrator.predict(
+                result, self.counts, chosen
+            )
+            if self.calibrated:
+                result.scores = result.confidence = whole
+            if self.promise:
+                result.accepted = self.promise.accepts(whole) & self._likely(result)
+        result.scores = result.scores * self.utilities[chosen]
+        return result
+
+    def mark(self, truth: SceneGraph, decided: GraphPrediction, image: int) -> Floats:
+        """Return the triplets that a promise is about, as rows of `MarkedTriplets`."""
+        return mark_triplets(truth, decided.take(self._likely(decided)), self.origin.task, image)
+
+    def outcomes(self, examples: Iterable[tuple[SceneGraph, GraphPrediction]]) -> Outcomes | None:
+        """Mark the likely triplets of raw predictions. An image and its copies are one draw."""
+        graphs: list[SceneGraph] = []
+        tables = []
+        for graph, raw in examples:
+            tables.append(self.mark(graph, self(raw), len(graphs)))
+            graphs.append(graph)
+        return outcomes_of(MarkedTriplets.of(tables), graphs)
+
+    def _likely(self, decided: GraphPrediction) -> Bools:
+        likely: Bools = np.asarray(decided.confidence) >= self.lowest_likely
+        return likely & distinct_triplets(decided)
+
+
+def outcomes_of(triplets: MarkedTriplets, graphs: list[SceneGraph]) -> Outcomes | None:
+    if not len(triplets):
+        return None
+    return Outcomes(triplets.confidence, triplets.correct, copy_groups(graphs)[triplets.image])
+
+
+def check_vocabulary(prediction: GraphPrediction, counts: TrainingCounts) -> GraphPrediction:
+    predicates = len(counts.predicate_counts)
+    if len(prediction.pairs) and prediction.probs.shape[1] != predicates:
+        raise DataError(
+            f"The predictions score {prediction.probs.shape[1]} predicates, but the training "
+            f"counts have {predicates}. Give both the same vocabulary."
+        )
+    return prediction

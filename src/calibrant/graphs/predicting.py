@@ -1,0 +1,83 @@
+"""From photos, or a file of boxes, to a file of triplets and their drawings."""
+
+from collections.abc import Iterator
+from pathlib import Path
+from typing import NamedTuple, Unpack
+
+from calibrant.errors import DataError, SettingError, warn
+from calibrant.files import StrPath
+from calibrant.graphs.data.containers import GraphPrediction
+from calibrant.graphs.data.dataset import GraphDataset
+from calibrant.graphs.drawing import Drawer
+from calibrant.graphs.formats.prediction_file import Predictions
+from calibrant.graphs.formats.reading import read_graphs
+from calibrant.graphs.formats.writing import prediction_format, write_predictions
+from calibrant.graphs.predictor import GraphPredictor
+from calibrant.graphs.short_lists import short_list
+from calibrant.graphs.vision.detectors import is_detections_file
+from calibrant.graphs.vision.features import OWN
+from calibrant.graphs.vision.model_inputs import InputOptions
+from calibrant.graphs.vision.photo_sets import is_photo_or_folder, read_photos, with_readable_photos
+
+
+class Written(NamedTuple):
+    images: int
+    skipped: int  # photos that could not be read
+
+
+def predict_file(
+    model: GraphPredictor,
+    source: StrPath,
+    out: StrPath,
+    balance: float | None = None,
+    *,
+    top: int | None = None,
+    draw: StrPath | None = None,
+    split: str | None = None,
+    images: StrPath | None = None,
+    rel_nms: bool = False,
+    **options: Unpack[InputOptions],
+) -> Written:
+    """Write short lists to a `.jsonl`, or every pair to an `.h5`, and `draw` into a folder.
+
+    `source` is a photo, a folder of them, or a file of boxes. A bad photo is named and skipped.
+    """
+    every_pair, source = prediction_format(out) == "h5", Path(source)
+    folder = None if draw is None else Path(draw)
+    if is_photo_or_folder(source):
+        options["detector"] = options.get("detector") or model.settings.detector
+        if options["detector"] is None:
+            raise SettingError("Photos need a detector. Add --detector facebook/detr-resnet-50.")
+        data, faults = read_photos(source, ignored=folder)
+    else:
+        data, faults = read_graphs(source, split, images), []
+        if (needed := _needs_photos(model, data, options)) or folder:
+            data, faults = with_readable_photos(data, needed)
+    for fault in faults:
+        warn(f"Skipped: {fault}")
+    if not len(data):
+        raise DataError(f"{source}: no photo could be read, so nothing is written.")
+    drawer = folder and Drawer(folder, data)
+    inputs = model.prepare(data, annotated=False, **options)
+    rule = model.rule(inputs, balance, rel_nms)
+    if missing := model.decider.what_is_missing(rule):
+        warn(missing)
+
+    def predictions() -> Iterator[GraphPrediction]:
+        for index, decided in enumerate(map(rule, model.raw_predictions(inputs))):
+            short = decided if every_pair and not drawer else short_list(decided, top)
+            if drawer:
+                drawer.draw(index, short, inputs.objects)
+            yield decided if every_pair else short
+
+    names = inputs.objects.classes, model.predicates
+    write_predictions(out, Predictions(predictions, *names, None, data.image_folder, inputs.task))
+    return Written(len(data), len(faults))
+
+
+def _needs_photos(model: GraphPredictor, data: GraphDataset, options: InputOptions) -> bool:
+    _, detector = model.source_of_objects(data, False, options)
+    detects = not (
+        detector is None or isinstance(detector, GraphDataset) or is_detections_file(detector)
+    )
+    return detects or bool(model.feature_spec and model.feature_spec.backbone != OWN)
