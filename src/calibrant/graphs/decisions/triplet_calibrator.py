@@ -39,7 +39,7 @@ class LayoutCeiling:
 
     usual_share: float = 0.04  # of like annotations; from here on there is no ceiling
     lowest: float = 0.01
-    smoothing: float = 5
+    smoothing: float = 20
 
     stored = fields.declare(
         usual_share=fields.number(1e-6, 1),
