@@ -85,6 +85,29 @@ def test_certified_decisions_are_those_that_evaluation_counts(graphs, tmp_path):
     assert "decision" not in relations(tmp_path / "few.jsonl")[0]
 
 
+def test_a_promise_outlives_a_failed_attempt_but_not_its_disproof(graphs, tmp_path):
+    graphs("certify model test.jsonl --accuracy 0.4")
+    before = (tmp_path / "model").read_bytes()
+    assert "keeps its earlier promise" in graphs("certify model test.jsonl --accuracy 0.999").out
+    assert (tmp_path / "model").read_bytes() == before
+    data = make_scenes(100, seed=5)
+    write_graphs(tmp_path / "other.jsonl", replace(data, predicates=data.predicates[::-1]))
+    run = graphs("evaluate model other.jsonl --json")
+    assert (run.json["promise_broken"], "promise does not hold" in run.err) == (1, True)
+    assert "withdrawn" in graphs("certify model other.jsonl --accuracy 0.4").out
+    assert graphs("evaluate model test.jsonl --json").json["accepted_triplets"] == 0
+
+
+def test_a_report_offers_a_threshold_only_on_confidence_and_new_images(graphs, tmp_path):
+    def page(words):
+        graphs(f"evaluate {words} --report page.html")
+        return (tmp_path / "page.html").read_text()
+
+    assert "listed triplets" in page("model test.jsonl")
+    assert "no threshold is offered" in page("model train.jsonl")
+    assert "calibrant graphs calibrate" in page("test.jsonl test.jsonl")
+
+
 def test_certifying_never_uses_images_that_were_learned_from(graphs):
     run = graphs("certify model train.jsonl --accuracy 0.4")
     assert (run.status, "was trained on these images" in run.err) == (2, True)

@@ -152,3 +152,31 @@ def test_a_real_dump_reads_as_torch_reads_it(real_data):
         assert np.array_equal(found.boxes, other.bbox)
         assert np.array_equal(found.labels + 1, other.extra_fields["pred_labels"])
         assert np.array_equal(found.predicate_probs, other.extra_fields["pred_rel_scores"][:, 1:])
+
+
+@pytest.mark.parametrize("name", ["a.jsonl", "a.h5"])
+def test_both_confidences_and_decisions_come_back(tmp_path, name):
+    guess = GUESSES[0].ranked(2)
+    guess = replace(guess, predicate_confidence=[0.9, 0.8], confidence=[0.5, 0.1], accepted=[1, 0])
+    write_predictions(tmp_path / name, held([guess]))
+    (found,) = read_predictions(tmp_path / name)
+    assert found.predicate_confidence.tolist() == [0.9, 0.8]
+    assert (found.confidence.tolist(), found.accepted.tolist()) == ([0.5, 0.1], [True, False])
+
+
+def line_with(tmp_path, format=None, **chances):
+    objects = [{"label": "dog", "box": [0, 0, 5, 5]}] * 2
+    relation = {"subject": 0, "predicate": "near", "object": 1, "score": 1, **chances}
+    line = {"width": 9, "height": 9, "objects": objects, "relations": [relation]}
+    (tmp_path / "a.jsonl").write_text(json.dumps(line | {"calibrant_format": format}))
+    (found,) = read_predictions(tmp_path / "a.jsonl")
+    return [v if v is None else v[0] for v in (found.predicate_confidence, found.confidence)]
+
+
+def test_confidence_is_read_as_its_format_meant_it(tmp_path):
+    assert line_with(tmp_path, confidence=0.9) == [0.9, None]
+    assert line_with(tmp_path, confidence=0.9, match_probability=0.4) == [0.9, 0.4]
+    assert line_with(tmp_path, 2, confidence=0.4) == [None, 0.4]
+    assert line_with(tmp_path, confidence=0.4, predicate_confidence=0.9) == [0.9, 0.4]
+    with pytest.raises(DataError, match=r"line 1.*Upgrade Calibrant"):
+        line_with(tmp_path, 3, confidence=0.4)
