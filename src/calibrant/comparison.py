@@ -46,7 +46,7 @@ class Column(NamedTuple):
         return joint.join(f"{value:.{self.digits}f}{self.unit}" for value in values) or "-"
 
 
-class Table(NamedTuple):
+class Listing(NamedTuple):
     title: str
     note: str
     header: list[str]
@@ -54,7 +54,7 @@ class Table(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Layout:
+class Presentation:
     """How a kind of comparison is shown. Its methods compete for the highest `headline`."""
 
     title: str
@@ -68,7 +68,7 @@ class Layout:
 class Comparison(Mapping[str, list[Result]]):
     """Maps each method that finished to its results, one for each seed."""
 
-    layout: Layout = field(repr=False)
+    presentation: Presentation = field(repr=False)
     methods: dict[str, list[Result]] = field(default_factory=dict)
     failures: dict[str, str] = field(default_factory=dict)  # why the others did not finish
     calibrators: "Comparison | None" = None  # of several confidences in the same predictions
@@ -89,16 +89,23 @@ class Comparison(Mapping[str, list[Result]]):
         """What `--json` prints: each method's metrics, or its `error`."""
         return {**self.metrics(), **{name: {"error": why} for name, why in self.failures.items()}}
 
-    def tables(self) -> list[Table]:
+    def tables(self) -> list[Listing]:
         """What the command prints: the methods, any calibrators, and what did not finish."""
         tables, failed = [], []
         for part in [self] if self.calibrators is None else [self, self.calibrators]:
-            layout = part.layout
-            header = [layout.subject, *(column.title for column in layout.columns)]
-            tables.append(Table(layout.title, layout.note, header, rows_of(part, layout.columns)))
-            prefix = "" if part is self else f"{layout.subject} "
+            presentation = part.presentation
+            header = [presentation.subject, *(column.title for column in presentation.columns)]
+            tables.append(
+                Listing(
+                    presentation.title,
+                    presentation.note,
+                    header,
+                    rows_of(part, presentation.columns),
+                )
+            )
+            prefix = "" if part is self else f"{presentation.subject} "
             failed += [[prefix + name, why] for name, why in part.failures.items()]
-        tables.append(Table("Not finished", "", ["method", "why"], failed))
+        tables.append(Listing("Not finished", "", ["method", "why"], failed))
         return [table for table in tables if table.rows]
 
 

@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from calibrant.comparison import ByPredicate, Column, Comparison, Layout, Result
+from calibrant.comparison import ByPredicate, Column, Comparison, Presentation, Result
 from calibrant.report import comparison as page
 
 RECALL = Column("MR@100", "MR@100")
@@ -9,7 +9,7 @@ ACCURACY = Column("set_accuracy", "set accuracy", "%")
 
 
 def compared(headline, **methods):
-    return Comparison(Layout("Methods", "", [headline], headline), methods)
+    return Comparison(Presentation("Methods", "", [headline], headline), methods)
 
 
 def seeds(*recalls):

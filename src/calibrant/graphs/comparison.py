@@ -5,7 +5,7 @@ from contextlib import nullcontext
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from calibrant.comparison import ByPredicate, Column, Comparison, Layout, Result, rows_of
+from calibrant.comparison import ByPredicate, Column, Comparison, Presentation, Result, rows_of
 from calibrant.errors import DataError, SettingError
 from calibrant.files import StrPath
 from calibrant.graphs.data.checks import check_known_classes
@@ -81,9 +81,11 @@ def compare(
         "Percentages, but for NLL and the seconds of training. A timid model can win SGECE, "
         "so read it beside ECE and recall."
     )
-    layout = Layout("Methods", note, [_column(key) for key in _COLUMNS], _column("MR@100"))
+    presentation = Presentation(
+        "Methods", note, [_column(key) for key in _COLUMNS], _column("MR@100")
+    )
     with TemporaryDirectory() if runs is None else nullcontext(runs) as folder:
-        return Comparison(layout, {name: list(results(name, folder)) for name in variants})
+        return Comparison(presentation, {name: list(results(name, folder)) for name in variants})
 
 
 class _Exam:

@@ -11,7 +11,7 @@ from joblib.externals.loky import ProcessPoolExecutor
 from scipy.stats import rankdata
 
 from calibrant.calibration import binomial_interval
-from calibrant.comparison import Column, Comparison, Layout, Result
+from calibrant.comparison import Column, Comparison, Presentation, Result
 from calibrant.errors import CalibrantError, SettingError, choose
 from calibrant.labels import workflow
 from calibrant.labels.dataset import Dataset
@@ -28,7 +28,7 @@ _CALIBRATED_PENALTY = 15.0
 _WARM_UP_ROWS = 100
 
 _SET_ACCURACY = Column("set_accuracy", "set accuracy", "%")
-_METHODS_TABLE = Layout(
+_METHODS_TABLE = Presentation(
     "Methods",
     "Rank is the average over set accuracy and the three F1s. Seconds are those of training, with "
     "the search for settings.",
@@ -42,7 +42,7 @@ _METHODS_TABLE = Layout(
     headline=_SET_ACCURACY,
 )
 _SHARPNESS = Column("sharpness", "sharpness", "%", digits=2)
-_CALIBRATORS_TABLE = Layout(
+_CALIBRATORS_TABLE = Presentation(
     "Calibrators",
     "Each gives a confidence to the same BR predictions. Lower MSE and higher sharpness are "
     "better. The reranker is the poster's.",

@@ -17,7 +17,7 @@ def write_comparison(path: StrPath, comparison: Comparison, subject: str) -> Non
     tables = [Section(t.title, t.note, header=t.header, rows=t.rows) for t in comparison.tables()]
     if not comparison:
         return write_page(path, subject, "No method finished.", [], tables)
-    means, headline = comparison.metrics(), comparison.layout.headline
+    means, headline = comparison.metrics(), comparison.presentation.headline
     best = max(means, key=lambda name: means[name][headline.key])
     verdict = f"{best} has the best {headline.title}: {means[best][headline.key]:.1%}."
     findings = [_lead(comparison, best)] if len(comparison) > 1 else []
@@ -28,7 +28,7 @@ def write_comparison(path: StrPath, comparison: Comparison, subject: str) -> Non
 
 
 def _lead(comparison: Comparison, best: str) -> str:
-    key, leader = comparison.layout.headline.key, comparison[best]
+    key, leader = comparison.presentation.headline.key, comparison[best]
     others = {name: results for name, results in comparison.items() if name != best}
     if key == "set_accuracy":
         close = [name for name, rival in others.items() if not _wins_by_rows(leader[0], rival[0])]

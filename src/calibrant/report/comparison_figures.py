@@ -24,7 +24,7 @@ _POSTER_METHODS = ("br", "cbm", "poster", "rerank")
 
 
 def figures(comparison: Comparison) -> list[Section]:
-    of_sets = comparison.layout.headline.key == "set_accuracy"
+    of_sets = comparison.presentation.headline.key == "set_accuracy"
     return _set_figures(comparison) if of_sets else _graph_figures(comparison)
 
 

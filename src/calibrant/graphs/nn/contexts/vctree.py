@@ -14,7 +14,7 @@ from calibrant.graphs.nn.schema import Schema
 from calibrant.graphs.settings import Settings
 
 
-class Trees(NamedTuple):
+class SpanningTrees(NamedTuple):
     """Binary trees, each (images, objects). A node comes after its parent in `order`.
 
     Links are positions in that order, and the number of objects stands for no node.
@@ -60,7 +60,7 @@ def _relatedness_loss(logits: Tensor, batch: Batch) -> Tensor:
     return total / real.sum().clamp(min=1)
 
 
-def grow_trees(scores: Tensor, present: Tensor) -> Trees:
+def grow_trees(scores: Tensor, present: Tensor) -> SpanningTrees:
     """Grow maximum spanning trees by Prim's method, as left child and right sibling."""
     count, none = len(scores), scores.shape[1]
     images = torch.arange(count, device=scores.device)
@@ -83,7 +83,7 @@ def grow_trees(scores: Tensor, present: Tensor) -> Trees:
             best = torch.full_like(best, -1)
         offered = torch.where(present, scores[images, node], -1)
         nearest, best = nearest.masked_fill(offered > best, position), best.maximum(offered)
-    return Trees(order[:, :none], parent[:, :none], left[:, :none], right[:, :none])
+    return SpanningTrees(order[:, :none], parent[:, :none], left[:, :none], right[:, :none])
 
 
 class TreeLSTM(nn.Module):
@@ -93,7 +93,7 @@ class TreeLSTM(nn.Module):
         super().__init__()
         self.up, self.down = TreePass(width, sources=2), TreePass(width, sources=1)
 
-    def forward(self, objects: Tensor, trees: Trees) -> Tensor:
+    def forward(self, objects: Tensor, trees: SpanningTrees) -> Tensor:
         nodes, positions = reorder(objects, trees.order), range(objects.shape[1])
         up = self.up(nodes, torch.stack([trees.left, trees.right], -1), positions[::-1])
         down = self.down(nodes, trees.parent[..., None], positions)
