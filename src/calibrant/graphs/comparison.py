@@ -18,7 +18,7 @@ from calibrant.graphs.training import TrainedModel, gather, train_on
 from calibrant.graphs.vision.detectors import detect
 from calibrant.graphs.vision.features import FeatureMaps, open_features
 from calibrant.pretrained.cache import default_cache
-from calibrant.progress import Stages, under_heading
+from calibrant.progress import Stages, start_stage, under_heading
 
 # The COC paper's Table 1, with temperature scaling and our default.
 TABLE_1 = ("ce", "temperature", "focal", "las", "la", "fgpl", "ietrans", "nice", "coc", "coc-plus")
@@ -101,9 +101,9 @@ class _Exam:
         self.truth = self.inputs = test.with_vocabulary(data.classes, data.predicates)
         self.maps: FeatureMaps | None = None
         if spec is not None:
-            self.maps = open_features(test, spec, features, stages and stages("Features"))
+            self.maps = open_features(test, spec, features, start_stage(stages, "Features"))
         if prepared.detector and settings.detector:
-            self.inputs = detect(self.truth, settings.detector, stages and stages("Detecting"))
+            self.inputs = detect(self.truth, settings.detector, start_stage(stages, "Detecting"))
 
     def sit(self, trained: TrainedModel) -> Result:
         model = trained.model

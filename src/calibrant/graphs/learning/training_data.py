@@ -21,7 +21,7 @@ from calibrant.graphs.vision.features import (
     has_photos,
     open_features,
 )
-from calibrant.progress import Stages
+from calibrant.progress import Stages, start_stage
 
 MOST_VALIDATION_IMAGES = 5000
 
@@ -96,16 +96,16 @@ def prepare(
     data, classes = training.whole, len(training.whole.classes)
     spec, maps, val_maps = _feature_spec(data, settings), None, None
     if spec is not None:
-        maps = open_features(training.data, spec, features, stages and stages("Features"))
+        maps = open_features(training.data, spec, features, start_stage(stages, "Features"))
         spec = maps.spec
-        val_maps = open_features(val.data, spec, features, stages and stages("Features"))
+        val_maps = open_features(val.data, spec, features, start_stage(stages, "Features"))
     detector = settings.detector if settings.task == "sgdet" else None
     detections, inputs = None, val.data
     if detector is not None:
-        found = detect(data, detector, stages and stages("Detecting"))
+        found = detect(data, detector, start_stage(stages, "Detecting"))
         detections = Scenes.of(found.take(training.rows).graphs, classes, detected=True)
         if val.whole is not data:
-            found = detect(val.whole, detector, stages and stages("Detecting"))
+            found = detect(val.whole, detector, start_stage(stages, "Detecting"))
         inputs = found.take(val.rows)
     seen = Scenes.of(inputs.graphs, classes, val_maps, detected=detector is not None)
     return TrainingData(
