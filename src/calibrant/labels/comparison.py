@@ -151,7 +151,7 @@ def _try_method(train: Dataset, test: Dataset, method: str, settings: dict[str, 
 
 def _try_calibrator(train: Dataset, test: Dataset, name: str, settings: dict[str, Any]) -> Result:
     """With one candidate and one seed, the poster's model always predicts the same BR sets."""
-    plain = settings | {"k": 1, "C": _CALIBRATED_PENALTY}
+    plain: dict[str, Any] = settings | {"k": 1, "C": _CALIBRATED_PENALTY}
     if name in SET_CALIBRATORS:
         return _try_method(train, test, "poster", plain | {"calibrator": name})
     with warnings.catch_warnings(action="ignore"):
