@@ -14,7 +14,7 @@ from calibrant.graphs.nn.constants import Constants
 from calibrant.graphs.nn.inference import answer
 from calibrant.graphs.nn.schema import Schema
 from calibrant.graphs.settings import Settings
-from calibrant.store import digest, read_model, write_model
+from calibrant.store import digest, migrations, read_model, write_model
 from calibrant.store.archive import read_tree, write_tree
 
 KEPT = Path(__file__).parents[1] / "learning/kept"
@@ -100,3 +100,16 @@ def test_damaged_networks_are_refused(edit, message, tmp_path):
     write_tree(tmp_path / "model", "graphs", tree)
     with pytest.raises(ModelFileError, match=message):
         load(tmp_path / "model")
+
+
+def test_a_first_release_file_that_lost_counts_is_refused(monkeypatch):
+    upgrade = migrations.upgrade
+
+    def after_loss(tree):
+        monkeypatch.undo()
+        tree["schema"]["counts"] = tree["schema"]["counts"][::2]
+        return upgrade(tree)
+
+    monkeypatch.setattr(migrations, "upgrade", after_loss)
+    with pytest.raises(ModelFileError, match="training counts differ"):
+        load(KEPT / "default.calibrant")
