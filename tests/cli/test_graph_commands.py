@@ -103,7 +103,7 @@ def test_a_report_offers_a_threshold_only_on_confidence_and_new_images(graphs, t
         graphs(f"evaluate {words} --report page.html")
         return (tmp_path / "page.html").read_text()
 
-    assert "listed triplets" in page("model test.jsonl")
+    assert "at least 60% of them right" in page("model test.jsonl")
     assert "no threshold is offered" in page("model train.jsonl")
     assert "calibrant graphs calibrate" in page("test.jsonl test.jsonl")
 

@@ -59,8 +59,9 @@ def _prediction(
         field: jsonl.given(name, [getattr(row, name) for row in rows], "relations")
         for field, name in confidence_names(_format(record)).items()
     }
-    if rows and all(row.decision in ("accept", "review") for row in rows):
-        fields["accepted"] = [row.decision == "accept" for row in rows]
+    decisions = [str(row.decision).strip().lower() for row in rows]
+    if rows and set(decisions) <= {"accept", "review"}:
+        fields["accepted"] = [decision == "accept" for decision in decisions]
     fields |= {
         "boxes": [item.box for item in record.objects],
         "labels": classes.ids(item.label for item in record.objects),
