@@ -15,7 +15,8 @@ from calibrant.store import fields, storable
 _RUNS_KEPT = 64
 _BEYOND_CHANCE = 4
 _FEW_TOKENS = 5
-_FEW_SINGLES = 0.05
+_FEW = 0.05
+_STOCK_SHARE = 0.01
 
 
 @dataclass(frozen=True)
@@ -88,7 +89,7 @@ class KnownRows:
         sketches = tokens.sketches(rows).without(self.boilerplate)
         altered[rows[sketches.links(self.sketches)[0]]] = True
         seen = exact | altered
-        if np.mean(~recur) > _FEW_SINGLES:
+        if np.mean(~recur) > _FEW:
             # Training rows are as common among the commonplace ones, where they cannot be told.
             shares = np.arange(recur.sum() + 1) * seen[~recur].mean()
             seen[recur] = np.diff(shares.astype(int)) > 0
@@ -178,12 +179,16 @@ def _commonplace(tokens: Tokens) -> Bools:
     rows, lengths = len(tokens.keys), np.diff(tokens.offsets)
     _, kind, repeats = np.unique(tokens.keys, return_inverse=True, return_counts=True)
     # Nested categories and stock phrases meet far more often, but then nearly every row recurs.
-    exhausted = np.sum(repeats == 1) < _FEW_SINGLES * rows
+    exhausted = np.sum(repeats == 1) < _FEW * rows
     _, token, counts = np.unique(tokens.values, return_inverse=True, return_counts=True)
     surprise = np.log((len(token) if tokens.prose else rows) / counts)[token]
     expected = rows * np.exp(-np.diff(np.r_[0, surprise.cumsum()][tokens.offsets]))
     by_chance = repeats[kind] <= _BEYOND_CHANCE * expected
-    return np.asarray((by_chance | (exhausted & (lengths <= _FEW_TOKENS))) & ~tokens.measured)
+    short = lengths <= _FEW_TOKENS
+    if tokens.prose and np.sum(repeats[kind][~short] > 1) < _FEW * np.sum(~short):
+        # Nobody copied the long texts, so "Thank you!" was written anew each time.
+        by_chance |= short & (repeats[kind] > 1) & (repeats[kind] < _STOCK_SHARE * rows)
+    return np.asarray((by_chance | (exhausted & short)) & ~tokens.measured)
 
 
 def hash_names(names: Array) -> Array:
