@@ -115,6 +115,13 @@ def test_a_whole_input_space_is_independent_rows(random):
         assert count(groups) == 600 and not seen(X).any()
 
 
+def test_stock_phrases_are_independent_unless_long_texts_are_copied_too(random):
+    texts = [prose(random, 12) for _ in range(1000)]
+    for copied, groups in ((0, 5), (200, 1)):
+        rows = ["thank you"] * 5 + texts + texts[:copied]
+        assert count(remember(rows, random.integers(3, size=len(rows)))[0][:5]) == groups
+
+
 def test_few_long_rows_repeated_are_copies(random):
     classes = np.tile(random.integers(3, size=30), 20)
     for X in ([prose(random, 9) for _ in range(30)] * 20, np.tile(random.random((30, 2)), (20, 1))):

@@ -72,11 +72,14 @@ class SetClassifier(SetEstimator):
         self.warn_if_void()
         return result
 
-    def certify(self, data: Dataset, accuracy: float, level: float = 0.9) -> Certification:
+    def certify(
+        self, data: Dataset, accuracy: float, level: float = 0.9, *, just_trained: bool = False
+    ) -> Certification:
         """Find a threshold with a promise on new labelled rows, and keep it in the model.
 
         Rows that are near a training row, or in a training row's group, are left out. An earlier
-        promise gives way only to a new one, or if these rows disprove it.
+        promise gives way only to a new one, or if these rows disprove it. Labels that seem to
+        be the model's own output are refused, which they cannot be if it was `just_trained`.
         """
         self._check_labels(data)
         with located(data.source):
@@ -92,7 +95,14 @@ class SetClassifier(SetEstimator):
             # A copy, since models that `with_settings` made share the object.
             promises = copy.copy(self.promises_ or Promises())
             found = certify_rows(
-                promises, self._coverage(), outcomes, accuracy, level, data.times, data.outputs
+                promises,
+                self._coverage(),
+                outcomes,
+                accuracy,
+                level,
+                data.times,
+                data.outputs,
+                just_trained,
             )
         self.promises_ = promises
         return found.noting(left_out=len(unseen) - len(data))

@@ -44,7 +44,7 @@ def train(
         model.fit(fitted.X, fitted.Y, data.label_names, fitted.groups)
     model.layout_ = data.layout
     if accuracy is not None:
-        for note in model.certify(data[aside], accuracy, level).notes:
+        for note in model.certify(data[aside], accuracy, level, just_trained=True).notes:
             logging.getLogger("calibrant").info(f"Of the {aside.sum():,} rows set aside: {note}")
     return model
 

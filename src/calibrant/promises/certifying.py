@@ -63,6 +63,7 @@ def certify_rows(
     level: float,
     times: Floats | None,
     outputs: Mapping[str, Array],
+    model_is_new: bool = False,
 ) -> Certification:
     """Try for a promise on unseen rows, unless their labels are the model's own.
 
@@ -71,7 +72,7 @@ def certify_rows(
     before = promises.find(coverage)
     earlier = before.certificate if before and before.certificate.certified else None
     accepts = outputs["decision"] == "accept" if "decision" in outputs else None
-    refuse_own_labels(outcomes, earlier, accepts, outputs.get("confidence"))
+    refuse_own_labels(outcomes, earlier, accepts, outputs.get("confidence"), model_is_new)
     rows, worse = np.ones(len(outcomes), bool), False
     if times is not None:
         rows, worse = telling_rows(outcomes, times, accuracy, level, earlier)

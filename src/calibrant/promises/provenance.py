@@ -26,11 +26,12 @@ def refuse_own_labels(
     earlier: Certificate | None = None,
     logged_accepts: Bools | None = None,
     logged_confidence: Floats | None = None,
+    model_is_new: bool = False,
 ) -> None:
     """Raise a `DataError` if the true labels seem to be what the model accepted.
 
-    `earlier` is the certificate that it decided by. The others are the file's own `decision` and
-    `confidence`, if it still has them.
+    `earlier` is the certificate that it decided by. The next two are the file's own `decision`
+    and `confidence`, if it still has them. Only those can speak against a model that is new.
     """
     # Copies repeat each other's evidence, so one row speaks for a group.
     groups = np.arange(len(outcomes)) if outcomes.groups is None else outcomes.groups
@@ -38,7 +39,7 @@ def refuse_own_labels(
     rows = rows[~outcomes.held_back[rows]]
     confidence, wrong = outcomes.confidence[rows], ~outcomes.correct[rows]
     doubt = _doubt(confidence, earlier)
-    suspects = _without_mistakes(confidence, wrong, doubt, earlier)
+    suspects = None if model_is_new else _without_mistakes(confidence, wrong, doubt, earlier)
     if suspects is None and (logged_accepts is not None or logged_confidence is not None):
         logged = confidence if logged_confidence is None else logged_confidence[rows]
         logged = np.where((logged >= 0) & (logged <= 1), logged, confidence)
@@ -79,7 +80,7 @@ def _without_mistakes(
     for cut in np.unique(confidence[wrong])[-_CUTS_TRIED:]:
         above, near = confidence > cut, np.abs(confidence - cut) < _ADJACENT
         if all(
-            _stop_dead(confidence[rows], wrong[rows], doubt[rows], above[rows], _BY_CHANCE / 20)
+            _stop_dead(confidence[rows], wrong[rows], doubt[rows], above[rows], _BY_CHANCE / 100)
             for rows in (near, slice(None))
         ):
             return np.asarray(above)
