@@ -22,7 +22,7 @@ _FOLDS = 10
 _FEWEST_ROWS = 40  # With fewer, nothing is known to be rare.
 _ENOUGH_GROUPS = 100
 # The shares of ordinary rows that each kind of rule may cost.
-_LOST_TO_WORDING, _LOST_TO_NEW_WORDS, _LOST_TO_GAPS, _LOST_TO_CATEGORIES = 0.02, 0.05, 0.005, 0.005
+_LOST_TO_WORDING, _LOST_TO_NEW_WORDS, _LOST_TO_GAPS, _LOST_TO_CATEGORIES = 0.03, 0.05, 0.005, 0.005
 _LEAST_ODDNESS = 2.5
 
 

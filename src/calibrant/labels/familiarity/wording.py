@@ -20,11 +20,13 @@ _LEVELS_PER_NAT = 12  # A count is kept as its logarithm, in one byte.
 _COUNTS = np.expm1(np.arange(256) / _LEVELS_PER_NAT).astype(np.float32)
 # Where texts follow templates, surprise hardly varies. One new name must not look far out.
 _LEAST_SPREAD = 1.2
+# Order tells more, except where there were too few training rows to learn it.
+_WEIGHTS = np.array([0.8, 1.0])
 
 
 @dataclass
 class Words:
-    """The hashed words of many texts in a row, which of them are numbers, and each text's count."""
+    """The hashed words of many texts in a row. `numbers` includes punctuation."""
 
     hashes: Array
     numbers: Bools
@@ -33,7 +35,7 @@ class Words:
 
     @classmethod
     def of(cls, texts: Sequence[str], characters: int) -> Self:
-        bounds, hashes, numbers = list_words([text[:characters] for text in texts])
+        bounds, hashes, numbers = list_words([text[:characters] for text in texts], marks=True)
         return cls(hashes, numbers, bounds[:-1], np.diff(bounds))
 
     def sum_by_text(self, values: Array) -> Floats:
@@ -58,6 +60,7 @@ class Wording:
         total=fields.number(1),
         usual=fields.array("float64", 3, 2),
         spread=fields.array("float64", 2, 2),
+        weights=fields.array("float64", 2, low=0),
         shortest=fields.number(0, 20),
         longest=fields.number(0, 20),
         characters=fields.integer(1),
@@ -69,6 +72,7 @@ class Wording:
     total: float
     usual: Floats
     spread: Floats
+    weights: Floats
     shortest: float
     longest: float
     characters: int = _LEAD_CHARACTERS
@@ -98,7 +102,7 @@ class Wording:
         powers = np.vander(sizes.clip(shortest, longest), 3)
         usual = np.linalg.lstsq(powers, sample)[0]
         spread = np.linalg.lstsq(powers[:, 1:], np.abs(sample - powers @ usual))[0]
-        self = cls(words, pairs, max(len(fold), 1), usual, spread, shortest, longest)
+        self = cls(words, pairs, max(len(fold), 1), usual, spread, _WEIGHTS, shortest, longest)
         return self, self._oddness(surprise, found.lengths), _all_new(found, word_counts)
 
     def judge(self, texts: Sequence[str]) -> tuple[Floats, Bools]:
@@ -121,7 +125,7 @@ class Wording:
         # Written out, since a product of matrices rounds differently for each size of batch.
         usual = (powers[:, :, None] * self.usual).sum(axis=1)
         spread = np.maximum((powers[:, 1:, None] * self.spread).sum(axis=1), least)
-        return np.where(lengths > 0, ((surprise - usual) / spread).max(axis=1), 0)
+        return np.where(lengths > 0, ((surprise - usual) / spread * self.weights).max(axis=1), 0)
 
 
 def _pairs(found: Words) -> Array:
@@ -166,5 +170,5 @@ def _surprise(found: Words, words: Floats, pairs: Floats, total: float | Ints) -
 
 
 def _all_new(found: Words, counts: Floats) -> Bools:
-    """A number says nothing, even one that was seen before."""
+    """A number or a mark says nothing, even one that was seen before."""
     return np.asarray(found.sum_by_text((counts > 0) & ~found.numbers) == 0)

@@ -94,9 +94,12 @@ def inverse_frequency(counts: Ints, rows: int) -> Floats:
     return np.asarray(1 + np.log((1 + rows) / (1 + counts)), np.float32)
 
 
-def words(texts: Sequence[str]) -> tuple[Ints, Array, Bools]:
-    """Return where each text's words start, their hashes in order, and which are numbers."""
-    return _list_words(*_characters(texts))
+def words(texts: Sequence[str], marks: bool = False) -> tuple[Ints, Array, Bools]:
+    """Return where each text's words start, their hashes in order, and which are numbers.
+
+    With `marks`, ASCII punctuation is kept, and counts among the numbers.
+    """
+    return _list_words(*_characters(texts), marks)
 
 
 def _characters(texts: Sequence[str]) -> tuple[Array, Array, Ints]:
@@ -159,19 +162,21 @@ def _add_terms(
 
 
 @kernel
-def _list_words(codes: Array, roles: Array, bounds: Ints) -> tuple[Ints, Array, Bools]:
+def _list_words(codes: Array, roles: Array, bounds: Ints, marks: bool) -> tuple[Ints, Array, Bools]:
     offsets, count = np.zeros(len(bounds), np.int64), 0
     hashes, numbers = np.empty(len(codes), np.uint64), np.empty(len(codes), np.bool_)
     for text in range(len(bounds) - 1):
         inside = False
         for code in codes[bounds[text] : bounds[text + 1]]:
             role = roles[code]
-            if role == _IN_WORD or (role == _ALONE and code > 127):
+            if role == _IN_WORD or (role == _ALONE and (marks or code > 127)):
                 if not (inside and role == _IN_WORD):
                     hashes[count], numbers[count] = 0, True
                     count += 1
                 hashes[count - 1] = scramble(hashes[count - 1] + code)
-                numbers[count - 1] &= ord("0") <= code <= ord("9")
+                numbers[count - 1] &= ord("0") <= code <= ord("9") or (
+                    role == _ALONE and code < 128
+                )
             inside = role == _IN_WORD
         offsets[text + 1] = count
     return offsets, hashes[:count].copy(), numbers[:count].copy()
