@@ -20,7 +20,7 @@ from calibrant.graphs import Evaluator, GraphPrediction, TrainingCounts
 from calibrant.graphs.decisions import Decider
 from calibrant.graphs.training import train
 
-BALANCES = (0, 0.55, 1)
+BALANCES = (0, 0.55, 0.99)
 COLUMNS = ("R@100", "mR@100", "ECE", "SGECE", "Tail ECE", "Tail ECE if perfect", "MSE")
 COLUMNS += ("MSE, isotonic", "MSE, uncalibrated")
 
