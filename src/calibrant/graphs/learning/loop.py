@@ -35,7 +35,7 @@ _PROGRESS_STEPS = 1000
 
 
 @dataclass
-class Recipe:
+class TrainingJob:
     """What the loop needs to train one network."""
 
     settings: Settings
@@ -73,28 +73,28 @@ class Learner(nn.Module):
         return torch.stack([loss.float() for loss in losses.values()]).sum()
 
 
-def fit(recipe: Recipe) -> Trained:
+def fit(job: TrainingJob) -> Trained:
     """Train, or go on from the run's checkpoint, and return the best epoch's weights."""
-    state = recipe.checkpoint.read()
+    state = job.checkpoint.read()
     earlier = 0.0 if state is None else (state.get("finished") or state["place"])["seconds"]
     if state is None or "finished" not in state:
-        accelerator = make_accelerator(recipe.settings.mixed_precision)
+        accelerator = make_accelerator(job.settings.mixed_precision)
         devices = [accelerator.device] if accelerator.device.type == "cuda" else []
-        with threads(recipe.settings.threads), torch.random.fork_rng(devices):
-            state = {"finished": vars(_Loop(recipe, accelerator, state).finish())}
+        with threads(job.settings.threads), torch.random.fork_rng(devices):
+            state = {"finished": vars(_Loop(job, accelerator, state).finish())}
         if accelerator.is_main_process:
-            recipe.checkpoint.write(state)
+            job.checkpoint.write(state)
         accelerator.wait_for_everyone()
     return Trained(**state["finished"] | {"earlier_seconds": earlier})
 
 
 class _Loop:
     def __init__(
-        self, recipe: Recipe, accelerator: Accelerator, state: dict[str, Any] | None
+        self, job: TrainingJob, accelerator: Accelerator, state: dict[str, Any] | None
     ) -> None:
-        self.recipe, self.settings, self.accelerator = recipe, recipe.settings, accelerator
+        self.job, self.settings, self.accelerator = job, job.settings, accelerator
         self._seed_torch(0)
-        self.learner = Learner(recipe.build(), recipe.objective).to(accelerator.device)
+        self.learner = Learner(job.build(), job.objective).to(accelerator.device)
         network = self.learner.network
         self.average = network
         if self.settings.averaging:  # Moving the copy packs its LSTMs' weights for cuDNN again.
@@ -124,7 +124,7 @@ class _Loop:
         place, steps = self.place, 0
         while place["epoch"] < self.settings.epochs:
             rng = self._rng(1, place["epoch"])
-            scenes = self.recipe.draw_epoch(rng)
+            scenes = self.job.draw_epoch(rng)
             plan = plan_epoch(scenes, self.settings.batch_size, rng)
             self.learner.train()
             while place["step"] < len(plan):
@@ -165,11 +165,11 @@ class _Loop:
             memory = epoch_steps * settings.epochs * min(settings.averaging, progress / 2)
             # This is `AveragedModel`'s update, without its walk through the modules at each step.
             get_ema_multi_avg_fn(1 - 1 / max(memory, 1))(self.averaged, self.latest, step)
-        self.recipe.progress(round(progress * _PROGRESS_STEPS), _PROGRESS_STEPS)
+        self.job.progress(round(progress * _PROGRESS_STEPS), _PROGRESS_STEPS)
 
     def _keep_if_best(self) -> None:
         """Judge every eighth of the run, but not its first few epochs, which win only by luck."""
-        epoch, epochs, judge = self.place["epoch"], self.settings.epochs, self.recipe.judge
+        epoch, epochs, judge = self.place["epoch"], self.settings.epochs, self.job.judge
         due = judge and epoch > min(epochs / 2, 8) and (epochs - epoch) % -(-epochs // 8) == 0
         if due or epoch == epochs:
             score, best = judge(self.average) if judge else 0.0, self.place["best"]
@@ -181,10 +181,10 @@ class _Loop:
         if self.accelerator.is_main_process:
             self.place["seconds"] = time.perf_counter() - self.started
             parts = {name: part.state_dict() for name, part in self.stateful.items()}
-            self.recipe.checkpoint.write({"place": self.place, **parts})
+            self.job.checkpoint.write({"place": self.place, **parts})
 
     def _rng(self, *place: int) -> np.random.Generator:
-        return np.random.default_rng([*self.recipe.seed, *place])
+        return np.random.default_rng([*self.job.seed, *place])
 
     def _seed_torch(self, *place: int) -> None:
         seed = int(self._rng(*place).integers(2**31))

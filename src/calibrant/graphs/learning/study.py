@@ -21,7 +21,7 @@ from calibrant.graphs.data.scenes import Scenes
 from calibrant.graphs.decisions.adjustments import Adjustment
 from calibrant.graphs.learning.checkpoints import Checkpoint
 from calibrant.graphs.learning.flips import mirrored
-from calibrant.graphs.learning.loop import Recipe, Trained, fit
+from calibrant.graphs.learning.loop import Trained, TrainingJob, fit
 from calibrant.graphs.learning.proposals import with_proposals
 from calibrant.graphs.metrics.evaluation import evaluate
 from calibrant.graphs.models import build_network
@@ -133,7 +133,7 @@ class Study:
         with torch.random.fork_rng([]):
             torch.default_generator.manual_seed(settings.seed)
             objective = method.objective(self) if method.objective else Objective()
-        recipe = Recipe(
+        job = TrainingJob(
             settings,
             seed=(settings.seed, member),
             build=lambda: build_network(settings, self.schema),
@@ -143,7 +143,7 @@ class Study:
             checkpoint=self._checkpoint(method, member, scenes),
             progress=start_stage(self.stages, f"Network {member + 1} of {settings.members}"),
         )
-        self.runs.append(fit(recipe))
+        self.runs.append(fit(job))
         return build_network(settings, self.schema, self.runs[-1].weights)
 
     def _checkpoint(self, method: Method, member: int, scenes: Scenes) -> Checkpoint:
