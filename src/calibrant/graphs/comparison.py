@@ -10,6 +10,7 @@ from calibrant.errors import DataError, SettingError
 from calibrant.files import StrPath
 from calibrant.graphs.data.checks import check_known_classes
 from calibrant.graphs.data.dataset import GraphDataset
+from calibrant.graphs.decisions.origin import Origin
 from calibrant.graphs.learning.training_data import TrainingData
 from calibrant.graphs.methods import METHODS
 from calibrant.graphs.metrics.evaluation import Evaluator
@@ -107,14 +108,11 @@ class _Exam:
 
     def sit(self, trained: TrainedModel) -> Result:
         model = trained.model
-        predictions = (
-            model.decider.decide(raw, task=model.task, detector=model.detector)
-            for raw in model.probabilities(self.inputs, maps=self.maps)
-        )
+        rule = model.decider.rule(Origin(model.task, model.detector))
+        predictions = map(rule, model.probabilities(self.inputs, maps=self.maps))
         evaluator = Evaluator(model.task, model.counts, predicates=len(model.predicates))
-        metrics = evaluator.add_all(self.truth, predictions).metrics() | {
-            "seconds": trained.seconds
-        }
+        metrics = evaluator.add_all(self.truth, predictions).metrics()
+        metrics["seconds"] = trained.seconds
         norms, biases = (
             v[1:].detach().cpu().numpy() for v in model.networks[0].head.norms_and_biases()
         )

@@ -22,7 +22,6 @@ from calibrant.graphs.models import Ensemble
 from calibrant.graphs.nn.inference import threads
 from calibrant.graphs.predictor import GraphPredictor
 from calibrant.graphs.settings import Settings
-from calibrant.graphs.vision.detectors import detector_fingerprint
 from calibrant.progress import Stages
 
 FEWEST_STEPS = 300
@@ -135,18 +134,9 @@ def train_on(
         networks = study.networks(method)
         adjustment = method.adjust(study, networks) if method.adjust else None
         if method.calibrated:
-            predictions = study.validation.predict(networks)
-            weights = (
-                prepared.detector and settings.detector and detector_fingerprint(settings.detector)
-            )
-            decider.fit(
-                study.validation.truth,
-                predictions,
-                settings.task,
-                prepared.detector,
-                settings.seed,
-                weights,
-            )
+            truth, predictions = study.validation.truth, study.validation.predict(networks)
+            detector, weights = prepared.detector, prepared.detector_weights
+            decider.fit(truth, predictions, settings.task, detector, settings.seed, weights)
     model = GraphPredictor(
         classes=data.classes,
         predicates=data.predicates,

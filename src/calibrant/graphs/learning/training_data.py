@@ -14,7 +14,7 @@ from calibrant.graphs.data.dataset import GraphDataset
 from calibrant.graphs.data.scenes import Scenes
 from calibrant.graphs.learning.study import Validation
 from calibrant.graphs.settings import Settings
-from calibrant.graphs.vision.detectors import detect, detector_name
+from calibrant.graphs.vision.detectors import detect, detector_fingerprint, detector_name
 from calibrant.graphs.vision.features import (
     OWN,
     FeatureSpec,
@@ -37,6 +37,7 @@ class TrainingData:
     detections: Scenes | None
     feature_spec: FeatureSpec | None
     detector: str | None
+    detector_weights: str | None  # their fingerprint, unless the detections are a file's
 
 
 def standard_splits(
@@ -116,6 +117,7 @@ def prepare(
         detections,
         spec,
         detector and detector_name(detector),
+        detector and detector_fingerprint(detector),
     )
 
 
