@@ -19,7 +19,7 @@ from calibrant.labels.familiarity import Familiarity
 from calibrant.labels.features import Preparer, as_columns
 from calibrant.labels.features.giveaways import warn_of_giveaways
 from calibrant.labels.folds import fold_groups
-from calibrant.labels.sets import Sets, as_sets, keys, sets_from
+from calibrant.labels.sets import Sets, as_sets, keys, sets_from, with_unused_labels
 from calibrant.labels.targets import TargetForm
 from calibrant.labels.training_rows import TrainingRows, exact_keys, group_names
 from calibrant.labels.unlabelled import labelled_only
@@ -84,6 +84,8 @@ class SetEstimator(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
                 f"There are {Y.shape[1]:,} labels, but there must be 1 to {MAX_LABELS:,}. "
                 "Check which column holds them, and what separates them."
             )
+        if extra := self.extra_labels(X, form.names):
+            form, Y = form.with_labels(extra), with_unused_labels(Y, len(extra))
         self.form_ = form
         warn_of_giveaways(X, Y)
         self.preparer_ = self._fit_preparer(X)
@@ -101,6 +103,10 @@ class SetEstimator(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         self._fit(features, Y)
         del self.groups_
         return self
+
+    def extra_labels(self, X: Any, names: Sequence[Any]) -> list[str]:
+        """Return the labels beside `names` that the method can predict from these rows."""
+        return []
 
     def predict(self, X: Any) -> Any:
         """Return one label set for each row, in the form that Y had."""

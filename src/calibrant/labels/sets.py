@@ -30,6 +30,10 @@ def sets_from(offsets: Ints, labels: Ints, width: int) -> Sets:
     return sparse.csr_array(parts, shape=(len(offsets) - 1, width))
 
 
+def with_unused_labels(sets: Sets, count: int) -> Sets:
+    return sets_from(sets.indptr, sets.indices, sets.shape[1] + count)
+
+
 def sizes(sets: Sets) -> Ints:
     return np.asarray(np.diff(sets.indptr))
 

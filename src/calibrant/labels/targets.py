@@ -108,6 +108,11 @@ class TargetForm:
         """Whether the labels have names, and not only their places in a matrix."""
         return self.names != list(range(len(self.names)))
 
+    def with_labels(self, extra: list[str]) -> Self:
+        names = [*self.names, *extra]
+        too_short = self.kind == "classes" and np.dtype(self.dtype).kind == "U"
+        return type(self)(self.kind, names, np.array(names).dtype.str if too_short else self.dtype)
+
     def write(self, sets: Sets) -> Any:
         """Return `sets` in this form."""
         match self.kind:

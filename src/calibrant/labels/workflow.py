@@ -2,6 +2,7 @@
 
 import logging
 import math
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -16,6 +17,7 @@ from calibrant.labels.features import Preparer
 from calibrant.labels.folds import FOLDS, assign_folds, fold_groups
 from calibrant.labels.methods import make_method
 from calibrant.labels.metrics import Evaluation
+from calibrant.labels.sets import with_unused_labels
 from calibrant.labels.training_rows import TrainingRows
 
 _MOST_SET_ASIDE = 10_000
@@ -39,6 +41,9 @@ def train(
         check_fraction(accuracy, "accuracy")
         check_fraction(level, "level")
     with located(data.source):
+        if extra := model.extra_labels(data.X, data.label_names):
+            layout = replace(data.layout, label_names=[*data.label_names, *extra])
+            data = replace(data, Y=with_unused_labels(data.Y, len(extra)), layout=layout)
         aside = np.zeros(len(data), bool) if accuracy is None else _for_the_promise(data, seed)
         fitted = data[~aside] if aside.any() else data
         model.fit(fitted.X, fitted.Y, data.label_names, fitted.groups)

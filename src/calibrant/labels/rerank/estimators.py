@@ -1,16 +1,17 @@
 """The public rerankers: on features, and on another model's probabilities."""
 
-import re
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 from scipy import sparse
 
 from calibrant.arrays import Bools, Floats
-from calibrant.errors import DataError
+from calibrant.errors import DataError, warn
 from calibrant.labels.features import Columns, Preparer
 from calibrant.labels.rerank.folding import as_if_prepared_on
 from calibrant.labels.rerank.reranker import Reranker
+from calibrant.labels.rerank.score_columns import column_of, further_labels
 from calibrant.labels.scorers import Rows, Scorer
 from calibrant.labels.scorers.estimator import EstimatorScorer
 from calibrant.labels.scorers.given import GivenScorer
@@ -19,10 +20,6 @@ from calibrant.labels.scorers.regression import Penalty, RegressionScorer
 from calibrant.labels.search import check_probabilities
 from calibrant.labels.sets import Sets
 from calibrant.store import fields, storable
-from calibrant.tables.table import loose
-
-_AFFIX = r"(p|prob|proba|probability|score|pred|true|label|y)"
-_AFFIXES = re.compile(rf"^{_AFFIX}[\W_]+|[\W_]+{_AFFIX}$", re.IGNORECASE)
 
 
 @storable("br-rerank")
@@ -88,7 +85,8 @@ class SetReranker(Reranker):
     """Calibrated label sets on top of any model's probabilities, of shape (rows, labels).
 
     Fit it on rows that the other model was not trained on. The columns of a DataFrame are matched
-    to labels by name, with or without a prefix such as `p_`. The parameters are `BRRerank`'s.
+    to labels by name, with or without a prefix such as `p_`. A label that has a column is
+    predicted even if no fitting row has it. The parameters are `BRRerank`'s.
     """
 
     stored = fields.declare(scorer_=GivenScorer)
@@ -109,10 +107,20 @@ class SetReranker(Reranker):
         self.random_state = random_state
         self.n_jobs = n_jobs
 
+    def extra_labels(self, X: Any, names: Sequence[Any]) -> list[str]:
+        if not (isinstance(X, Columns) and names and all(isinstance(n, str) for n in names)):
+            return []
+        if found := further_labels(names, X):
+            warn(
+                f"No row has {', '.join(map(repr, found[:5]))}{' and more' * (len(found) > 5)}, "
+                "so such scores are taken as they are. Leave out a column that is no label's score."
+            )
+        return found
+
     def _fit_preparer(self, X: Any) -> Preparer:
         names = self.form_.names
         if isinstance(X, Columns) and self.form_.named:
-            return Preparer(numbers=[_column_of(str(name), X) for name in names])
+            return Preparer(numbers=[column_of(str(name), X) for name in names])
         if X.shape[1] != len(names):
             raise DataError(
                 f"There are probabilities for {X.shape[1]} labels, but Y has {len(names)}. "
@@ -138,17 +146,3 @@ class SetReranker(Reranker):
     def check_stored(self, sizes: fields.Sizes) -> None:
         super().check_stored(sizes)
         sizes.match("labels", sizes["features"], "the number of scores")
-
-
-def _column_of(label: str, X: Columns) -> str:
-    if label in X.values:
-        return label
-    for wanted in (label, _AFFIXES.sub("", label, 1)):
-        for spell in (str, lambda name: _AFFIXES.sub("", name, 1)):
-            found = [name for name in X.values if loose(spell(name)) == loose(wanted)]
-            if len(found) == 1:
-                return found[0]
-    raise DataError(
-        f"No single column has the probabilities of the label {label!r}. "
-        f"Name one {label!r} or {'p_' + label!r}."
-    )
