@@ -96,11 +96,11 @@ def test_measurements_and_categories_keep_their_values_in_a_fold():
 
 
 def test_a_group_is_never_split_between_folds():
-    """Each customer has a signature and a random set, which new customers' rows cannot reveal."""
+    """Each customer has a signature and a random set, so only split groups reward memorising."""
     random = np.random.default_rng(0)
-    customers = np.repeat(np.arange(150), 4)
-    X = np.hstack([random.normal(size=(150, 10))[customers], random.normal(size=(600, 2))])
-    Y = (random.random((150, 2)) < 0.5)[customers]
-    grouped = BRRerank().fit(X[:400], Y[:400], groups=customers[:400])
-    misled = BRRerank().fit(X[:400], Y[:400])
-    assert grouped.predict_sets(X[400:])[1].mean() < 0.36 < misled.predict_sets(X[400:])[1].mean()
+    customers = np.repeat(np.arange(100), 4)
+    X = random.normal(size=(100, 10))[customers] + random.normal(0, 0.3, (400, 10))
+    Y = (random.random((100, 2)) < 0.5)[customers]
+    grouped = BRRerank().fit(X, Y, groups=customers)
+    misled = BRRerank().fit(X, Y)
+    assert grouped.predict_sets(X)[1].mean() < 0.6 < misled.predict_sets(X)[1].mean()

@@ -11,12 +11,13 @@ from calibrant.labels.sets import keys, sizes
 from calibrant.store import fields, storable
 
 FEATURES = 25
+LOG_PROBABILITY, LOG_COUNT = 0, 19  # Where two of them stand.
 
 
 @storable("describer")
 @dataclass
 class Describer:
-    """The first feature is the set's log probability, if labels were independent."""
+    """A stored network reads the features by position, so their order is part of the format."""
 
     stored = fields.declare(
         large_gap=fields.number(1, 1e6),

@@ -1,9 +1,9 @@
 """The second stage: small networks that share each row's probability among its candidates.
 
-A candidate's score starts from the first stage's own opinion, and a network corrects it. The
-network has one hidden layer, and reads the candidate's features and one learned vector per member
-label. Scores compete in a softmax with a fixed 0 for "none of these", so what the candidates get is
-the chance of being exactly right, and sums to less than one.
+A candidate's score starts from the scorer's opinion and the set's count, and a network corrects it.
+The network has one hidden layer, and reads the candidate's features and one learned vector per
+member label. Scores compete in a softmax with a fixed 0 for "none of these", so what the candidates
+get is the chance of being exactly right, and sums to less than one.
 """
 
 from dataclasses import dataclass
@@ -13,6 +13,7 @@ import numpy as np
 from joblib import Parallel, delayed
 
 from calibrant.arrays import Bools, Floats, Ints
+from calibrant.labels.rerank.features import LOG_COUNT, LOG_PROBABILITY
 from calibrant.labels.rerank.network_kernels import (
     BATCH_ROWS,
     Inputs,
@@ -30,8 +31,10 @@ _MAX_EPOCHS = 60
 _PATIENCE = 3
 _MIN_STEPS = 40
 _START_ROWS = 4000
-# Before any rows are seen: the slope and offset of the starting score, and their standard errors.
-_START_PRIOR, _START_SPREAD = np.array([1.0, 0.0]), np.array([0.5, 3.0])
+# The starting score weighs these features, and a constant. Before any rows are seen, it is the
+# first stage's log probability, give or take these standard errors.
+_START_FEATURES = [LOG_PROBABILITY, LOG_COUNT]
+_START_PRIOR, _START_SPREAD = np.array([1.0, 0.0, 0.0]), np.array([0.5, 0.3, 3.0])
 # Held-out rows were fitted by the first stages of the others, so they are not quite new, and
 # networks gain up to about this many nats on them where there is nothing to learn.
 _CHANCE_GAIN = 10.0
@@ -49,7 +52,7 @@ class Lists(NamedTuple):
 @storable("set-network")
 @dataclass
 class SetNetwork:
-    """The starting score is `slope` times the first feature, plus `offset`.
+    """The starting score is the features times their `slopes`, plus `offset`.
 
     Features are held between the `lowest` and `highest` that training saw, since beyond them a
     network can only guess. `members` has the weights of each network.
@@ -60,7 +63,7 @@ class SetNetwork:
         highest=fields.array("float32", "features", infinite=True),
         means=fields.array("float32", "features"),
         scales=fields.array("float32", "features", low=0),
-        slope=float,
+        slopes=fields.array("float32", "features"),
         offset=float,
         members=fields.array("float32", "networks", "features + slots + 2", LANES),
         leak=fields.number(0, 1),
@@ -70,7 +73,7 @@ class SetNetwork:
     highest: Floats
     means: Floats
     scales: Floats
-    slope: float
+    slopes: Floats
     offset: float
     members: Floats
     leak: float = 0.2
@@ -94,7 +97,7 @@ class SetNetwork:
         means = features.mean(axis=0, dtype=np.float64).astype(np.float32)
         spreads = features.std(axis=0, dtype=np.float64).astype(np.float32)
         scales = np.float32(1) / np.maximum(spreads, np.float32(0.05))
-        start = _fit_start(lists.offsets[: _START_ROWS + 1], features[:, 0], correct, repeats)
+        start = _fit_start(lists.offsets[: _START_ROWS + 1], features, correct, repeats)
         self = cls(features.min(axis=0), features.max(axis=0), means, scales, *start, np.empty(0))
         inputs = self._inputs(lists)
         learners = [
@@ -114,19 +117,19 @@ class SetNetwork:
 
     def _inputs(self, lists: Lists) -> Inputs:
         features = np.minimum(np.maximum(lists.features, self.lowest), self.highest)
-        starts = self.slope * features[:, 0] + self.offset
+        starts = np.einsum("cf,f->c", features, self.slopes) + self.offset
         features -= self.means
         features *= self.scales
         return Inputs(lists.offsets, features, lists.ends, lists.slots, starts, float(self.leak))
 
 
 def _fit_start(
-    offsets: Ints, opinions: Floats, correct: Bools, repeats: int
-) -> tuple[float, float]:
-    """Return the most probable slope and offset of a softmax over the opinions alone."""
+    offsets: Ints, features: Floats, correct: Bools, repeats: int
+) -> tuple[Floats, float]:
+    """Return the most probable slopes and offset of a softmax without any network."""
     from scipy.optimize import minimize
 
-    design = np.column_stack([opinions[: offsets[-1]], np.ones(offsets[-1])])
+    design = np.column_stack([features[: offsets[-1], _START_FEATURES], np.ones(offsets[-1])])
     of_correct = design[correct[: offsets[-1]]].sum(axis=0)
 
     def loss(weights: Floats) -> tuple[float, Floats]:
@@ -137,8 +140,10 @@ def _fit_start(
         chances = odds / np.repeat(totals, np.diff(offsets))
         return value, (chances @ design - of_correct) / repeats + surprise / _START_SPREAD
 
-    slope, offset = minimize(loss, _START_PRIOR, jac=True, method="L-BFGS-B").x
-    return float(slope), float(offset)
+    found = minimize(loss, _START_PRIOR, jac=True, method="L-BFGS-B").x
+    slopes = np.zeros(features.shape[1], np.float32)
+    slopes[_START_FEATURES] = found[:-1]
+    return slopes, float(found[-1])
 
 
 class _Learner:

@@ -1,16 +1,18 @@
 """Choose the first stage's linear models by their log loss on held-out rows."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
 from scipy import sparse
 
 from calibrant.labels.rerank.expansion import KernelExpansion
-from calibrant.labels.scorers.regression import Penalty
+from calibrant.labels.scorers.regression import TOLERANCE, Penalty
 from calibrant.labels.sets import Sets
 
 _FIRST_C, _C_STEP, _MAX_C_STEPS = 6.0, 2.5, 3
+_FEW_ROWS, _FEW_ROWS_TOLERANCE = 1000, 0.01
+_PLAIN_TOLERANCE = 0.003  # All that a weak signal can gain is a few percent of the objective.
 _WEAK_SIGNAL_C = 1.0
 _CLEAR_GAIN = 5.0  # In nats over all held-out rows. Chance alone often gives less.
 
@@ -35,9 +37,12 @@ def choose_recipe(splits: list[Split], n_jobs: int | None) -> Recipe:
     """
     X = splits[0].X
     dense = bool(X.nnz > 0.5 * X.shape[0] * X.shape[1])
-    penalty, loss = _best_penalty(list(map(_expanded, splits)) if dense else splits, True, n_jobs)
+    usual = Penalty(_FIRST_C, True, _FEW_ROWS_TOLERANCE if X.shape[0] <= _FEW_ROWS else TOLERANCE)
+    penalty, loss = _best_penalty(list(map(_expanded, splits)) if dense else splits, usual, n_jobs)
     if dense or penalty.C <= _WEAK_SIGNAL_C:
-        plain, plain_loss = _best_penalty(splits, False, n_jobs)
+        plain, plain_loss = _best_penalty(
+            splits, Penalty(_FIRST_C, False, _PLAIN_TOLERANCE), n_jobs
+        )
         if plain_loss < loss + _CLEAR_GAIN:
             return Recipe(plain, kernel=False)
     return Recipe(penalty, kernel=dense)
@@ -48,13 +53,11 @@ def _expanded(split: Split) -> Split:
     return split._replace(X=expansion(split.X), held_out_X=expansion(split.held_out_X))
 
 
-def _best_penalty(
-    splits: list[Split], by_relevance: bool, n_jobs: int | None
-) -> tuple[Penalty, float]:
-    """Walk downhill from a usual C. Return the best, and its loss."""
+def _best_penalty(splits: list[Split], first: Penalty, n_jobs: int | None) -> tuple[Penalty, float]:
+    """Walk downhill from the `first` C. Return the best, and its loss."""
 
     def penalty(step: int) -> Penalty:
-        return Penalty(_FIRST_C * _C_STEP**step, by_relevance)
+        return replace(first, C=first.C * _C_STEP**step)
 
     def loss(step: int) -> float:
         total = 0.0

@@ -12,7 +12,7 @@ from calibrant.labels.scorers.linear.fitting import Loss
 from calibrant.labels.sets import Sets
 from calibrant.store import fields, storable
 
-TOLERANCE = 0.1  # Solving more exactly does not predict better.
+TOLERANCE = 0.1  # Given many rows and a clear signal, solving more exactly predicts no better.
 
 _HINGE_SHARE = 1 / 12  # The squared hinge is best at about this share of the logistic C.
 _PSEUDO_COUNT = 2.0
@@ -38,6 +38,7 @@ class Penalty:
 
     C: float
     by_relevance: bool
+    tolerance: float = TOLERANCE
 
     def fit_logits(self, X: sparse.csr_array, Y: Sets, n_jobs: int | None) -> CompactScorer:
         return self._fit(X, Y, self.C, "logistic", n_jobs).compact()
@@ -49,7 +50,9 @@ class Penalty:
         self, X: sparse.csr_array, Y: Sets, C: float, loss: Loss, n_jobs: int | None
     ) -> LinearScorer:
         variances = relevance if self.by_relevance else None
-        return fit_linear(X, Y, C, loss=loss, variances=variances, tol=TOLERANCE, n_jobs=n_jobs)
+        return fit_linear(
+            X, Y, C, loss=loss, variances=variances, tol=self.tolerance, n_jobs=n_jobs
+        )
 
 
 def relevance(X: sparse.csr_array, truth: Bools) -> Floats:

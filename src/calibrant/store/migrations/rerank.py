@@ -38,7 +38,8 @@ def _remainder(node: Node) -> None:
 def _set_network(node: Node) -> None:
     """Its features had no bounds, and every candidate's score started from -3."""
     unbounded = np.full(np.shape(node["means"]), np.inf, np.float32)
-    node.update(lowest=-unbounded, highest=unbounded, slope=0.0, offset=-3.0, leak=0.2)
+    node.update(lowest=-unbounded, highest=unbounded, leak=0.2)
+    node.update(slopes=np.zeros_like(unbounded), offset=-3.0)
 
 
 @STEPS.having("scorer_", "stage_", "network_")
