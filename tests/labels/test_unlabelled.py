@@ -5,9 +5,8 @@ from openpyxl import Workbook
 from scipy import sparse
 
 from calibrant.errors import CalibrantWarning, DataError, SettingError
-from calibrant.labels import read_dataset
+from calibrant.labels import BinaryRelevance, read_dataset
 from calibrant.labels.targets import decode_names
-from calibrant.labels.unlabelled import labelled_only
 
 
 @pytest.fixture
@@ -108,6 +107,6 @@ def test_a_merged_cell_holds_for_all_its_rows(tmp_path):
 )
 def test_python_rows_without_labels(X, Y):
     with pytest.warns(CalibrantWarning, match="1 of 3"):
-        X, Y = labelled_only(X, Y)
-    assert X.shape[0] == len(Y) == 2
-    assert [any(row) for row in (Y.to_numpy() if hasattr(Y, "iloc") else Y)] == [True, False]
+        model = BinaryRelevance().fit(X, Y)
+        assert model.score(X, Y) == model.score(X, Y, sample_weight=[1, 99, 1])
+    assert (len(model.training_keys_), model.label_counts_.sum()) == (2, 1)

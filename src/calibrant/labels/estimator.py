@@ -65,9 +65,9 @@ class SetEstimator(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
             delattr(self, stale)
         X = self._checked(X, reset=True)
         named = group_names(groups, X.shape[0])
-        rows, y = labelled_only(np.arange(X.shape[0])[:, None], y)
+        rows, y = labelled_only(y, X.shape[0])
         if len(rows) < X.shape[0]:
-            X, named = X[rows.ravel()], None if named is None else named[rows.ravel()]
+            X, named = X[rows], None if named is None else named[rows]
         form, Y = TargetForm.read(y, label_names)
         if label_names is not None:
             if len(label_names) != Y.shape[1]:
@@ -139,8 +139,10 @@ class SetEstimator(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
         """Return the share of rows whose set is exactly right."""
-        correct = keys(self.predict_sets(X)[0]) == keys(self.form_.align(y))
-        return float(np.average(correct, weights=sample_weight))
+        predicted = keys(self.predict_sets(X)[0])
+        rows, y = labelled_only(y, len(predicted))
+        weights = None if sample_weight is None else np.asarray(sample_weight)[rows]
+        return float(np.average(predicted[rows] == keys(self.form_.align(y)), weights=weights))
 
     def prepare(self, X: Any) -> Any:
         """Return the features that the method sees."""

@@ -4,11 +4,9 @@ from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
-from scipy import sparse
 
-from calibrant.arrays import Bools
+from calibrant.arrays import Bools, Ints
 from calibrant.errors import DataError, warn
-from calibrant.labels.features import as_columns
 
 
 def announce(unlabelled: Bools, place: str) -> None:
@@ -22,24 +20,18 @@ def announce(unlabelled: Bools, place: str) -> None:
     )
 
 
-def labelled_only(X: Any, Y: Any) -> tuple[Any, Any]:
-    """Drop the rows whose labels are None, or missing in a list or in a row of a DataFrame."""
+def labelled_only(Y: Any, count: int) -> tuple[Ints, Any]:
+    """Return which of `count` rows have labels, and not None or NaN; and Y for those rows."""
     unlabelled = _unlabelled(Y)
     if unlabelled is None or not unlabelled.any():
-        return X, Y
-    if (columns := as_columns(X)) is not None:
-        X = columns
-    elif sparse.issparse(X):
-        X = X.tocsr()
-    else:
-        X = np.asarray(X)
-    if X.shape[0] != len(unlabelled):
-        raise DataError(f"X has {X.shape[0]} rows, but Y has {len(unlabelled)}. They must match.")
+        return np.arange(count), Y
+    if count != len(unlabelled):
+        raise DataError(f"X has {count} rows, but Y has {len(unlabelled)}. They must match.")
     announce(unlabelled, "Y")
     rows = np.flatnonzero(~unlabelled)
     if hasattr(Y, "iloc"):
-        return X[rows], Y.iloc[rows]
-    return X[rows], Y[rows] if isinstance(Y, np.ndarray) else [Y[row] for row in rows.tolist()]
+        return rows, Y.iloc[rows]
+    return rows, Y[rows] if isinstance(Y, np.ndarray) else [Y[row] for row in rows.tolist()]
 
 
 def _unlabelled(Y: Any) -> Any:

@@ -120,4 +120,6 @@ def _agreement(first: Floats, second: Floats) -> float:
     """The correlation of two columns' ranks, over the rows that have both."""
     both = ~np.isnan(first + second)
     ranks = [np.searchsorted(np.sort(times[both]), times[both]) for times in (first, second)]
-    return float(np.corrcoef(*ranks).min()) if all(rank.any() for rank in ranks) else 0.0
+    return (
+        float(np.corrcoef(ranks[0], ranks[1]).min()) if all(rank.any() for rank in ranks) else 0.0
+    )
