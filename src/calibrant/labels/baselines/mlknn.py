@@ -72,5 +72,7 @@ class MLkNN(Baseline):
 
     def check_stored(self, sizes: fields.Sizes) -> None:
         super().check_stored(sizes)
+        every_row = np.arange(sizes["rows"])
+        fields.require(np.array_equal(self.index_.rows, every_row), "its index has other rows")
         votes = [len(table) - 1 for table in self.log_odds_]
         fields.require(votes == list(range(1, len(votes) + 1)), "its tables of votes do not fit")
