@@ -194,5 +194,7 @@ def test_unfamiliar_rows_go_to_review_with_a_reason(cli, file, saved, tmp_path):
     with (tmp_path / "out.csv").open(encoding="utf-8-sig") as out:
         said = [(row["decision"], row["reason"]) for row in csv.DictReader(out)]
     assert said[:2] == [("review", "blank"), ("review", "unfamiliar")]
-    share = cli("labels", "evaluate", saved, file(table), "--json").json["accepted_share"]
+    page = ("--report", tmp_path / "page.html")
+    share = cli("labels", "evaluate", saved, file(table), "--json", *page).json["accepted_share"]
+    assert f"Accepts {share:.0%} of rows" in (tmp_path / "page.html").read_text()
     assert share == said.count(("accept", "")) / 200 > 0.9

@@ -53,7 +53,7 @@ class SetClassifier(SetEstimator):
         sets, confidence = self.predict_sets(X)
         if not (promise := self.promise):
             return Decisions(sets, confidence, None, None)
-        reasons = self._reasons(X)
+        reasons = self.reasons(X)
         return Decisions(sets, confidence, promise.accepts(confidence, reasons != ""), reasons)
 
     def evaluate(self, data: Dataset) -> Evaluation:
@@ -65,8 +65,8 @@ class SetClassifier(SetEstimator):
         metrics = set_metrics(data.Y, found.sets, found.confidence)
         result = Evaluation(found.sets, found.confidence, correct, metrics)
         if promise := self.promise:
-            result.groups, result.held_back = self._groups(data), np.asarray(found.reasons != "")
-            outcomes = Outcomes(found.confidence, correct, result.groups, result.held_back)
+            held_back = np.asarray(found.reasons != "")
+            outcomes = Outcomes(found.confidence, correct, self.groups_in(data), held_back)
             result.check = promise.check(outcomes)
             metrics |= result.check.metrics
         self.warn_if_void()
@@ -88,9 +88,9 @@ class SetClassifier(SetEstimator):
             unseen = unseen_rows(overlap, exact_keys(self.prepare(X), data.Y), self.training_keys_)
             data = data[unseen]
             sets, confidence = self.predict_sets(data.X)
-            held_back = self._reasons(data.X) != ""
+            held_back = self.reasons(data.X) != ""
             outcomes = Outcomes(
-                confidence, exactly_right(data.Y, sets), self._groups(data), held_back
+                confidence, exactly_right(data.Y, sets), self.groups_in(data), held_back
             )
             # A copy, since models that `with_settings` made share the object.
             promises = copy.copy(self.promises_ or Promises())
@@ -115,6 +115,20 @@ class SetClassifier(SetEstimator):
     @property
     def certificate_(self) -> Certificate | None:
         return promise.certificate if (promise := self.promise) else None
+
+    def groups_in(self, data: Dataset) -> Ints:
+        """Return each row's group: its near copies, and the rows that the user put with it."""
+        X = self._checked(data.X, reset=False)
+        if self.training_rows_:
+            return self.training_rows_.groups(X, data.Y, self.preparer_, data.groups)
+        return TrainingRows.fit(X, data.Y, self.preparer_, data.groups)[1]
+
+    def reasons(self, X: Any) -> Array:
+        """Return why each row is unlike the training rows, or "" if it is not."""
+        X = self._checked(X, reset=False)
+        if self.familiarity_ is None:
+            return np.full(X.shape[0], "", object)
+        return self.familiarity_.reasons(X, self.preparer_)
 
     def warn_if_void(self) -> None:
         """Say why a promise that was made does not cover the model as it now is."""
@@ -154,18 +168,6 @@ class SetClassifier(SetEstimator):
             self._digested = fitted, (known := _digest_of(fitted))
         own = {"the model": known, "its settings": _digest_of(state)}
         return Coverage(scope, own | self.preparer_.fingerprints())
-
-    def _groups(self, data: Dataset) -> Ints:
-        X = self._checked(data.X, reset=False)
-        if self.training_rows_:
-            return self.training_rows_.groups(X, data.Y, self.preparer_, data.groups)
-        return TrainingRows.fit(X, data.Y, self.preparer_, data.groups)[1]
-
-    def _reasons(self, X: Any) -> Array:
-        X = self._checked(X, reset=False)
-        if self.familiarity_ is None:
-            return np.full(X.shape[0], "", object)
-        return self.familiarity_.reasons(X, self.preparer_)
 
     def _check_labels(self, data: Dataset) -> None:
         names, known = self.layout.label_names, len(self.classes_)

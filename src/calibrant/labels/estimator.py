@@ -54,6 +54,11 @@ class SetEstimator(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
     training_rows_: TrainingRows | None
     familiarity_: Familiarity | None
 
+    def check_stored(self, sizes: fields.Sizes) -> None:
+        numbers = len(self.preparer_.numbers) if self.preparer_.columns else self.n_features_in_
+        fits = self.training_rows_ is None or len(self.training_rows_.steps) == numbers
+        fields.require(fits, "it remembers training rows with other columns")
+
     def fit(
         self, X: Any, y: Any, label_names: Sequence[str] | None = None, groups: Any = None
     ) -> Self:

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from calibrant.arrays import Bools, Floats, Ints
+from calibrant.arrays import Bools, Floats
 from calibrant.calibration import coverage_at, summarize
 from calibrant.labels.sets import Sets, keys, sizes
 from calibrant.promises import Check
@@ -14,7 +14,7 @@ from calibrant.promises import Check
 class Evaluation:
     """A model's predictions for labelled rows, and how good they are.
 
-    For a certified model, `check` is how its promise fared, given `groups` and `held_back`.
+    For a certified model, `check` is how its promise fared.
     """
 
     sets: Sets
@@ -22,8 +22,6 @@ class Evaluation:
     correct: Bools
     metrics: dict[str, float]
     check: Check | None = None
-    groups: Ints | None = None
-    held_back: Bools | None = None
 
 
 def exactly_right(truth: Sets, predicted: Sets) -> Bools:

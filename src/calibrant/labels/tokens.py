@@ -63,6 +63,13 @@ def tokens_of(X: Any, preparer: Preparer, steps: Floats) -> Tokens:
 
 
 def _cells(numbers: Any) -> sparse.csr_array:
+    if not sparse.issparse(numbers):
+        # SciPy's own conversion takes several times as long.
+        rows, width = numbers.shape
+        columns = np.tile(np.arange(width, dtype=np.int32), rows)
+        numbers = sparse.csr_array(
+            (numbers.ravel(), columns, np.arange(rows + 1) * width), (rows, width)
+        )
     cells = sparse.csr_array(numbers, dtype=np.float64, copy=True)
     cells.data[np.isnan(cells.data)] = 0
     cells.eliminate_zeros()

@@ -176,13 +176,18 @@ def _joined(groups: Ints, names: Array) -> Ints:
 
 def _commonplace(tokens: Tokens) -> Bools:
     """Return which rows recur about as often as their tokens would meet by chance."""
+    if tokens.measured.all():
+        return ~tokens.measured
     rows, lengths = len(tokens.keys), np.diff(tokens.offsets)
     _, kind, repeats = np.unique(tokens.keys, return_inverse=True, return_counts=True)
     # Nested categories and stock phrases meet far more often, but then nearly every row recurs.
     exhausted = np.sum(repeats == 1) < _FEW * rows
-    _, token, counts = np.unique(tokens.values, return_inverse=True, return_counts=True)
-    surprise = np.log((len(token) if tokens.prose else rows) / counts)[token]
-    expected = rows * np.exp(-np.diff(np.r_[0, surprise.cumsum()][tokens.offsets]))
+    # A hash's leading bits tell tokens apart well enough to count them, without sorting.
+    bits = min(22, len(tokens.values).bit_length() + 4)
+    token = (tokens.values >> np.uint64(64 - bits)).view(np.int64)
+    total = len(token) if tokens.prose else rows
+    surprise = np.log((total / np.bincount(token)[token]).astype(np.float32))
+    expected = rows * np.exp(-np.diff(np.r_[0, surprise.cumsum(dtype=float)][tokens.offsets]))
     by_chance = repeats[kind] <= _BEYOND_CHANCE * expected
     short = lengths <= _FEW_TOKENS
     if tokens.prose and np.sum(repeats[kind][~short] > 1) < _FEW * np.sum(~short):

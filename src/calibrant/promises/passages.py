@@ -16,7 +16,7 @@ _MIXER = np.uint64(0x9E3779B97F4A7C15)
 _HALF = np.uint64(32)
 _ALL = 2**32 - 1
 
-_MOST_RUNS = 256
+_PROSE_RUNS, _TABLE_RUNS = 256, 48  # It takes more to find a short quote in a long text.
 _WIDESPREAD = 8  # A run in this many rows may be a signature or a turn of phrase.
 _AGREEMENT = 0.25  # Cohen's kappa, of the labels of rows that share a run.
 _PROBES = 6
@@ -53,7 +53,9 @@ class Sketches:
 
     @classmethod
     def of(cls, starts: Ints, stops: Ints, tokens: Array, prose: bool) -> Self:
-        offsets, hashes, limits = _sketch(starts, stops, tokens)
+        offsets, hashes, limits = _sketch(
+            starts, stops, tokens, _PROSE_RUNS if prose else _TABLE_RUNS
+        )
         return cls(offsets, hashes, limits, np.diff(offsets).astype(np.int32), prose)
 
     def __len__(self) -> int:
@@ -128,13 +130,13 @@ def _widespread(index: Array) -> tuple[Array, Ints, Ints]:
 
 
 @kernel
-def _sketch(starts: Ints, stops: Ints, tokens: Array) -> tuple[Ints, Array, Array]:
+def _sketch(starts: Ints, stops: Ints, tokens: Array, most: int) -> tuple[Ints, Array, Array]:
     offsets, limits = np.zeros(len(starts) + 1, np.int64), np.empty(len(starts), np.uint32)
     hashes = np.empty(len(starts) * 2 + 2 * len(tokens), np.uint32)
     for row in range(len(starts)):
         first = stop = offsets[row]
         # Sampling by the hash keeps the same runs in every row that has them.
-        share = min(1.0, _MOST_RUNS / (2 * (stops[row] - starts[row]) + 1))
+        share = min(1.0, most / (2 * (stops[row] - starts[row]) + 1))
         limit = limits[row] = int(_ALL * share)
         for start in range(starts[row], stops[row] - 1):
             run = tokens[start] * _MIXER

@@ -79,7 +79,9 @@ def _without_mistakes(
     # The threshold may have been the user's own, or an older one. It lies above some last mistake.
     for cut in np.unique(confidence[wrong])[-_CUTS_TRIED:]:
         above, near = confidence > cut, np.abs(confidence - cut) < _ADJACENT
-        if all(
+        # Where the rows below err far more than usual, it is the labelling that has changed.
+        as_usual = wrong[near & ~above].sum() <= 2 * doubt[near & ~above].sum()
+        if as_usual and all(
             _stop_dead(confidence[rows], wrong[rows], doubt[rows], above[rows], _BY_CHANCE / 100)
             for rows in (near, slice(None))
         ):

@@ -25,6 +25,8 @@ def write_label_report(
         (predicted,) = decode_names(result.sets[[row]], data.label_names)
         return shown | {"Predicted": _listed(predicted), "True": _listed(truth[row])}
 
+    # Without a promise the page tries for one, which takes some rows that are not held back.
+    held_back = model.reasons(data.X) != ""
     audit = Audit(
         result.confidence,
         result.correct,
@@ -32,8 +34,8 @@ def write_label_report(
         counts,
         describe,
         model.certificate_,
-        groups=result.groups,
-        held_back=result.held_back,
+        groups=model.groups_in(data),
+        held_back=held_back if model.promise or not held_back.all() else None,
     )
     write_report(path, audit, subject=subject, metrics=result.metrics)
 

@@ -127,6 +127,7 @@ class Baseline(SetClassifier):
         return as_rows(X[:, self.features_])
 
     def check_stored(self, sizes: fields.Sizes) -> None:
+        super().check_stored(sizes)
         if self.features_ is None:
             sizes.match("features - inputs", 0, "the number of features left out")
         searched = {setting.name for setting in dataclasses.fields(self) if setting.metadata}

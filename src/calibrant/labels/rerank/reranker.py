@@ -98,6 +98,7 @@ class Reranker(SetClassifier):
         return _chance_of(Candidates.joined(batches), wanted)
 
     def check_stored(self, sizes: fields.Sizes) -> None:
+        super().check_stored(sizes)
         landmarks = len(self.expansion_.landmarks) if self.expansion_ else 0
         sizes.match(f"features + {landmarks}", sizes["expanded"], "the number of weighed features")
 
