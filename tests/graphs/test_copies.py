@@ -16,7 +16,7 @@ def mirrored(graph):
 
 CHANGES = {
     "renamed": lambda graph: graph,
-    "reordered": lambda graph: replace(graph, boxes=graph.boxes[::-1]),
+    "reordered": lambda graph: replace(graph, boxes=graph.boxes[::-1], labels=graph.labels[::-1]),
     "resized": lambda graph: replace(graph, boxes=graph.boxes / 2, size=(320, 240)),
     "mirrored": mirrored,
     "padded": lambda graph: replace(graph, boxes=graph.boxes + 60, size=(800, 560)),
@@ -38,6 +38,11 @@ def test_other_images_and_empty_ones_are_new():
     empty = replace(SCENES[0].with_objects(np.zeros(len(SCENES[0].boxes), bool)), image=None)
     assert not SeenImages.of([*SCENES, empty]).knows([*make_scenes(300, seed=1), empty]).any()
     assert len(set(copy_groups([empty, empty]))) == 2
+
+
+def test_other_objects_in_nearly_the_same_places_are_new():
+    others = [replace(graph, boxes=graph.boxes + 2, labels=graph.labels + 1) for graph in SCENES]
+    assert not SeenImages.of(SCENES).knows(others).any()
 
 
 def test_hundreds_of_near_copies_are_still_one_draw():

@@ -21,15 +21,20 @@ _NEIGHBOURS, _CANDIDATES = 8, 4  # of a box, and of an image
 @storable("seen-images")
 @dataclass(frozen=True, eq=False)
 class SeenImages:
-    """Enough of some images to recognise their copies, in any format and vocabulary."""
+    """Enough of some images to recognise their copies, in any format.
+
+    An exact copy is known in any vocabulary, and a near one in the same ids.
+    """
 
     digests: Ints  # (images,)
     boxes: Array  # (objects, 4), in 255ths of their image
+    labels: Ints  # (objects,)
     owners: Ints  # (objects,), ascending: the image of each box
 
     stored = fields.declare(
         digests=fields.array("int64", "images"),
         boxes=fields.array("uint8", "objects", 4),
+        labels=fields.array("int32", "objects", low=0),
         owners=fields.indices("objects", into="images", dtype="int64", ascending=True),
     )
 
@@ -39,7 +44,10 @@ class SeenImages:
         owners = np.repeat(np.arange(len(graphs)), [len(graph.boxes) for graph in graphs])
         frames = np.reshape([graph.size * 2 for graph in graphs], (-1, 4))[owners]
         boxes = np.vstack([np.empty((0, 4)), *(graph.boxes for graph in graphs)]) / frames
-        return cls(_digests(graphs), (boxes.clip(0, 1) * _FRAME).round().astype(np.uint8), owners)
+        labels = np.concatenate([[], *(graph.labels for graph in graphs)]).astype(np.int32)
+        return cls(
+            _digests(graphs), (boxes.clip(0, 1) * _FRAME).round().astype(np.uint8), labels, owners
+        )
 
     def knows(self, graphs: Iterable[SceneGraph]) -> Bools:
         """Mark the graphs that are one of these images, or a near copy of one."""
@@ -78,26 +86,29 @@ def _near_copies(asked: SeenImages, known: SeenImages) -> Ints:
         if not (len(boxes) and len(others)):
             continue
         tree = KDTree(others)
-        for seen_as in (boxes, boxes[:, [2, 1, 0, 3]] * (-1, 1, -1, 1) + (_FRAME, 0, _FRAME, 0)):
+        mirrored = boxes.copy()
+        mirrored[:, [0, 2]] = _FRAME - boxes[:, [2, 0]]
+        for seen_as in (boxes, mirrored):
             _, nearest = tree.query(seen_as, _NEIGHBOURS, p=np.inf, distance_upper_bound=_SAME_BOX)
             rows, ranks = np.nonzero(nearest < len(others))
             pairs = _likeliest(owners[rows], other_owners[nearest[rows, ranks]])
             spans = np.c_[_spans(owners, pairs[:, 0]), _spans(other_owners, pairs[:, 1])]
-            found.append(pairs[_share_boxes(np.ascontiguousarray(seen_as), others, spans)])
+            found.append(pairs[_share_boxes(seen_as, others, spans)])
     return np.vstack(found)
 
 
 def _views(images: SeenImages) -> Iterator[tuple[Floats, Ints]]:
     """Yield the boxes in their image's frame, then in the frame around them, which a crop keeps."""
     boxes, owners = images.boxes.astype(np.float64), images.owners
-    yield boxes, owners
+    classes = images.labels * float(_FRAME)  # as a fifth side, which keeps other classes far off
+    yield np.c_[boxes, classes], owners
     _, starts, sizes = np.unique(owners, return_index=True, return_counts=True)
     low, high = (
         np.tile(np.repeat(extreme.reduceat(corners, starts), sizes, axis=0), 2)
         for extreme, corners in ((np.minimum, boxes[:, :2]), (np.maximum, boxes[:, 2:]))
     )
     enough = np.repeat(sizes >= _FEWEST_TO_CROP, sizes)
-    yield ((boxes - low) * _FRAME / np.maximum(high - low, 1))[enough], owners[enough]
+    yield np.c_[(boxes - low) * _FRAME / np.maximum(high - low, 1), classes][enough], owners[enough]
 
 
 def _likeliest(images: Ints, others: Ints) -> Ints:
@@ -121,7 +132,7 @@ def _share_boxes(boxes: Floats, others: Floats, spans: Ints) -> Bools:
         for box in range(start, end):
             for other in range(other_start, other_end):
                 moved = 0.0
-                for side in range(4):
+                for side in range(boxes.shape[1]):
                     moved = max(moved, abs(boxes[box, side] - others[other, side]))
                 if moved < _SAME_BOX and not taken[other - other_start]:
                     taken[other - other_start] = True

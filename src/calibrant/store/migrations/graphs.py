@@ -58,4 +58,6 @@ def _calibrator(node: Node) -> None:
 def _seen_images(digests: Ints) -> Node:
     """Only exact copies can be known again."""
     boxes, owners = np.empty((0, 4), np.uint8), np.empty(0, np.int64)
-    return Node("seen-images", digests=digests, boxes=boxes, owners=owners)
+    return Node(
+        "seen-images", digests=digests, boxes=boxes, labels=np.empty(0, np.int32), owners=owners
+    )
