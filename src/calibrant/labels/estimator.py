@@ -19,6 +19,7 @@ from calibrant.labels.familiarity import Familiarity
 from calibrant.labels.features import Preparer, as_columns
 from calibrant.labels.features.giveaways import warn_of_giveaways
 from calibrant.labels.folds import fold_groups
+from calibrant.labels.search import likeliest
 from calibrant.labels.sets import Sets, as_sets, keys, sets_from, with_unused_labels
 from calibrant.labels.targets import TargetForm
 from calibrant.labels.training_rows import TrainingRows, exact_keys, group_names
@@ -28,6 +29,7 @@ from calibrant.store import fields, write_model
 T = TypeVar("T")
 
 BATCH_ROWS = 1024
+LISTED_LABELS = 512
 MAX_LABELS = 50_000
 MAX_WEIGHTS = 2_000_000_000
 
@@ -142,6 +144,18 @@ class SetEstimator(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
             chances /= chances.sum(axis=1, keepdims=True)
         return chances
 
+    def label_chances(self, X: Any) -> sparse.csr_array:
+        """Like `predict_proba`, but sparse: only each row's likeliest labels, up to 512.
+
+        It needs little memory however many labels there are. One that is not listed has next to no
+        chance.
+        """
+        if self._fitted_form().kind == "classes":
+            return likeliest(self.predict_proba(X), LISTED_LABELS)
+        chances = sparse.vstack(self._in_batches(self._listed_probabilities, X), format="csr")
+        chances.data = chances.data.clip(_TINY, 1 - _TINY)
+        return chances
+
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
         """Return the share of rows whose set is exactly right."""
         predicted = keys(self.predict_sets(X)[0])
@@ -196,6 +210,9 @@ class SetEstimator(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
     def _label_probabilities(self, X: Any) -> Floats:
         """A method that has no probabilities for labels is sure of those that it chose."""
         return np.asarray(as_sets(self._predict(X)[0]).toarray(), np.float64)
+
+    def _listed_probabilities(self, X: Any) -> sparse.csr_array:
+        return likeliest(self._label_probabilities(X), LISTED_LABELS)
 
     def _fit_preparer(self, X: Any) -> Preparer:
         scale, encoder = getattr(self, "scale", True), getattr(self, "encoder", None)

@@ -95,6 +95,21 @@ def search(logits: Floats, k: int) -> Candidates:
     return Candidates(sets_from(ends, labels, logits.shape[1]), np.exp(log_probabilities), offsets)
 
 
+def likeliest(scores: Floats, k: int) -> sparse.csr_array:
+    """Return each row's `k` largest scores as a sparse matrix."""
+    if k < scores.shape[1]:
+        labels = np.sort(np.argpartition(-scores, k, axis=1)[:, :k], axis=1)
+    else:
+        labels = np.broadcast_to(np.arange(scores.shape[1]), scores.shape)
+    return scattered(np.take_along_axis(scores, labels, axis=1), labels, scores.shape[1])
+
+
+def scattered(scores: Floats, labels: Ints, width: int) -> sparse.csr_array:
+    """Return a sparse matrix with `scores[row, i]` in the column `labels[row, i]`."""
+    offsets = np.arange(len(labels) + 1) * labels.shape[1]
+    return sparse.csr_array((scores.ravel(), labels.ravel(), offsets), (len(labels), width))
+
+
 @kernel
 def search_rows(logits: Floats, k: int) -> tuple[Ints, Ints, Ints, Floats]:
     """The arrays behind `search`: offsets of rows, offsets of sets, labels and log probabilities.

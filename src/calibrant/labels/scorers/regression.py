@@ -31,6 +31,10 @@ class RegressionScorer:
     def __call__(self, rows: Rows) -> Floats:
         return self.linear(rows.expanded)
 
+    def weights(self, label: int, features: Ints) -> Floats:
+        """Return the label's weight for each of these features."""
+        return np.asarray(self.linear.steps[features, label] * self.linear.units[features])
+
 
 @dataclass
 class Penalty:
