@@ -1,6 +1,6 @@
 """JSON Lines, one object a line, and JSON files that are one list of objects."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from itertools import chain, islice
 from typing import Any
 
@@ -25,6 +25,12 @@ def read(request: TableRequest) -> Iterator[Table]:
     else:
         records = ((at, _parse(line, at, request)) for at, line in chain(head, lines))
         yield from _batches(records, request, "line")
+
+
+def table_of(records: Sequence[Any], name: str) -> Table:
+    """Read one or more records that are already parsed, as if a file `name` listed them."""
+    request = TableRequest(name, (), False, True, None, len(records))
+    return next(_batches(enumerate(records, 1), request, "record"))
 
 
 def _parse(text: str, line: int, request: TableRequest) -> Any:

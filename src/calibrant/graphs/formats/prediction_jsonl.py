@@ -39,7 +39,7 @@ def read(path: Path) -> Predictions:
 
 
 def write(path: Path, predictions: Predictions) -> None:
-    jsonl.write_records(path, (_record(prediction, predictions) for prediction in predictions))
+    jsonl.write_records(path, (record_of(prediction, predictions) for prediction in predictions))
 
 
 def _prediction(
@@ -83,7 +83,7 @@ def _format(record: jsonl.ImageRecord) -> int:
     return record.calibrant_format or (2 if newer else 1)
 
 
-def _record(prediction: GraphPrediction, names: Predictions) -> dict[str, Any]:
+def record_of(prediction: GraphPrediction, names: Predictions) -> dict[str, Any]:
     prediction = prediction.ranked()
     columns = {
         "subject": prediction.pairs[:, 0].tolist(),

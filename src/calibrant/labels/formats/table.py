@@ -39,11 +39,11 @@ def read(request: DatasetRequest) -> Iterator[Dataset]:
         encoding=request.encoding,
         rows=request.rows,
     ):
-        yield _dataset(request, table, done)
+        yield dataset_of(request, table, done)
         done += len(table)
 
 
-def _dataset(request: DatasetRequest, table: Table, done: int) -> Dataset:
+def dataset_of(request: DatasetRequest, table: Table, done: int) -> Dataset:
     like = request.like
     label_columns = find_label_columns(request, table) if request.labelled else []
     id_column = _id_column(request, table)
