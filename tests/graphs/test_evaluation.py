@@ -39,7 +39,7 @@ def test_own_choices_are_used():
 def test_what_the_input_cannot_support_is_left_out():
     short = replace(GUESS, predicate_probs=None, predicates=[0, 1], scores=[2, 1])
     names = {key.partition("@")[0] for key in evaluate([TRUTH], [short], "sgdet")}
-    assert names == {"R", "mR", "MR", "F", "images", "predicates"}
+    assert names == {"R", "mR", "MR", "F", "P", "mAP", "images", "predicates"}
 
 
 def test_no_prediction_is_recall_zero_and_no_annotation_is_skipped():

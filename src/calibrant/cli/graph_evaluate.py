@@ -154,8 +154,9 @@ def _refuse(source: str, **options: object) -> None:
 def _print_tables(metrics: Mapping[str, float]) -> None:
     from calibrant.graphs.metrics.evaluation import DEPTHS
 
-    names = dict.fromkeys(key.partition("@")[0] for key in metrics if "@" in key)
+    names = [key.partition("@")[0] for key in metrics if key.endswith(f"@{DEPTHS[-1]}")]
     rows = [(name, *(format_metric(metrics[f"{name}@{k}"]) for k in DEPTHS)) for name in names]
     print_table(("recall", *(f"@{depth}" for depth in DEPTHS)), rows)
     print()
-    print_metrics({key: value for key, value in metrics.items() if "@" not in key}, as_json=False)
+    others = {key: value for key, value in metrics.items() if key.partition("@")[0] not in names}
+    print_metrics(others, as_json=False)

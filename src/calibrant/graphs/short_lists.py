@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from calibrant.arrays import Bools, Floats
-from calibrant.graphs.data.boxes import same_objects
+from calibrant.arrays import Bools, Floats, Ints, kernel
+from calibrant.graphs.data.boxes import overlap
 from calibrant.graphs.data.containers import GraphPrediction
 
 _USUAL_LENGTH = 10
@@ -17,14 +17,40 @@ def distinct_triplets(prediction: GraphPrediction) -> Bools:
     That drops "shirt on man" beside "man wearing shirt", and the repeats that come from two boxes
     around one object.
     """
-    distinct = np.zeros(len(prediction.pairs), bool)
-    if len(distinct):
-        order = np.argsort(-likelihoods(prediction), kind="stable")
-        identity = same_objects(prediction.boxes, prediction.labels).argmax(axis=1)
-        low, high = np.sort(identity[prediction.pairs[order]], axis=1).T
-        _, first = np.unique(low * len(identity) + high, return_index=True)
-        distinct[order[first[low[first] != high[first]]]] = True
-    return distinct
+    chances = np.asarray(likelihoods(prediction), np.float64)
+    return _likeliest(prediction.boxes, prediction.labels, prediction.pairs, chances)
+
+
+@kernel
+def best_distinct(boxes: Floats, labels: Ints, pairs: Ints, scores: Floats, length: int) -> Ints:
+    """Return the rows of `short_list` for scores that are also the chances, without sorting."""
+    left = np.where(_likeliest(boxes, labels, pairs, scores), scores, -np.inf)
+    rows = np.empty(min(length, (left > -np.inf).sum()), np.int64)
+    for place in range(len(rows)):
+        rows[place] = left.argmax()
+        left[rows[place]] = -np.inf
+    return rows
+
+
+@kernel
+def _likeliest(boxes: Floats, labels: Ints, pairs: Ints, chances: Floats) -> Bools:
+    identity = np.arange(len(boxes))
+    for box in range(len(boxes)):
+        for earlier in range(box):
+            if labels[earlier] == labels[box] and overlap(boxes[earlier], boxes[box]) >= 0.5:
+                identity[box] = earlier
+                break
+    best = np.full((len(boxes), len(boxes)), -1, np.int32)
+    for row in range(len(pairs)):
+        first, second = identity[pairs[row, 0]], identity[pairs[row, 1]]
+        low, high = min(first, second), max(first, second)
+        if low != high and (best[low, high] < 0 or chances[row] > chances[best[low, high]]):
+            best[low, high] = row
+    marked = np.zeros(len(pairs), np.bool_)
+    for row in best.ravel():
+        if row >= 0:
+            marked[row] = True
+    return marked
 
 
 def short_list(prediction: GraphPrediction, length: int | None = None) -> GraphPrediction:

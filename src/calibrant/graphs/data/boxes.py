@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from calibrant.arrays import Bools, Floats, Ints
+from calibrant.arrays import Bools, Floats, Ints, kernel
 
 
 def intersections(first: Floats, second: Floats) -> Floats:
@@ -21,6 +21,18 @@ def box_iou(first: Floats, second: Floats) -> Floats:
     """Return the intersection over union of each box of `first` with each of `second`."""
     shared = intersections(first[:, None], second[None])
     return shared / np.maximum(areas(first)[:, None] + areas(second) - shared, 1e-9)
+
+
+@kernel
+def overlap(first: Floats, second: Floats) -> float:
+    """`box_iou` of two boxes, for kernels."""
+    # In float32 like the standard evaluator, so that an overlap of just 0.5 falls the same way.
+    zero, one = np.float32(0), np.float32(1)
+    width = max(min(first[2], second[2]) - max(first[0], second[0]) + one, zero)
+    height = max(min(first[3], second[3]) - max(first[1], second[1]) + one, zero)
+    area = (first[2] - first[0] + one) * (first[3] - first[1] + one)
+    other = (second[2] - second[0] + one) * (second[3] - second[1] + one)
+    return float(width * height / (area + other - width * height))
 
 
 def same_objects(boxes: Floats, labels: Ints) -> Bools:

@@ -12,10 +12,17 @@ from calibrant.errors import DataError, choose
 from calibrant.graphs.data.containers import TASKS, GraphPrediction, SceneGraph
 from calibrant.graphs.data.counts import TrainingCounts
 from calibrant.graphs.metrics.matching import judge_image
-from calibrant.graphs.metrics.triplets import MarkedTriplets, find_links, mark_triplets
-from calibrant.graphs.short_lists import short_list
+from calibrant.graphs.metrics.precision import BoxPrecision, PredicatePrecision
+from calibrant.graphs.metrics.triplets import (
+    MarkedTriplets,
+    find_links,
+    mark_triplets,
+    matching_triplets,
+)
+from calibrant.graphs.short_lists import best_distinct, short_list
 
 DEPTHS = (20, 50, 100)
+BEST = 5  # the triplets that P@5 looks at
 
 _NO_PROBS = np.empty((0, 0), np.float32)
 _NO_IDS = np.empty(0, np.int64)
@@ -58,7 +65,7 @@ class PairSamples:
 
 
 class Evaluator:
-    """Collects a few bytes for each annotation, from which every metric follows."""
+    """Collects a few numbers for each annotation and box, from which every metric follows."""
 
     def __init__(
         self,
@@ -77,7 +84,8 @@ class Evaluator:
         self._found, self._samples, self._listed = bytearray(), bytearray(), bytearray()
         self._annotations: list[int] = []
         self._sample_counts: list[int] = []
-        self._objects = self._objects_right = 0
+        self._objects = self._objects_right = self._best_right = 0
+        self._of_predicates, self._of_boxes = PredicatePrecision(), BoxPrecision()
 
     def add_all(
         self, truth: Iterable[SceneGraph], predictions: Iterable[GraphPrediction]
@@ -99,7 +107,7 @@ class Evaluator:
         elif prediction.predicates is not None and len(prediction.pairs):
             self._predicates = max(self._predicates, int(prediction.predicates.max()) + 1)
             self._has_probs = False
-        found, samples = judge_image(
+        found, (samples, shares, annotated), scores, right = judge_image(
             find_links(truth, prediction, self.task),
             truth.labels,
             truth.relations,
@@ -112,6 +120,15 @@ class Evaluator:
             _NO_VALUES if prediction.scores is None else prediction.scores,
             _NO_VALUES if sure is None else sure,
         )
+        if prediction.predicates is None and prediction.scores is prediction.confidence is None:
+            objects = prediction.boxes, prediction.labels
+            right = right[best_distinct(*objects, prediction.pairs, scores, BEST)]
+        else:
+            right = matching_triplets(truth, short_list(prediction, BEST), self.task)[:BEST]
+        self._best_right += int(np.count_nonzero(right))
+        self._of_predicates.add(shares, annotated)
+        if self.task == "sgdet":
+            self._of_boxes.add(truth, prediction)
         if prediction.confidence is not None and len(prediction.pairs):
             image = len(self._annotations)
             self._listed += mark_triplets(truth, short_list(prediction), self.task, image).tobytes()
@@ -178,6 +195,11 @@ class Evaluator:
         }
         result["images"] = int(np.count_nonzero(self._annotations))
         result["predicates"] = by_predicate.shape[1]
+        result[f"P@{BEST}"] = self._best_right / (BEST * result["images"])
+        if self._has_probs and (of_predicates := self._of_predicates.mean()) is not None:
+            result["predicate_mAP"] = of_predicates
+        if self.task == "sgdet":
+            result["mAP@50"] = self._of_boxes.mean()
         if self._objects:
             result["object_accuracy"] = self._objects_right / self._objects
         if len(listed := self.listed_triplets()):

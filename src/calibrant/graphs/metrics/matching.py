@@ -7,22 +7,12 @@ and that rank is a count of the predictions that beat it.
 import numpy as np
 
 from calibrant.arrays import Array, Bools, Floats, Ints, kernel, vector_kernel
+from calibrant.graphs.data.boxes import overlap
 
 DEPTH = 100  # the deepest rank that any metric looks at, and the rank of a miss
 
 # Columns of a link between a predicted pair and an annotation.
 PAIR, ROW, MATCHES, SAME_PAIR = range(4)
-
-
-@kernel
-def _iou(first: Floats, second: Floats) -> float:
-    # In float32 like the standard evaluator, so that an overlap of just 0.5 falls the same way.
-    zero, one = np.float32(0), np.float32(1)
-    width = max(min(first[2], second[2]) - max(first[0], second[0]) + one, zero)
-    height = max(min(first[3], second[3]) - max(first[1], second[1]) + one, zero)
-    area = (first[2] - first[0] + one) * (first[3] - first[1] + one)
-    other = (second[2] - second[0] + one) * (second[3] - second[1] + one)
-    return float(width * height / (area + other - width * height))
 
 
 @kernel
@@ -44,9 +34,9 @@ def link_pairs(
     same = np.zeros_like(matches)
     for true in range(len(true_boxes)):
         for box in range(len(boxes)):
-            overlap = _iou(true_boxes[true], boxes[box]) if true_labels[true] == labels[box] else 0
-            matches[true, box] = overlap >= 0.5
-            same[true, box] = true == box if by_index else overlap > 0.5
+            iou = overlap(true_boxes[true], boxes[box]) if true_labels[true] == labels[box] else 0
+            matches[true, box] = iou >= 0.5
+            same[true, box] = true == box if by_index else iou > 0.5
     pair_at = np.full((len(boxes), len(boxes)), -1, np.int32)
     for pair in range(len(pairs)):
         pair_at[pairs[pair, 0], pairs[pair, 1]] = pair
@@ -117,8 +107,8 @@ def judge_image(
     predicates: Ints,
     scores: Floats,
     confidence: Floats,
-) -> tuple[Array, Floats]:
-    """Return a row for each annotation, and a calibration sample for each annotated pair.
+) -> tuple[Array, tuple[Floats, Floats, Bools], Floats, Bools]:
+    """Return a row for each annotation, `_samples`, and each pair's score and whether it matches.
 
     An annotation's row is its subject class, object class and predicate, then the rank at which
     it is found: with the graph constraint, without it, and among annotated pairs alone.
@@ -141,7 +131,7 @@ def judge_image(
         if link[SAME_PAIR]:
             annotated[pair], annotated_scores[pair] = True, scores[pair]
 
-    found = np.full((len(relations), 6), DEPTH, np.int32)
+    found, right = np.full((len(relations), 6), DEPTH, np.int32), np.zeros(len(pairs), np.bool_)
     for row in range(len(relations)):
         found[row, 0], found[row, 1] = (
             true_labels[relations[row, 0]],
@@ -151,6 +141,7 @@ def judge_image(
     for link in links:
         pair, row, predicate = link[PAIR], link[ROW], relations[link[ROW], 2]
         if link[MATCHES] and chosen[pair] == predicate:
+            right[pair] = True
             found[row, 3] = min(found[row, 3], _beaten_by(scores, 1.0, scores[pair], pair))
             if annotated[pair]:
                 rank = _beaten_by(annotated_scores, 1.0, scores[pair], pair)
@@ -158,17 +149,21 @@ def judge_image(
         if link[MATCHES] and predicate < probs.shape[1]:
             rank = _unconstrained_rank(probs, weights, best, pair, predicate)
             found[row, 4] = min(found[row, 4], rank)
-    return found, _samples(links, relations, probs, chosen, annotated, confidence)
+    return found, _samples(links, relations, probs, chosen, annotated, confidence), scores, right
 
 
 @kernel
 def _samples(
     links: Ints, relations: Ints, probs: Floats, chosen: Ints, annotated: Bools, confidence: Floats
-) -> Floats:
-    """Columns: confidence, the share on all annotations, chosen and true predicate, pair, row."""
+) -> tuple[Floats, Floats, Bools]:
+    """For each annotated pair: a sample, each predicate's share, and which ones are annotated.
+
+    A sample is the confidence, the share on all annotations, chosen and true predicate, pair, row.
+    """
     samples = np.full((annotated.sum(), 6), np.nan)
     sample_of = np.full(len(chosen), -1)
     counted = np.zeros((len(samples), probs.shape[1]), np.bool_)
+    shares = np.empty(counted.shape, np.float32)
     totals, count = np.empty(len(samples)), 0
     for link in links:
         if not link[SAME_PAIR]:
@@ -183,6 +178,8 @@ def _samples(
                 for value in probs[pair]:
                     total += value
                 totals[count] = total
+                for column in range(probs.shape[1]):
+                    shares[count, column] = probs[pair, column] / total
                 samples[count, 0], samples[count, 1] = probs[pair, chosen[pair]] / total, 0.0
             if len(confidence):
                 samples[count, 0] = confidence[pair]
@@ -193,4 +190,4 @@ def _samples(
         if predicate < probs.shape[1] and not counted[sample, predicate]:
             counted[sample, predicate] = True
             samples[sample, 1] += probs[pair, predicate] / totals[sample]
-    return samples
+    return samples, shares, counted
