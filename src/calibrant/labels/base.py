@@ -167,7 +167,7 @@ class SetClassifier(SetEstimator):
         if parts.keys() != fitted.keys() or any(parts[name] is not fitted[name] for name in parts):
             self._digested = fitted, (known := _digest_of(fitted))
         own = {"the model": known, "its settings": _digest_of(state)}
-        return Coverage(scope, own | self.preparer_.fingerprints())
+        return Coverage(scope, own | self._fingerprints())
 
     def _check_labels(self, data: Dataset) -> None:
         names, known = self.layout.label_names, len(self.classes_)

@@ -24,6 +24,7 @@ from calibrant.labels.sets import Sets, as_sets, keys, sets_from, with_unused_la
 from calibrant.labels.targets import TargetForm
 from calibrant.labels.training_rows import TrainingRows, exact_keys, group_names
 from calibrant.labels.unlabelled import labelled_only
+from calibrant.progress import Stages
 from calibrant.store import fields, write_model
 
 T = TypeVar("T")
@@ -62,11 +63,17 @@ class SetEstimator(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         fields.require(fits, "it remembers training rows with other columns")
 
     def fit(
-        self, X: Any, y: Any, label_names: Sequence[str] | None = None, groups: Any = None
+        self,
+        X: Any,
+        y: Any,
+        label_names: Sequence[str] | None = None,
+        groups: Any = None,
+        stages: Stages | None = None,
     ) -> Self:
         """Learn from rows and their label sets. `label_names` names the columns of a matrix.
 
         Near copies stay in one fold, and so do rows with the same value in `groups`.
+        `stages` is told how far a pretrained network has come.
         """
         for stale in [name for name in vars(self) if name.endswith("_")]:
             delattr(self, stale)
@@ -107,7 +114,7 @@ class SetEstimator(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         self.training_rows_, groups = TrainingRows.fit(X, Y, self.preparer_, named)
         self.groups_ = fold_groups(groups, named)
         self.familiarity_ = Familiarity.fit(X, self.preparer_, self.groups_)
-        self._fit(features, Y)
+        self._fit_with_columns(X, features, Y, stages)
         del self.groups_
         return self
 
@@ -201,6 +208,18 @@ class SetEstimator(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         self.set_params(**settings)
         return self
 
+    def _fit_with_columns(self, X: Any, features: Any, Y: Sets, stages: Stages | None) -> None:
+        """For a method that also reads the rows as they were given."""
+        self._fit(features, Y)
+
+    def _inputs(self, X: Any) -> Any:
+        """Return what `_predict` takes batches of."""
+        return self.prepare(X)
+
+    def _fingerprints(self) -> dict[str, str]:
+        """Return a digest of each pretrained network as it is now, for a promise to depend on."""
+        return self.preparer_.fingerprints()
+
     def _fit(self, X: Any, Y: Sets) -> None:
         raise NotImplementedError
 
@@ -222,7 +241,7 @@ class SetEstimator(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         return self.preparer_(X)
 
     def _in_batches(self, work: Callable[[Any], T], X: Any) -> list[T]:
-        features = self.prepare(X)
+        features = self._inputs(X)
         if features.shape[0] <= BATCH_ROWS:
             return [work(features)]
         done: list[T] = Parallel(getattr(self, "n_jobs", None), require="sharedmem")(

@@ -19,6 +19,7 @@ from calibrant.labels.methods import make_method
 from calibrant.labels.metrics import Evaluation
 from calibrant.labels.sets import with_unused_labels
 from calibrant.labels.training_rows import TrainingRows
+from calibrant.progress import Stages
 
 _MOST_SET_ASIDE = 10_000
 
@@ -29,6 +30,8 @@ def train(
     accuracy: float | None = None,
     level: float = 0.9,
     seed: int = 0,
+    *,
+    stages: Stages | None = None,
     **settings: Any,
 ) -> SetClassifier:
     """Fit a method by name. The model remembers how the file was laid out.
@@ -46,7 +49,7 @@ def train(
             data = replace(data, Y=with_unused_labels(data.Y, len(extra)), layout=layout)
         aside = np.zeros(len(data), bool) if accuracy is None else _for_the_promise(data, seed)
         fitted = data[~aside] if aside.any() else data
-        model.fit(fitted.X, fitted.Y, data.label_names, fitted.groups)
+        model.fit(fitted.X, fitted.Y, data.label_names, fitted.groups, stages)
     model.layout_ = data.layout
     if accuracy is not None:
         for note in model.certify(data[aside], accuracy, level, just_trained=True).notes:

@@ -63,6 +63,7 @@ TYPES_BY_MODULE = {
     "labels.rerank.features": ["describer"],
     "labels.rerank.neighbours": ["neighbours"],
     "labels.rerank.network": ["set-network"],
+    "labels.rerank.panel": ["panel"],
     "labels.rerank.unseen": ["unseen-labels"],
     "labels.scorers.given": ["given-scorer"],
     "labels.scorers.linear.fitting": ["linear-scorer", "compact-scorer"],

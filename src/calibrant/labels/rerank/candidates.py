@@ -46,6 +46,10 @@ class Proposer:
                 _likely_known(logits, known.indptr, known.indices, priors, self.likely_known),
                 largest_in_rows(evidence.set_logits, self.by_whole_set),
                 evidence.neighbour_sets[:, : self.by_neighbour],
+                *(
+                    _likely_known(s, known.indptr, known.indices, priors, 2)
+                    for s in evidence.sources
+                ),
             ]
         )
         searched = search_rows(logits, self.searched)[:3]

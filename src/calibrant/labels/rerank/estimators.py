@@ -14,11 +14,13 @@ from calibrant.labels.rerank.reranker import Reranker
 from calibrant.labels.rerank.score_columns import column_of, further_labels
 from calibrant.labels.scorers import Rows, Scorer
 from calibrant.labels.scorers.estimator import EstimatorScorer
+from calibrant.labels.scorers.experts import Lesson, Trained
 from calibrant.labels.scorers.given import GivenScorer
 from calibrant.labels.scorers.linear import as_rows
 from calibrant.labels.scorers.regression import Penalty, RegressionScorer
 from calibrant.labels.search import check_probabilities
 from calibrant.labels.sets import Sets
+from calibrant.progress import Stages
 from calibrant.store import fields, storable
 
 
@@ -64,6 +66,10 @@ class BRRerank(Reranker):
         self.max_labels = max_labels
         self.random_state = random_state
         self.n_jobs = n_jobs
+
+    def _train_experts(self, lesson: Lesson) -> list[Trained]:
+        trained: list[Trained] = []
+        return trained
 
     def _as_if_prepared_on(self, given: Any, fitted: Bools) -> Any:
         return as_if_prepared_on(as_rows(given), fitted)
@@ -133,9 +139,9 @@ class SetReranker(Reranker):
         dense = prepared.toarray() if sparse.issparse(prepared) else prepared
         return check_probabilities(dense, self.preparer_.numbers)
 
-    def _fit(self, given: Any, Y: Sets) -> None:
+    def _fit_with_columns(self, X: Any, given: Any, Y: Sets, stages: Stages | None) -> None:
         self.scorer_ = GivenScorer()
-        super()._fit(given, Y)
+        super()._fit_with_columns(X, given, Y, stages)
 
     def _features(self, given: Any) -> sparse.csr_array:
         return self.scorer_.features(given)

@@ -33,6 +33,8 @@ class Evidence:
     cosines: Floats  # (rows, neighbours)
     affinity: Floats  # (slots, slots): how much more often two labels meet than by chance
     slots: Ints  # (labels,)
+    # With experts: the scorer's log-odds and then each of theirs, of which `logits` is the blend.
+    sources: tuple[Floats, ...] = ()
 
 
 def label_slots(Y: Sets) -> Ints:

@@ -11,6 +11,7 @@ from calibrant.labels.sets import keys, sizes
 from calibrant.store import fields, storable
 
 FEATURES = 25
+SOURCE_FEATURES = 6  # With experts, so many more for each of them and for the scorer.
 LOG_PROBABILITY, LOG_COUNT = 0, 19  # Where two of them stand.
 
 
@@ -35,10 +36,8 @@ class Describer:
         layout = (rows, candidates.sets.indptr, candidates.sets.indices)
         position = known.find(keys(candidates.sets))
         count = np.where(position >= 0, known.counts[position], 0)
-        independent = _log_probabilities(evidence.logits, *layout)
         columns = [
-            self._squash(independent),
-            self._squash(independent - independent[candidates.offsets[rows]]),
+            *self._by_independence(evidence.logits, candidates.offsets, layout),
             *self._by_labels(evidence.logits, size.max(), layout),
             *self._by_labels(evidence.margins, size.max(), layout),
             *self._by_whole_set(evidence.set_logits, rows, position),
@@ -49,11 +48,21 @@ class Describer:
             np.log1p(size),
             *(size == small for small in range(3)),
         ]
+        for source in evidence.sources:
+            columns += self._by_independence(source, candidates.offsets, layout)
+            columns += self._by_labels(source, size.max(), layout)
         return np.ascontiguousarray(np.array(columns, np.float32).T)
 
     def _squash(self, gaps: Floats) -> Floats:
         """Keep small gaps as they are, and stop hopeless candidates from setting the scale."""
         return np.asarray(gaps / np.sqrt(1 + np.abs(gaps) / self.large_gap))
+
+    def _by_independence(
+        self, logits: Floats, offsets: Ints, layout: tuple[Ints, Ints, Ints]
+    ) -> list[Floats]:
+        """The set's log probability if labels were independent, and its gap to the first set's."""
+        own = _log_probabilities(logits, *layout)
+        return [self._squash(own), self._squash(own - own[offsets[layout[0]]])]
 
     def _by_labels(
         self, scores: Floats, most: int, layout: tuple[Ints, Ints, Ints]

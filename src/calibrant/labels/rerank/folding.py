@@ -7,6 +7,15 @@ from scipy import sparse
 
 from calibrant.arrays import Bools, Floats, Ints, kernel
 from calibrant.labels.features.text import inverse_frequency
+from calibrant.labels.folds import FOLDS, assign_folds
+
+_ENOUGH_FOR_EXPERTS = 4000
+
+
+def held_out_from_experts(groups: Ints, seed: int) -> Bools:
+    """Return a fifth of the rows, or about as many as the second stage needs if that is less."""
+    parts = max(FOLDS, min(len(groups) // _ENOUGH_FOR_EXPERTS, len(np.unique(groups))))
+    return np.asarray(assign_folds(groups, seed, parts) == 0)
 
 
 def held_out_folds(folds: Ints, enough: int) -> Iterator[Bools]:

@@ -1,7 +1,7 @@
 """The two stages together: out-of-fold evidence in training, and weighed candidates afterwards."""
 
-from collections.abc import Iterator
-from dataclasses import dataclass
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -14,19 +14,22 @@ from calibrant.labels.estimator import BATCH_ROWS
 from calibrant.labels.folds import FOLDS, assign_folds, seed_of
 from calibrant.labels.rerank.candidates import Proposer
 from calibrant.labels.rerank.decoding import Remainder, best_f1, label_mass
-from calibrant.labels.rerank.evidence import FirstStage, affordable_sets, label_slots
+from calibrant.labels.rerank.evidence import Evidence, FirstStage, affordable_sets, label_slots
 from calibrant.labels.rerank.expansion import KernelExpansion
-from calibrant.labels.rerank.features import FEATURES, Describer
-from calibrant.labels.rerank.folding import held_out_folds
+from calibrant.labels.rerank.features import FEATURES, SOURCE_FEATURES, Describer
+from calibrant.labels.rerank.folding import held_out_folds, held_out_from_experts
 from calibrant.labels.rerank.network import Lists, SetNetwork
+from calibrant.labels.rerank.panel import Opinions, Panel
 from calibrant.labels.rerank.tuning import Recipe, Split, choose_recipe
 from calibrant.labels.rerank.unseen import UnseenLabels
 from calibrant.labels.scorers import Rows, Scorer, for_every_label
+from calibrant.labels.scorers.experts import Lesson, Trained
 from calibrant.labels.scorers.linear import as_rows
 from calibrant.labels.scorers.regression import Penalty
 from calibrant.labels.search import Candidates
 from calibrant.labels.sets import Sets, keys, sizes
 from calibrant.labels.threads import single_threaded_blas
+from calibrant.progress import Stages
 from calibrant.store import fields
 
 _ENOUGH_ROWS = 24_000  # More out-of-fold rows than this teach the network nothing new.
@@ -66,9 +69,10 @@ class Reranker(SetClassifier):
         C_=float,
         expansion_=fields.nested(KernelExpansion, "features") | None,
         stage_=fields.nested(FirstStage, "features", "expanded", "labels", "slots"),
+        panel_=fields.nested(Panel, "labels") | None,
         proposer_=Proposer,
         describer_=Describer,
-        network_=fields.nested(SetNetwork, "slots", features=FEATURES),
+        network_=fields.nested(SetNetwork, "slots", features="described"),
         unseen_=fields.nested(UnseenLabels, "labels"),
         remainder_=Remainder,
     )
@@ -80,6 +84,7 @@ class Reranker(SetClassifier):
     n_jobs: int | None
     scorer_: Scorer
     stage_: FirstStage
+    panel_: Panel | None
 
     def predict_top(self, X: Any, k: int = 5) -> list[list[tuple[list[Any], float]]]:
         """Return each row's `k` likeliest sets, as (label names, confidence), best first."""
@@ -101,22 +106,44 @@ class Reranker(SetClassifier):
         super().check_stored(sizes)
         landmarks = len(self.expansion_.landmarks) if self.expansion_ else 0
         sizes.match(f"features + {landmarks}", sizes["expanded"], "the number of weighed features")
+        sources = len(self.panel_.experts) + 1 if self.panel_ else 0
+        sizes.match("described", FEATURES + SOURCE_FEATURES * sources, "a candidate's features")
 
-    def _fit(self, given: Any, Y: Sets) -> None:
+    def _fit_with_columns(self, X: Any, given: Any, Y: Sets, stages: Stages | None) -> None:
         self._bounds()
         seed = seed_of(self.random_state)
         count = np.clip(_ROWS_OF_ALL_SPLITS // Y.shape[0], 1, _MAX_SPLITS)
         splits = [assign_folds(self.groups_, seed + split) for split in range(count)]
-        self.proposer_, self.describer_ = Proposer(), Describer()
+        aside = held_out_from_experts(self.groups_, seed)
+        trained = self._train_experts(
+            Lesson(
+                X, Y, self.preparer_, self.form_.names, splits[0], aside, seed, self.n_jobs, stages
+            )
+        )
+        opinions = Opinions(given, [_for_every_row(found.log_odds, aside) for found in trained])
+        # The second stage learns only from rows that every expert could judge as new.
+        partial = any(len(found.log_odds) < len(aside) for found in trained)
+        held = [[aside]] if partial else [held_out_folds(folds, _ENOUGH_ROWS) for folds in splits]
+        self.proposer_, self.describer_, self.panel_ = Proposer(), Describer(), None
         with single_threaded_blas():
             recipe = self._tune(given, Y, splits[0])
             self.C_ = recipe.penalty.C
             plan = _Plan(
                 recipe, label_slots(Y), affordable_sets(self._features(given), recipe.kernel)
             )
-            examples = [list(self._out_of_fold(given, Y, folds, plan, seed)) for folds in splits]
+            judged: list[Iterable[tuple[Ints, Evidence]]] = [
+                self._out_of_fold(opinions, Y, folds, plan, seed) for folds in held
+            ]
+            if trained:
+                judged = [list(split) for split in judged]
+                batches = [(evidence, Y[rows]) for split in judged for rows, evidence in split]
+                self.panel_ = Panel.fit([found.expert for found in trained], batches)
+            examples = [
+                [_Examples(rows, *self._describe(evidence)) for rows, evidence in split]
+                for split in judged
+            ]
             self._fit_first_stage(given, Y, plan)
-            self.stage_ = self.stage_.counting_like(1 - 1 / FOLDS)
+            self.stage_ = self.stage_.counting_like(1 - (aside.mean() if partial else 1 / FOLDS))
             self.unseen_ = UnseenLabels.fit([part.logits for part in examples[0]], Y)
             self._fit_second_stage(examples, Y, seed)
 
@@ -128,16 +155,16 @@ class Reranker(SetClassifier):
         return choose_recipe(splits, self.n_jobs)
 
     def _out_of_fold(
-        self, given: Any, Y: Sets, folds: Ints, plan: _Plan, seed: int
-    ) -> Iterator[_Examples]:
-        """Describe each fold's rows by a first stage that is fitted on the other folds."""
-        for held_out in held_out_folds(folds, _ENOUGH_ROWS):
-            prepared = self._as_if_prepared_on(given, ~held_out)
-            self._fit_first_stage(prepared[~held_out], Y[~held_out], plan)
+        self, opinions: Opinions, Y: Sets, folds: Iterable[Bools], plan: _Plan, seed: int
+    ) -> Iterator[tuple[Ints, Evidence]]:
+        """Judge each fold's rows by a first stage that is fitted on all other rows."""
+        for held_out in folds:
+            prepared = replace(opinions, given=self._as_if_prepared_on(opinions.given, ~held_out))
+            self._fit_first_stage(prepared.given[~held_out], Y[~held_out], plan)
             # Shuffled, since leading rows stand for all of them and a file may be sorted.
             rows = np.random.default_rng(seed).permutation(np.flatnonzero(held_out))[:_ENOUGH_ROWS]
             for batch in np.split(rows, range(BATCH_ROWS, len(rows), BATCH_ROWS)):
-                yield _Examples(batch, *self._describe(prepared[batch]))
+                yield batch, self._evidence(prepared[batch])
             del prepared, self.stage_
 
     def _fit_first_stage(self, given: Any, Y: Sets, plan: _Plan) -> None:
@@ -182,21 +209,38 @@ class Reranker(SetClassifier):
         logits, candidates = self._weigh(X)
         return label_mass(candidates) + self.remainder_.label_mass(logits, candidates)
 
-    def _weigh(self, given: Any) -> tuple[Floats, Candidates]:
+    def _weigh(self, opinions: Opinions) -> tuple[Floats, Candidates]:
         """Return the labels' log-odds, and candidates scored by their chance of being right."""
         fewest, most = self._bounds()
         # The top labels, cut at a bound, make sure that some candidate is allowed.
         extra = (fewest,) if fewest > 1 else (0,) if most == 0 else ()
-        logits, candidates, features = self._describe(given, extra)
+        logits, candidates, features = self._describe(self._evidence(opinions), extra)
         candidates.scores = self.network_(self._lists(candidates, features))
         candidates.scores = self.unseen_.mixed_into(candidates, logits)
         return logits, candidates
 
-    def _describe(
-        self, given: Any, sizes: tuple[int, ...] = ()
-    ) -> tuple[Floats, Candidates, Floats]:
-        rows = self._rows(given)
+    def _inputs(self, X: Any) -> Opinions:
+        self._fitted_form()
+        X, experts = self._checked(X, reset=False), self.panel_.experts if self.panel_ else []
+        return Opinions(self._prepared(X), [expert(X, self.preparer_) for expert in experts])
+
+    def _fingerprints(self) -> dict[str, str]:
+        found = super()._fingerprints()
+        for expert in self.panel_.experts if self.panel_ else []:
+            found |= expert.fingerprints()
+        return found
+
+    def _evidence(self, opinions: Opinions) -> Evidence:
+        rows = self._rows(opinions.given)
         evidence = self.stage_(rows, for_every_label(self.scorer_(rows)))
+        if opinions.log_odds:
+            evidence.sources = (evidence.logits, *map(for_every_label, opinions.log_odds))
+        return evidence
+
+    def _describe(
+        self, evidence: Evidence, sizes: tuple[int, ...] = ()
+    ) -> tuple[Floats, Candidates, Floats]:
+        evidence = self.panel_(evidence) if self.panel_ else evidence
         candidates = self.proposer_(evidence, sizes)
         return evidence.logits, candidates, self.describer_(evidence, candidates)
 
@@ -231,9 +275,22 @@ class Reranker(SetClassifier):
         """Undo what preparing the rows has learned from those that are not `fitted`."""
         return given
 
+    def _train_experts(self, lesson: Lesson) -> list[Trained]:
+        """Return the further scorers that the settings and the columns call for."""
+        return []
+
     def _fit_scorer(self, rows: Rows, Y: Sets, penalty: Penalty) -> Scorer:
         """Return a scorer that has seen only these rows. `penalty` suits linear models of them."""
         raise NotImplementedError
+
+
+def _for_every_row(log_odds: Floats, held_out: Bools) -> Floats:
+    """Put log-odds that are only for the held-out rows in their places."""
+    if len(log_odds) == len(held_out):
+        return log_odds
+    spread = np.zeros((len(held_out), log_odds.shape[1]), np.float32)
+    spread[held_out] = log_odds
+    return spread
 
 
 def _chance_of(candidates: Candidates, wanted: Array) -> Floats:

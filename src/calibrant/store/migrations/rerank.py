@@ -49,6 +49,7 @@ def _reranker(node: Node) -> None:
         if node["scorer_"] is None
         else Node("regression-scorer", linear=node["scorer_"])
     )
+    node["panel_"] = None
     node["proposer_"] = Node(
         "proposer",
         searched=14,

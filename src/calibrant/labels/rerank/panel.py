@@ -1,0 +1,97 @@
+"""Join the log-odds of experts with the scorer's, each trusted as far as held-out rows allow."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Any, Self
+
+import numpy as np
+from scipy.special import expit
+
+from calibrant.arrays import Floats, Ints
+from calibrant.labels.rerank.evidence import Evidence
+from calibrant.labels.scorers.experts import Expert
+from calibrant.labels.sets import Sets
+from calibrant.store import fields, storable
+
+_ENOUGH_CELLS, _FEWEST_ROWS = 1_000_000, 500
+_PRIOR_SPREAD = 1.0  # Of each weight, around those that believe the scorer alone.
+
+
+@dataclass
+class Opinions:
+    """Prepared rows with each expert's log-odds for them. It is sliced like a matrix."""
+
+    given: Any
+    log_odds: list[Floats]
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return tuple(self.given.shape)
+
+    def __getitem__(self, rows: slice | Ints) -> "Opinions":
+        return Opinions(self.given[rows], [log_odds[rows] for log_odds in self.log_odds])
+
+
+@storable("panel")
+@dataclass
+class Panel:
+    """A logistic regression over the sources' log-odds, which all labels share.
+
+    `weights` has a row for the scorer, for each expert and for a constant. Its second column
+    counts for more the fewer training rows a label has, since sources differ in how many they need.
+    """
+
+    stored = fields.declare(
+        experts=fields.list_of(fields.nested(Expert, "labels"), "experts"),
+        weights=fields.array("float32", "experts + 2", 2),
+    )
+
+    experts: list[Expert]
+    weights: Floats
+
+    @classmethod
+    def fit(cls, experts: list[Expert], batches: Sequence[tuple[Evidence, Sets]]) -> Self:
+        """Learn from held-out evidence, each batch with its true sets."""
+        designs, truths = [], []
+        labels = batches[0][1].shape[1]
+        share = max(_ENOUGH_CELLS // labels, _FEWEST_ROWS) / sum(Y.shape[0] for _, Y in batches)
+        for evidence, Y in batches:
+            rows = slice(int(np.ceil(share * Y.shape[0])))
+            sources = [source[rows] for source in evidence.sources]
+            terms = np.stack([*sources, np.ones_like(sources[0])], axis=-1)
+            design = terms[..., None] * _by_rarity(evidence).T[:, None]
+            designs.append(design.reshape(sources[0].size, -1))
+            truths.append(Y[rows].toarray().ravel())
+        weights = _regress(np.vstack(designs, dtype=np.float64), np.concatenate(truths))
+        return cls(experts, weights.reshape(-1, 2).astype(np.float32))
+
+    def __call__(self, evidence: Evidence) -> Evidence:
+        """Return the evidence with the joint log-odds in place of the scorer's."""
+        *slopes, offsets = self.weights @ _by_rarity(evidence)
+        joint = sum(slope * source for slope, source in zip(slopes, evidence.sources, strict=True))
+        return replace(evidence, logits=joint + offsets)
+
+
+def _by_rarity(evidence: Evidence) -> Floats:
+    """Return (2, labels): ones, and what falls from 1 to 0 as a label gains training rows."""
+    counts = evidence.known.counts @ evidence.known.sets
+    return np.array([np.ones(len(counts)), (1 + counts) ** -0.5], np.float32)
+
+
+def _regress(design: Floats, truth: Ints) -> Floats:
+    from scipy.optimize import minimize
+
+    prior = np.eye(design.shape[1])[0]
+
+    def loss(weights: Floats) -> tuple[float, Floats]:
+        logits, surprise = design @ weights, (weights - prior) / _PRIOR_SPREAD
+        value = np.logaddexp(0, logits).sum() - logits @ truth + surprise @ surprise / 2
+        return value, (expit(logits) - truth) @ design + surprise / _PRIOR_SPREAD
+
+    def curvature(weights: Floats) -> Floats:
+        chances = expit(design @ weights)
+        of_rows = (design.T * (chances * (1 - chances))) @ design
+        return np.asarray(of_rows + np.eye(len(prior)) / _PRIOR_SPREAD**2)
+
+    found = minimize(loss, prior, jac=True, hess=curvature, method="trust-exact", tol=1e-2)
+    return np.asarray(found.x)
