@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import NamedTuple, Unpack
 
-from calibrant.errors import DataError, SettingError, warn
+from calibrant.errors import DataError, warn
 from calibrant.files import StrPath
 from calibrant.graphs.data.containers import GraphPrediction
 from calibrant.graphs.data.dataset import GraphDataset
@@ -45,9 +45,7 @@ def predict_file(
     every_pair, source = prediction_format(out) == "h5", Path(source)
     folder = None if draw is None else Path(draw)
     if is_photo_or_folder(source):
-        options["detector"] = options.get("detector") or model.settings.detector
-        if options["detector"] is None:
-            raise SettingError("Photos need a detector. Add --detector facebook/detr-resnet-50.")
+        options = model.options_for_photos(options)
         data, faults = read_photos(source, ignored=folder)
     else:
         data, faults = read_graphs(source, split, images), []

@@ -1,7 +1,8 @@
 """A trained scene graph model, as it is saved and used."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
+from itertools import islice, repeat
 from typing import Unpack
 
 from calibrant.calibration.checks import check_fraction
@@ -16,12 +17,16 @@ from calibrant.graphs.decisions import Decider
 from calibrant.graphs.decisions.adjustments import Adjustment
 from calibrant.graphs.decisions.origin import Origin
 from calibrant.graphs.decisions.rule import Rule
+from calibrant.graphs.formats.prediction_file import Predictions
+from calibrant.graphs.formats.prediction_jsonl import record_of
 from calibrant.graphs.held_out import certifying
 from calibrant.graphs.held_out.evaluating import GraphEvaluation, evaluate_paired
 from calibrant.graphs.held_out.paired import PairedPredictions
 from calibrant.graphs.models import Ensemble
 from calibrant.graphs.nn.inference import answer, as_prediction, chunks
+from calibrant.graphs.photo_graphs import PhotoGraph
 from calibrant.graphs.settings import Settings
+from calibrant.graphs.short_lists import short_list
 from calibrant.graphs.vision.detectors import detect, detector_fingerprint, detector_name
 from calibrant.graphs.vision.features import FeatureSpec, open_features
 from calibrant.graphs.vision.model_inputs import (
@@ -30,10 +35,13 @@ from calibrant.graphs.vision.model_inputs import (
     ModelInputs,
     trusted_detections,
 )
+from calibrant.graphs.vision.photo_sets import GivenPhoto, PhotosAtHand
 from calibrant.progress import start_stage
 from calibrant.promises import Attempt, Promises
 from calibrant.store import digest, fields, storable, write_model
 from calibrant.store.registry import name_of
+
+_PHOTOS_AT_ONCE = 32
 
 
 @storable("graph-predictor")
@@ -98,6 +106,32 @@ class GraphPredictor:
         inputs = self.prepare(data, annotated=False, **options)
         return map(self.rule(inputs, balance, rel_nms), self.raw_predictions(inputs))
 
+    def predict_photos(
+        self,
+        photos: GivenPhoto | Iterable[GivenPhoto],
+        balance: float | None = None,
+        *,
+        top: int | None = None,
+        names: Iterable[str | None] | None = None,
+        **options: Unpack[InputOptions],
+    ) -> Iterator[PhotoGraph]:
+        """Yield each photo's short list of named triplets, or else its best `top`.
+
+        A photo is a path, a PIL image or the bytes of a file. `names` go into the results and into
+        errors. Nothing is cached.
+        """
+        options = self.options_for_photos(options)
+        photos = [photos] if isinstance(photos, str | bytes) else photos
+        photos = photos if isinstance(photos, Iterable) else [photos]
+        named = zip(photos, repeat(None) if names is None else names, strict=names is not None)
+        done = 0
+        while some := list(islice(named, _PHOTOS_AT_ONCE)):
+            inputs = self.prepare(PhotosAtHand.of(some, done), annotated=False, **options)
+            vocabulary = Predictions(lambda: iter(()), inputs.objects.classes, self.predicates)
+            for decided in map(self.rule(inputs, balance), self.raw_predictions(inputs)):
+                yield PhotoGraph.of(record_of(short_list(decided, top), vocabulary))
+            done += len(some)
+
     def evaluate(
         self,
         data: GraphDataset,
@@ -137,6 +171,17 @@ class GraphPredictor:
 
     def save(self, path: StrPath) -> None:
         write_model(path, "graphs", self)
+
+    def options_for_photos(self, options: InputOptions) -> InputOptions:
+        """Bare photos have no boxes, so some detector must find them."""
+        if not (options.get("detector") or self.task == "sgdet"):
+            raise SettingError(
+                "Photos need a detector. Train a model with --task sgdet, which learns its own, "
+                "or add --detector facebook/detr-resnet-50."
+            )
+        if options.get("task") not in (None, "sgdet"):
+            raise SettingError("Photos have no boxes, so their task is sgdet. Leave out --task.")
+        return {**options, "task": "sgdet"}
 
     def source_of_objects(
         self, data: GraphDataset, annotated: bool, options: InputOptions

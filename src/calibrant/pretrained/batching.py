@@ -18,7 +18,7 @@ from calibrant.arrays import Array
 from calibrant.errors import located
 from calibrant.files import StrPath, open_bytes
 from calibrant.pretrained.cache import Cache, Hold
-from calibrant.pretrained.photos import load_photo, quiet_pillow
+from calibrant.pretrained.photos import PhotoSource, load_photo, quiet_pillow
 from calibrant.progress import Progress
 
 _MOST_THREADS = 8
@@ -80,16 +80,7 @@ def run_on_photos(
     missing = {e: row for row, e in enumerate(entries) if cache.read(e, mapped=True) is None}
     if not missing:
         return outputs
-    loaded = network.load()
-
-    def decode(row: int) -> Any:
-        with located(place(row)):
-            return loaded.prepare(load_photo(photos[row], network.enough))
-
-    inputs = prefetched(decode, missing.values(), ahead=2 * loaded.batch_size + 2)
-    with quiet_pillow(), closing(inputs):
-        batches = iter(lambda: list(islice(inputs, loaded.batch_size)), [])
-        arrays = (array for batch in batches for array in loaded(batch))
+    with closing(_outputs(network, photos, missing.values(), place)) as arrays:
         for done, (entry, array) in enumerate(zip(missing, arrays, strict=True), 1):
             if done == 1:
                 cache.make_room(network.section, network.name, len(missing), array)
@@ -97,6 +88,31 @@ def run_on_photos(
             if progress:
                 progress(done, len(missing))
     return outputs
+
+
+def run_in_memory(
+    network: PhotoNetwork, photos: Sequence[PhotoSource], place: Callable[[int], str]
+) -> list[Array]:
+    """Run on a few photos, and leave nothing of them on disk."""
+    return list(_outputs(network, photos, range(len(photos)), place))
+
+
+def _outputs(
+    network: PhotoNetwork,
+    photos: Sequence[PhotoSource],
+    rows: Iterable[int],
+    place: Callable[[int], str],
+) -> Generator[Array, None, None]:
+    loaded = network.load()
+
+    def decode(row: int) -> Any:
+        with located(place(row)):
+            return loaded.prepare(load_photo(photos[row], network.enough))
+
+    inputs = prefetched(decode, rows, ahead=2 * loaded.batch_size + 2)
+    with quiet_pillow(), closing(inputs):
+        while batch := list(islice(inputs, loaded.batch_size)):
+            yield from loaded(batch)
 
 
 def prefetched(

@@ -1,15 +1,19 @@
 """Find photos, and open each as upright RGB."""
 
+import io
 import os
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
+from typing import TypeAlias
 
 import numpy as np
 from PIL import ExifTags, Image, ImageOps
 
 from calibrant.errors import DataError
+
+PhotoSource: TypeAlias = Path | bytes | Image.Image  # bytes are those of a file
 
 MAX_PIXELS = 120_000_000
 SUFFIXES = (".jpg", ".jpeg", ".png", ".webp", ".bmp", ".gif", ".tif", ".tiff", ".avif", ".heic")
@@ -37,12 +41,12 @@ def find_photos(folder: Path, ignored: Path | None = None) -> list[Path]:
     return photos
 
 
-def load_photo(path: Path, enough: int | None = None) -> Image.Image:
+def load_photo(source: PhotoSource, enough: int | None = None) -> Image.Image:
     """Return the photo in RGB, turned as its EXIF data says, with white behind any transparency.
 
     Given a side that is `enough`, a large JPEG is decoded smaller, which is far quicker.
     """
-    with _opened(path) as photo:
+    with _opened(source) as photo:
         if enough:
             photo.draft(None, (enough, enough))
         photo.load()
@@ -55,16 +59,16 @@ def load_photo(path: Path, enough: int | None = None) -> Image.Image:
         return photo if photo.mode == "RGB" else photo.convert("RGB")
 
 
-def check_photo(path: Path) -> tuple[int, int]:
+def check_photo(source: PhotoSource) -> tuple[int, int]:
     """Read the whole photo, and return its upright width and height."""
-    load_photo(path, enough=1)
-    (width, height), turned = stored_size(path)
+    load_photo(source, enough=1)
+    (width, height), turned = stored_size(source)
     return (height, width) if turned else (width, height)
 
 
-def stored_size(path: Path) -> tuple[tuple[int, int], bool]:
+def stored_size(source: PhotoSource) -> tuple[tuple[int, int], bool]:
     """Return the width and height in the file, and whether its EXIF data swaps them."""
-    with _opened(path) as photo:
+    with _opened(source) as photo:
         return photo.size, photo.getexif().get(ExifTags.Base.Orientation) in _QUARTER_TURNS
 
 
@@ -80,16 +84,18 @@ def quiet_pillow() -> Iterator[None]:
 
 
 @contextmanager
-def _opened(path: Path) -> Iterator[Image.Image]:
-    too_large = DataError(f"{path} has over {MAX_PIXELS // 10**6} million pixels. Scale it down.")
-    if not os.path.isfile(path):  # noqa: PTH113  (It takes a name of any length.)
+def _opened(source: PhotoSource) -> Iterator[Image.Image]:
+    """Yield an image that may be changed, so of a caller's own a copy."""
+    in_memory = isinstance(source, bytes | Image.Image)
+    name = "the photo" if in_memory else f"the photo {source!s}"
+    too_large = DataError(f"{name} has over {MAX_PIXELS // 10**6} million pixels. Scale it down.")
+    if isinstance(source, Path) and not os.path.isfile(source):  # noqa: PTH113  (Any length.)
         raise DataError(
-            f"there is no photo {path}. Check the path, or name its folder as --images."
+            f"there is no photo {source}. Check the path, or name its folder as --images."
         )
     Image.init()
     try:
-        formats = [name for name in _FORMATS if name in Image.OPEN]
-        with quiet_pillow(), Image.open(path, formats=formats) as photo:
+        with quiet_pillow(), _open(source) as photo:
             if photo.width * photo.height > MAX_PIXELS:
                 raise too_large
             yield photo
@@ -98,6 +104,11 @@ def _opened(path: Path) -> Iterator[Image.Image]:
     except Image.DecompressionBombError as error:
         raise too_large from error
     except Exception as error:  # Decoders raise errors of many kinds.
-        raise DataError(
-            f"cannot read the photo {path} ({error}). Save it again as JPEG or PNG."
-        ) from error
+        raise DataError(f"cannot read {name} ({error}). Save it again as JPEG or PNG.") from error
+
+
+def _open(source: PhotoSource) -> Image.Image:
+    if isinstance(source, Image.Image):
+        return source.copy()
+    formats = [name for name in _FORMATS if name in Image.OPEN]
+    return Image.open(io.BytesIO(source) if isinstance(source, bytes) else source, formats=formats)

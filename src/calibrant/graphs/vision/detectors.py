@@ -63,7 +63,7 @@ def detect(
     else:
         detector = Detector(str(source))
         found = network_outputs(detector, data, cache, progress)
-        names, tables = detector.classes, [np.load(file) for file in found.files]
+        names, tables = detector.classes, [np.array(found[row]) for row in range(len(data))]
     classes, ids = _extend_classes(data.classes, names, class_map)
     graphs = [
         _detected_graph(table, ids, graph.size, graph.image)

@@ -3,15 +3,16 @@
 import hashlib
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 from pathlib import Path, PurePath
 
 import numpy as np
 
-from calibrant.arrays import Floats
+from calibrant.arrays import Bools, Floats, Ints
 from calibrant.errors import DataError, SettingError, located
 from calibrant.files import StrPath
 from calibrant.graphs.data.dataset import GraphDataset, is_file
-from calibrant.graphs.vision.photo_sets import network_outputs
+from calibrant.graphs.vision.photo_sets import Outputs, network_outputs
 from calibrant.pretrained.backbone import BACKBONE, find_backbone
 from calibrant.pretrained.batching import CachedArrays
 from calibrant.progress import Progress
@@ -43,16 +44,27 @@ class FeatureSpec:
 
 
 class FeatureMaps:
-    """`maps[i]` is image i's map, in float16. Every map has the same shape."""
+    """`maps[i]` is image i's map, in float16, or zeros if it has no photo. All have one shape."""
 
-    def __init__(self, arrays: CachedArrays, spec: FeatureSpec) -> None:
+    def __init__(self, arrays: Outputs, spec: FeatureSpec, rows: Ints | None = None) -> None:
         self._arrays, self.spec = arrays, spec
+        self._rows = np.arange(len(arrays)) if rows is None else rows  # of `arrays`, or -1
 
     def __len__(self) -> int:
-        return len(self._arrays)
+        return len(self._rows)
 
     def __getitem__(self, index: int) -> Floats:
-        return np.asarray(self._arrays[index], np.float16)
+        row = self._rows[index]
+        return self._blank if row < 0 else np.asarray(self._arrays[row], np.float16)
+
+    @cached_property
+    def _blank(self) -> Floats:
+        return np.zeros(self._arrays[0].shape, np.float16)
+
+    @property
+    def present(self) -> Bools:
+        """Which images have a photo."""
+        return self._rows >= 0
 
     @property
     def channels(self) -> int:
@@ -62,12 +74,21 @@ class FeatureMaps:
     def key(self) -> str:
         """A digest that changes when any map would."""
         # A cached map's name stands for its content. Users' own may change under one name.
+        assert isinstance(self._arrays, CachedArrays)
         own = self.spec.backbone == OWN
         parts = [(file.name, file.stat().st_mtime_ns if own else 0) for file in self._arrays.files]
-        return hashlib.sha256(repr((self.spec, parts)).encode()).hexdigest()[:16]
+        return hashlib.sha256(repr((self.spec, parts, self._rows.tolist())).encode()).hexdigest()[
+            :16
+        ]
 
     def take(self, indices: Sequence[int]) -> "FeatureMaps":
-        return FeatureMaps(self._arrays.take(indices), self.spec)
+        return FeatureMaps(self._arrays, self.spec, self._rows[list(indices)])
+
+    def among(self, present: Bools) -> "FeatureMaps":
+        """Return maps for more images, of which these are the `present` ones."""
+        rows = np.full(len(present), -1)
+        rows[present] = self._rows
+        return FeatureMaps(self._arrays, self.spec, rows)
 
 
 def has_photos(data: GraphDataset) -> bool:

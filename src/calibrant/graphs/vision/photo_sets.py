@@ -1,16 +1,44 @@
 """Photos as a data set, and a data set's photos: which can be read, and what networks see."""
 
+from collections.abc import Sequence
+from dataclasses import dataclass, field
 from pathlib import Path
+from typing import Self, TypeAlias
 
 import numpy as np
+from PIL import Image
 
+from calibrant.arrays import Array
 from calibrant.errors import DataError, located
 from calibrant.files import StrPath
 from calibrant.graphs.data.containers import SceneGraph
 from calibrant.graphs.data.dataset import GraphDataset, is_file
-from calibrant.pretrained.batching import CachedArrays, PhotoNetwork, run_on_photos
-from calibrant.pretrained.photos import SUFFIXES, check_photo, find_photos, stored_size
+from calibrant.pretrained.batching import CachedArrays, PhotoNetwork, run_in_memory, run_on_photos
+from calibrant.pretrained.photos import SUFFIXES, PhotoSource, check_photo, find_photos, stored_size
 from calibrant.progress import Progress
+
+GivenPhoto: TypeAlias = StrPath | bytes | Image.Image
+Outputs: TypeAlias = CachedArrays | list[Array]
+
+
+@dataclass(eq=False)
+class PhotosAtHand(GraphDataset):
+    """Empty graphs that hold their photos. What networks make of these is never cached."""
+
+    photos: Sequence[PhotoSource] = field(default=(), repr=False)
+
+    @classmethod
+    def of(cls, named: Sequence[tuple[GivenPhoto, str | None]], before: int) -> Self:
+        photos, graphs = [], []
+        for number, (given, name) in enumerate(named, before + 1):
+            with located(f"image {name or f'number {number}'}"):
+                if isinstance(given, bytes | Image.Image):
+                    photo: PhotoSource = given
+                else:
+                    photo, name = Path(given), name or str(given)
+                graphs.append(_empty_graph(photo, name))
+            photos.append(photo)
+        return cls(graphs, [], [], photos=photos)
 
 
 def is_photo_or_folder(path: Path) -> bool:
@@ -26,13 +54,18 @@ def read_photos(path: Path, ignored: Path | None = None) -> tuple[GraphDataset, 
     graphs, faults = [], []
     for photo in find_photos(path, ignored) if path.is_dir() else [path]:
         try:
-            name, none = photo.relative_to(folder).as_posix(), np.empty(0, np.int64)
+            name = photo.relative_to(folder).as_posix()
             if name.encode(errors="replace").decode() != name:
                 raise DataError(f"the name {name!a} is not plain text. Rename the photo.")
-            graphs.append(SceneGraph(np.empty((0, 4)), none, none, check_photo(photo), name))
+            graphs.append(_empty_graph(photo, name))
         except DataError as error:
             faults.append(str(error))
     return GraphDataset(graphs, [], [], path, folder), faults
+
+
+def _empty_graph(photo: PhotoSource, name: str | None) -> SceneGraph:
+    none = np.empty(0, np.int64)
+    return SceneGraph(np.empty((0, 4)), none, none, check_photo(photo), name)
 
 
 def with_readable_photos(data: GraphDataset, needed: bool) -> tuple[GraphDataset, list[str]]:
@@ -54,8 +87,10 @@ def with_readable_photos(data: GraphDataset, needed: bool) -> tuple[GraphDataset
 
 def network_outputs(
     network: PhotoNetwork, data: GraphDataset, cache: StrPath | None, progress: Progress | None
-) -> CachedArrays:
+) -> Outputs:
     """Check every image's photo, and then run the network on those that the cache lacks."""
+    if isinstance(data, PhotosAtHand):
+        return run_in_memory(network, data.photos, data.place)
     photos = []
     for index, graph in enumerate(data):
         with located(data.place(index)):
