@@ -12,7 +12,6 @@ from calibrant.graphs.data.containers import TASKS
 from calibrant.graphs.data.counts import TrainingCounts
 from calibrant.graphs.data.dataset import GraphDataset
 from calibrant.graphs.decisions import Decider
-from calibrant.graphs.learning.checkpoints import clear_folder, prepare_folder
 from calibrant.graphs.learning.flips import find_opposites
 from calibrant.graphs.learning.processes import is_first_process, make_accelerator
 from calibrant.graphs.learning.study import Study
@@ -22,6 +21,7 @@ from calibrant.graphs.models import Ensemble
 from calibrant.graphs.nn.inference import threads
 from calibrant.graphs.predictor import GraphPredictor
 from calibrant.graphs.settings import Settings
+from calibrant.learning.checkpoints import clear_folder, prepare_folder
 from calibrant.progress import Stages
 
 FEWEST_STEPS = 300

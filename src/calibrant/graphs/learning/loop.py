@@ -3,7 +3,6 @@
 Every random draw is seeded by its epoch and step, so a resumed run needs no generator's state.
 """
 
-import math
 import time
 from collections.abc import Callable
 from copy import deepcopy
@@ -19,7 +18,6 @@ from torch.optim.swa_utils import get_ema_multi_avg_fn
 
 from calibrant.errors import SettingError
 from calibrant.graphs.data.scenes import Scenes
-from calibrant.graphs.learning.checkpoints import Checkpoint
 from calibrant.graphs.learning.processes import make_accelerator
 from calibrant.graphs.learning.sampling import plan_epoch, training_batch
 from calibrant.graphs.nn.batch import Batch
@@ -27,9 +25,10 @@ from calibrant.graphs.nn.inference import on_device, threads
 from calibrant.graphs.nn.network import Network
 from calibrant.graphs.nn.objective import Objective
 from calibrant.graphs.settings import Settings
+from calibrant.learning.checkpoints import Checkpoint
+from calibrant.learning.steps import adamw, set_rate
 from calibrant.progress import Progress
 
-_WARM_UP = 0.05
 _LARGEST_GRADIENT = 5.0
 _PROGRESS_STEPS = 1000
 
@@ -102,13 +101,7 @@ class _Loop:
         self.latest: list[Tensor] = list(network.parameters())
         self.averaged: list[Tensor] = list(self.average.parameters())
         self.parameters = parameters = list(self.learner.parameters())
-        groups: list[dict[str, Any]] = [
-            {"params": [p for p in parameters if p.ndim > 1]},
-            {"params": [p for p in parameters if p.ndim <= 1], "weight_decay": 0.0},
-        ]
-        optimizer = torch.optim.AdamW(
-            groups, betas=(0.9, 0.98), weight_decay=self.settings.weight_decay, fused=True
-        )
+        optimizer = adamw(parameters, self.settings.weight_decay)
         self.prepared, self.optimizer = accelerator.prepare(self.learner, optimizer)
         self.stateful = {"learner": self.learner, "average": self.average, "adam": self.optimizer}
         if accelerator.scaler is not None:
@@ -147,9 +140,7 @@ class _Loop:
             scenes, settings, self._rng(2, epoch, step), rank, accelerator.num_processes
         )
         self._seed_torch(3, epoch, step, rank)
-        rate = min(progress / _WARM_UP, (1 + math.cos(math.pi * progress)) / 2)
-        for group in self.optimizer.param_groups:
-            group["lr"] = settings.learning_rate * rate
+        set_rate(self.optimizer, settings.learning_rate, progress)
         loss = self.prepared(on_device(batch, self.learner.network), progress)
         if not loss.isfinite():
             raise SettingError(

@@ -19,7 +19,6 @@ from calibrant.graphs.data.containers import GraphPrediction, SceneGraph
 from calibrant.graphs.data.counts import TrainingCounts
 from calibrant.graphs.data.scenes import Scenes
 from calibrant.graphs.decisions.adjustments import Adjustment
-from calibrant.graphs.learning.checkpoints import Checkpoint
 from calibrant.graphs.learning.flips import mirrored
 from calibrant.graphs.learning.loop import Trained, TrainingJob, fit
 from calibrant.graphs.learning.proposals import with_proposals
@@ -30,6 +29,7 @@ from calibrant.graphs.nn.network import Network
 from calibrant.graphs.nn.objective import Objective
 from calibrant.graphs.nn.schema import Schema
 from calibrant.graphs.settings import Settings
+from calibrant.learning.checkpoints import Checkpoint
 from calibrant.progress import Stages, start_stage
 
 _NO_PART_IN_TRAINING = {"method", "members", "balance", "checkpoint_steps", "detector"}

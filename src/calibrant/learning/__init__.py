@@ -1,0 +1,1 @@
+"""What the training loops of both halves share. Predicting never imports it."""
