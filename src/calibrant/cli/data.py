@@ -13,7 +13,8 @@ app = typer.Typer(help="Fetch public data sets.", no_args_is_help=True)
 @app.command()
 def get(
     name: Annotated[
-        str, typer.Argument(help="bibtex, delicious, emotions, enron, medical, yeast or vrd.")
+        str,
+        typer.Argument(help="bibtex, delicious, emotions, enron, medical, yeast, vrd, vrd-photos."),
     ],
     out: Annotated[
         Path | None, typer.Option(metavar="DIR", help="Where the files go. By default ./NAME.")
@@ -30,4 +31,4 @@ def get(
         paths = download(name, out or name, mirror, progress)
     for path in paths:
         print(printable(str(path)))
-    say(f"The labels are the work of their authors: {SOURCES[name].credit}. Their terms apply.")
+    say(f"The data is the work of its authors: {SOURCES[name].credit}. Their terms apply.")

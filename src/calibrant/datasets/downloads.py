@@ -1,6 +1,7 @@
 """Public data sets, fetched from fixed commits and checked against `downloads.sha256`."""
 
 from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
 from importlib.resources import files
 from pathlib import Path
 from typing import NamedTuple
@@ -10,6 +11,7 @@ from calibrant.files import StrPath, replacing
 
 _GITHUB = "https://raw.githubusercontent.com"
 _MULAN = f"{_GITHUB}/tsoumakas/mulan/43f6389095ad71984264db4387a8074b22bc7d4a/data/multi-label"
+_K_VRD = f"{_GITHUB}/laigroup/K-VRD/9b4587a3404fe4edf98674fc99927a198ecff98f/data"
 _VRD = f"{_GITHUB}/StanfordVL/ReferringRelationships/c479ec870763afb879cd98fb98da85e97e9b7a4d/data"
 
 
@@ -26,7 +28,9 @@ SOURCES = {
     "medical": Source(f"{_MULAN}/medical", "Pestian and others, 2007"),
     "yeast": Source(f"{_MULAN}/yeast", "Elisseeff and Weston, 2001"),
     "vrd": Source(f"{_VRD}/VRD", "Lu, Krishna, Bernstein and Fei-Fei, 2016"),
+    "vrd-photos": Source(f"{_K_VRD}/sg_test_images", "Lu, Krishna, Bernstein and Fei-Fei, 2016"),
 }
+_AT_ONCE = 8  # downloads
 
 
 def checksums(name: str) -> dict[str, str]:
@@ -42,10 +46,23 @@ def download(
     mirror: str | None = None,
     progress: Callable[[int, int], None] | None = None,
 ) -> list[Path]:
-    """Fetch the files that `folder` lacks, and return them all. `mirror` serves `NAME/FILE`."""
+    """Fetch what `folder` lacks, and return the files to use. `mirror` serves `NAME/FILE`."""
+    folder = Path(folder)
+    if name != "vrd-photos":
+        return _fetch_all(name, folder, mirror, progress)
+    from calibrant.datasets.vrd_photos import arrange
+
+    _fetch_all("vrd", folder / "original", mirror, None)
+    photos = _fetch_all(name, folder / "images", mirror, progress)
+    return arrange(folder, folder / "original", photos)
+
+
+def _fetch_all(
+    name: str, folder: Path, mirror: str | None, progress: Callable[[int, int], None] | None
+) -> list[Path]:
     import pooch
 
-    source, folder = choose(SOURCES, name, "data set"), Path(folder)
+    source = choose(SOURCES, name, "data set")
     address = f"{mirror.rstrip('/')}/{name}" if mirror else source.address
     wanted = {folder / file: digest for file, digest in checksums(name).items()}
     for path, digest in wanted.items():
@@ -58,11 +75,12 @@ def download(
         folder.mkdir(parents=True, exist_ok=True)
     except OSError as error:
         raise OutputError(f"{folder}: cannot make this folder: {error.strerror}.") from error
-    for done, (path, digest) in enumerate(wanted.items(), 1):
-        if not path.exists():
-            _fetch(f"{address}/{path.name}", path, digest)
-        if progress:
-            progress(done, len(wanted))
+    missing = [path for path in wanted if not path.exists()]
+    with ThreadPoolExecutor(_AT_ONCE) as pool:  # An error cancels those that have not begun.
+        fetched = pool.map(lambda p: _fetch(f"{address}/{p.name}", p, wanted[p]), missing)
+        for done, _ in enumerate(fetched, 1):
+            if progress:
+                progress(done, len(missing))
     return list(wanted)
 
 
