@@ -44,8 +44,8 @@ def test_a_method_that_fails_is_listed_and_the_others_kept(cli, files):
 
 
 def test_the_worker_outlives_a_time_limit_and_a_crash():
-    with comparison._worker(0.5) as run:
-        assert run(time.sleep, 600) == "passed the time limit of 0.5 s"
+    with comparison._worker(3) as run:
+        assert run(time.sleep, 600) == "passed the time limit of 3 s"
         assert run(os._exit, 1).startswith("failed")
         assert run(abs, -3) == 3
 

@@ -7,6 +7,7 @@ import pytest
 from scipy import sparse
 
 import calibrant
+from calibrant.calibration import IsotonicCalibrator
 from calibrant.errors import ModelFileError
 from calibrant.store import archive, read_model, storable, write_model
 from calibrant.store.tree import Node
@@ -70,3 +71,10 @@ def test_newer_formats_other_kinds_and_huge_files_are_refused(tmp_path, monkeypa
     monkeypatch.setattr(archive, "MAX_UNPACKED_BYTES", 500)
     with pytest.raises(ModelFileError, match="unpacks to over"):
         calibrant.load(path)
+
+
+def test_an_attribute_that_a_user_added_is_kept(tmp_path):
+    calibrator = IsotonicCalibrator().fit([0, 1], [0, 1])
+    calibrator.trained_on = {"month": "May"}
+    calibrator.save(tmp_path / "model")
+    assert calibrant.load(tmp_path / "model").trained_on == {"month": "May"}

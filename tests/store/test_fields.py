@@ -94,7 +94,7 @@ def test_what_fits_its_declaration_loads(tmp_path):
         ({"sets": sparse.csr_array(np.eye(2, 4, dtype=np.int8))}, "not labels = 3"),
         ({"mode": "c"}, "should be 'a' or 'b'"),
         ({"rate": float("nan")}, "should be a finite number"),
-        ({"extra": 1}, "unknown field 'extra'"),
+        ({"extra": part()}, "unknown field 'extra'"),
     ],
 )
 def test_what_does_not_is_refused(changes, complaint, tmp_path):

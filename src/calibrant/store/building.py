@@ -32,12 +32,23 @@ def build(tree: Any) -> Any:
         if (cls := class_named(value.type)) is None:
             raise UnknownType(value.type)
         place = Place(value.type, Sizes(), sizes_by_id)
-        instance = _restore(cls, with_children(dict(value), built), place)
+        notes = _users_notes(cls, value) if value is tree else {}
+        state = {name: part for name, part in value.items() if name not in notes}
+        instance = _restore(cls, with_children(state, built), place)
+        vars(instance).update(notes)
         sizes_by_id[id(instance)] = place.sizes
         alive.append(instance)
         return instance
 
     return built(tree)
+
+
+def _users_notes(cls: type, model: Node) -> dict[str, Any]:
+    """Return attributes that a user gave the model. A part of ours under another name is none."""
+    if (declaration := declaration_of(cls)) is None:
+        return {}
+    unknown = [name for name in model if name not in declaration and not hasattr(cls, name)]
+    return {name: model[name] for name in unknown if not isinstance(model[name], Node)}
 
 
 def _restore(cls: type, state: dict[str, Any], place: Place) -> Any:
