@@ -27,7 +27,9 @@ Features = Annotated[
 ]
 Detector = Annotated[
     str | None,
-    typer.Option(metavar="NAME", help="For sgdet: a Hugging Face detector or a detections file."),
+    typer.Option(
+        metavar="NAME", help="A Hugging Face detector or a detections file, in place of its own."
+    ),
 ]
 ClassMap = Annotated[
     list[str] | None,

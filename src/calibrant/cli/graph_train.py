@@ -37,7 +37,9 @@ Backbone = Annotated[
 
 
 def train(
-    file: Annotated[Path, typer.Argument(help="Annotated scene graphs.")],
+    files: Annotated[
+        list[Path], typer.Argument(help="Annotated scene graphs. Not every image needs a photo.")
+    ],
     out: Annotated[Path, typer.Option(metavar="MODEL", help="The model file to write.")],
     val: Val = None,
     task: Task = None,
@@ -59,7 +61,7 @@ def train(
     from calibrant.graphs import read_graphs
     from calibrant.graphs.settings import settings_from
 
-    check_output(out, [file, val, settings, detector])
+    check_output(out, [*files, val, settings, detector])
     given = settings_from(
         settings,
         task=task,
@@ -71,7 +73,7 @@ def train(
         backbone=backbone,
         detector=detector,
     )
-    data = read_graphs(file, images=images)
+    data = [read_graphs(file, images=images) for file in files]
     val_data = read_graphs(val, images=images) if val else None
     with needs_extra("graphs"):
         from calibrant.graphs.learning.processes import is_first_process

@@ -24,7 +24,15 @@ from calibrant.progress import Stages, start_stage, under_heading
 # The COC paper's Table 1, with temperature scaling and our default.
 TABLE_1 = ("ce", "temperature", "focal", "las", "la", "fgpl", "ietrans", "nice", "coc", "coc-plus")
 
-_SHARED = ("task", "pixels", "backbone", "image_side", "detector", "validation_share")
+_SHARED = (
+    "task",
+    "pixels",
+    "backbone",
+    "image_side",
+    "detector",
+    "detector_epochs",
+    "validation_share",
+)
 _COLUMNS = ("R@100", "mR@100", "MR@100", "sgece", "ece", "nll", "seconds")
 _OWN_FORMS = {
     "sgece": Column("sgece", "SGECE"),
@@ -69,7 +77,7 @@ def compare(
         raise DataError(f"{test.path or 'The test data'} has no relation. Give annotated images.")
     if settings.task == "predcls":
         check_known_classes(test, training.classes)
-    prepared = gather(training, val, list(variants.values()), features, stages)
+    prepared = gather(training, val, list(variants.values()), features, stages, runs)
     exam = _Exam(test, prepared, settings, features, stages)
 
     def results(name: str, folder: StrPath) -> Iterator[Result]:
@@ -103,7 +111,10 @@ class _Exam:
         self.maps: FeatureMaps | None = None
         if spec is not None:
             self.maps = open_features(test, spec, features, start_stage(stages, "Features"))
-        if prepared.detector and settings.detector:
+        if prepared.learned_detector and self.maps:
+            progress = start_stage(stages, "Detecting")
+            self.inputs = prepared.learned_detector.detect(self.truth, self.maps, progress)
+        elif prepared.detector and settings.detector:
             self.inputs = detect(self.truth, settings.detector, start_stage(stages, "Detecting"))
 
     def sit(self, trained: TrainedModel) -> Result:

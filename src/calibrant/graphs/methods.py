@@ -77,9 +77,4 @@ def resolve(given: Settings) -> Settings:
             f"The {settings.model} model learns no predicates, so it cannot be trained with "
             f"{name}. Choose from {', '.join(fitting)}."
         )
-    if settings.task == "sgdet" and settings.detector is None:
-        raise SettingError(
-            "SGDet needs a detector. Give --detector a Hugging Face model, such as "
-            "facebook/detr-resnet-50, or a file of detections."
-        )
     return settings

@@ -1,6 +1,7 @@
 """From photos, or a file of boxes, to a file of triplets and their drawings."""
 
 from collections.abc import Iterator
+from os import PathLike
 from pathlib import Path
 from typing import NamedTuple, Unpack
 
@@ -75,7 +76,5 @@ def predict_file(
 
 def _needs_photos(model: GraphPredictor, data: GraphDataset, options: InputOptions) -> bool:
     _, detector = model.source_of_objects(data, False, options)
-    detects = not (
-        detector is None or isinstance(detector, GraphDataset) or is_detections_file(detector)
-    )
+    detects = isinstance(detector, str | PathLike) and not is_detections_file(detector)
     return detects or bool(model.feature_spec and model.feature_spec.backbone != OWN)

@@ -15,7 +15,7 @@ from calibrant.graphs.data.dataset import GraphDataset
 from calibrant.graphs.data.scenes import Maps, Scenes
 from calibrant.graphs.decisions import Decider
 from calibrant.graphs.decisions.adjustments import Adjustment
-from calibrant.graphs.decisions.origin import Origin
+from calibrant.graphs.decisions.origin import OWN_DETECTOR, Origin
 from calibrant.graphs.decisions.rule import Rule
 from calibrant.graphs.formats.prediction_file import Predictions
 from calibrant.graphs.formats.prediction_jsonl import record_of
@@ -29,6 +29,7 @@ from calibrant.graphs.settings import Settings
 from calibrant.graphs.short_lists import short_list
 from calibrant.graphs.vision.detectors import detect, detector_fingerprint, detector_name
 from calibrant.graphs.vision.features import FeatureSpec, open_features
+from calibrant.graphs.vision.learned_detector import LearnedDetector
 from calibrant.graphs.vision.model_inputs import (
     Detections,
     InputOptions,
@@ -61,6 +62,7 @@ class GraphPredictor:
     feature_spec: FeatureSpec | None  # None without pixels
     detector: str | None
     lowest_trusted_score: float = field(default=0.5, repr=False)  # of a detection, in PredCls
+    learned_detector: LearnedDetector | None = field(default=None, repr=False)
 
     stored = fields.declare(
         classes=fields.list_of(str, "classes"),
@@ -71,6 +73,7 @@ class GraphPredictor:
         feature_spec=FeatureSpec | None,
         detector=str | None,
         lowest_trusted_score=fields.number(0, 1),
+        learned_detector=fields.nested(LearnedDetector, "classes") | None,
     )
 
     @property
@@ -185,15 +188,16 @@ class GraphPredictor:
 
     def source_of_objects(
         self, data: GraphDataset, annotated: bool, options: InputOptions
-    ) -> tuple[str, Detections | None]:
+    ) -> tuple[str, Detections | LearnedDetector | None]:
         """Return the task and the detector. An SGDet model by default uses its own."""
-        task, detector = options.get("task"), options.get("detector")
+        task = options.get("task")
+        detector: Detections | LearnedDetector | None = options.get("detector")
         if not (annotated or task or detector) and any(g.label_scores is not None for g in data):
             return "sgdet", data
         task = task or (self.task if detector is None else "sgdet")
         self._check_task(task)
         if task == "sgdet":
-            detector = detector or self.settings.detector
+            detector = detector or self.learned_detector or self.settings.detector
         if (task == "sgdet") != (detector is not None):
             raise SettingError(
                 "The task sgdet needs --detector, such as facebook/detr-resnet-50 or a detections "
@@ -214,15 +218,21 @@ class GraphPredictor:
         if task == "predcls":
             check_known_classes(data, self.classes)
         objects = data = data.with_vocabulary(self.classes, self.predicates)
-        if detector is not None:
-            own, progress = replace(data, classes=self.classes), start_stage(stages, "Detecting")
+        own, maps = replace(data, classes=self.classes), None
+        if not isinstance(detector, LearnedDetector | None):
+            progress = start_stage(stages, "Detecting")
             objects = detect(own, detector, progress, class_map=options.get("class_map"))
-            if self.task == "predcls":
+            if self.settings.labels_given:
                 objects = trusted_detections(objects, len(self.classes), self.lowest_trusted_score)
-        maps = None
+        elif detector and options.get("class_map"):
+            raise SettingError(
+                "--map is for another detector's classes. Add --detector, or drop it."
+            )
         if self.feature_spec is not None:
             progress = start_stage(stages, "Features")
             maps = open_features(data, self.feature_spec, options.get("features"), progress)
+            if isinstance(detector, LearnedDetector):
+                objects = detector.detect(own, maps, start_stage(stages, "Detecting"))
         return ModelInputs(data, objects, maps, task, detector, options)
 
     def rule(
@@ -242,8 +252,8 @@ class GraphPredictor:
     ) -> Iterator[GraphPrediction]:
         """Yield the networks' own predictions, for data that is in the model's vocabulary.
 
-        For the task "sgdet", the objects of `data` are a detector's. A PredCls model takes their
-        labels as they are, and the others decide for themselves.
+        For the task "sgdet", the objects of `data` are a detector's. A PredCls model, or one that
+        learned a detector, takes their labels as they are. The others decide for themselves.
         """
         self._check_task(task := task or self.task)
         if self.feature_spec is not None and maps is None:
@@ -253,9 +263,10 @@ class GraphPredictor:
     def _probabilities(
         self, data: GraphDataset, task: str, maps: Maps | None
     ) -> Iterator[GraphPrediction]:
+        relabelled = task == "sgdet" and not self.settings.labels_given
         for images in chunks([len(graph.boxes) for graph in data]):
             graphs = [data[image] for image in images]
-            scenes = Scenes.of(graphs, len(self.classes), maps, task == self.task == "sgdet")
+            scenes = Scenes.of(graphs, len(self.classes), maps, relabelled)
             answers = answer(self.networks, replace(scenes, map_rows=images))
             for graph, found in zip(graphs, answers, strict=True):
                 prediction = as_prediction(graph, found)
@@ -263,7 +274,7 @@ class GraphPredictor:
 
     def _check_task(self, task: str) -> None:
         name = choose(TASKS, task, "task")
-        if task != "sgdet" and (task == "predcls") != (self.task == "predcls"):
+        if task != "sgdet" and (task == "predcls") != self.settings.labels_given:
             raise SettingError(
                 f"This model was trained for {TASKS[self.task]}, and cannot do {name}. "
                 f"Train one with --task {task}."
@@ -276,6 +287,8 @@ class GraphPredictor:
         fingerprints = {"the model": digest(*own), "the backbone": digest(self.feature_spec)}
         if (detector := inputs.detector) is None:
             return Origin(inputs.task, fingerprints=fingerprints)
+        if isinstance(detector, LearnedDetector):
+            return Origin(inputs.task, OWN_DETECTOR, digest(detector), fingerprints)
         fingerprints["--map"] = digest(sorted((inputs.options.get("class_map") or {}).items()))
         return Origin(
             inputs.task, detector_name(detector), detector_fingerprint(detector), fingerprints
@@ -299,6 +312,11 @@ class GraphPredictor:
         fields.require(
             (self.feature_spec is None) == (sizes["channels"] == 0),
             "it and its networks disagree about pixels",
+        )
+        learned = self.learned_detector
+        fields.require(
+            self.settings.learns_detector == bool(learned and self.feature_spec),
+            "it and its settings disagree about a learned detector",
         )
         for names in (self.classes, self.predicates):
             fields.require(len(set(names)) == len(names), "its names repeat")

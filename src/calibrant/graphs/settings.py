@@ -52,7 +52,8 @@ class Settings(_Checked):
     pixels: bool | None = None  # by default, if the photos are on disk
     backbone: str = "facebook/dinov2-small"
     image_side: Count = 336
-    detector: str | None = None  # for SGDet: a Hugging Face model or a detections file
+    detector: str | None = None  # for SGDet: a Hugging Face model or a file; else it learns one
+    detector_epochs: Count | None = None  # of a learned one; by default fewer for more photos
 
     width: Width = 128  # of objects and their context
     pair_width: Width = 256
@@ -96,6 +97,15 @@ class Settings(_Checked):
             return cls(**merged)
         except ValidationError as error:
             raise SettingError(_explain(error)) from None
+
+    @property
+    def learns_detector(self) -> bool:
+        return self.task == "sgdet" and self.detector is None
+
+    @property
+    def labels_given(self) -> bool:
+        """Whether the networks take objects' labels as they are: true, or a learned detector's."""
+        return self.task == "predcls" or self.learns_detector
 
     def given(self) -> dict[str, Any]:
         """The values that were set, as against left to their defaults."""

@@ -1,8 +1,10 @@
 """Train a scene graph model."""
 
 import time
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
+from typing import TypeAlias
 
 import torch
 
@@ -26,6 +28,8 @@ from calibrant.progress import Stages
 
 FEWEST_STEPS = 300
 
+Data: TypeAlias = GraphDataset | Sequence[GraphDataset]
+
 
 @dataclass
 class TrainedModel:
@@ -36,6 +40,7 @@ class TrainedModel:
     def describe(self) -> str:
         settings = self.model.settings
         seen = "labels and boxes" if self.model.feature_spec is None else "photos"
+        seen += ", with its own detector" if self.model.learned_detector else ""
         return (
             f"Trained {settings.model} with {settings.method} for {TASKS[settings.task]}, "
             f"on {seen}, in {self.seconds:.0f} s. Kept epoch {', '.join(map(str, self.epochs))} "
@@ -44,7 +49,7 @@ class TrainedModel:
 
 
 def train(
-    data: GraphDataset,
+    data: Data,
     val: GraphDataset | None = None,
     settings: Settings | None = None,
     *,
@@ -56,19 +61,20 @@ def train(
     """Train on `data`, and choose the epoch on `val` or on images that are split off.
 
     Args:
+        data: A data set, or several to join. Not every image needs a photo.
         settings: How to train. Any setting may also be given by name, as in `method="coc"`.
         checkpoints: A folder from which an interrupted run goes on. Finished runs stay in it.
         features: The folder of feature maps, if not the default cache.
         stages: Given the name of a stage, returns a function of (done, total) to show its progress.
     """
     given = Settings.of((settings or Settings()).given(), overrides)
-    prepared = gather(data, val, [given], features, stages)
+    prepared = gather(data, val, [given], features, stages, checkpoints)
     return train_on(prepared, given, checkpoints, stages).model
 
 
 def train_to_file(
     path: StrPath,
-    data: GraphDataset,
+    data: Data,
     val: GraphDataset | None,
     settings: Settings,
     features: StrPath | None = None,
@@ -76,8 +82,11 @@ def train_to_file(
 ) -> TrainedModel:
     """Train and save. Until the file is written, checkpoints beside it let a second try go on."""
     checkpoints = Path(f"{Path(path)}.checkpoints")
-    prepared = gather(data, val, [settings], features, stages)
+    started = time.perf_counter()
+    prepared = gather(data, val, [settings], features, stages, checkpoints)
+    preparing = time.perf_counter() - started
     trained = train_on(prepared, settings, checkpoints, stages)
+    trained.seconds += preparing
     if is_first_process():
         trained.model.save(path)
         clear_folder(checkpoints)
@@ -85,15 +94,16 @@ def train_to_file(
 
 
 def gather(
-    data: GraphDataset,
+    data: Data,
     val: GraphDataset | None,
     runs: list[Settings],
     features: StrPath | None = None,
     stages: Stages | None = None,
+    checkpoints: StrPath | None = None,
 ) -> TrainingData:
     """Refuse any of the runs that cannot be done, then prepare what they all share."""
     resolved = [resolve(settings) for settings in runs]
-    data, val = standard_splits(data, val)
+    data, val = standard_splits([data] if isinstance(data, GraphDataset) else data, val)
     training, held = hold_out(data, val, resolved[0])
     counts = torch.from_numpy(TrainingCounts.of(training.data).predicate_counts).float()
     for settings in resolved:
@@ -106,7 +116,7 @@ def gather(
         if method.check:
             method.check(counts)
     with make_accelerator().main_process_first():  # The others then find the caches filled.
-        return prepare(training, held, resolved[0], features, stages)
+        return prepare(training, held, resolved[0], features, stages, checkpoints)
 
 
 def train_on(
@@ -145,6 +155,7 @@ def train_on(
         decider=decider,
         feature_spec=prepared.feature_spec,
         detector=prepared.detector,
+        learned_detector=prepared.learned_detector,
     )
     seconds = time.perf_counter() - started + sum(run.earlier_seconds for run in study.runs)
     return TrainedModel(model, [run.epoch for run in study.runs[-len(networks) :]], seconds)
@@ -155,7 +166,7 @@ def _suited_to(prepared: TrainingData, given: Settings) -> Settings:
     settings = resolve(given)
     steps = -(-len(prepared.scenes) // settings.batch_size)
     suited: dict[str, object] = {"epochs": max(settings.epochs, FEWEST_STEPS // steps)}
-    if settings.head == "none" and settings.task == "predcls":
+    if settings.head == "none" and settings.labels_given:
         suited["epochs"] = 1  # There is nothing to learn.
     if settings.select_by == "nll" and settings.task != "predcls":
         suited["select_by"] = "R@100"  # NLL takes no notice of wrong objects.

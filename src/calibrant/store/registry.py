@@ -34,6 +34,7 @@ TYPES_BY_MODULE = {
     "graphs.nn.schema": ["network-schema"],
     "graphs.predictor": ["graph-predictor"],
     "graphs.vision.features": ["feature-spec"],
+    "graphs.vision.learned_detector": ["learned-detector"],
     "labels.baselines.cbm": ["cbm"],
     "labels.baselines.crf": ["crf"],
     "labels.baselines.mlknn": ["mlknn"],

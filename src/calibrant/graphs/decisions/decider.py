@@ -9,7 +9,7 @@ from calibrant.errors import DataError, SettingError
 from calibrant.graphs.data.containers import GraphPrediction, SceneGraph
 from calibrant.graphs.data.counts import TrainingCounts
 from calibrant.graphs.decisions.balance import ADDED_COUNT, predicate_utilities
-from calibrant.graphs.decisions.origin import Origin
+from calibrant.graphs.decisions.origin import OWN_DETECTOR, Origin
 from calibrant.graphs.decisions.rule import Rule, check_vocabulary
 from calibrant.graphs.decisions.triplet_calibrator import TripletCalibrator
 from calibrant.promises import Attempt, Coverage, Promises
@@ -148,7 +148,7 @@ class Decider:
         if any(fitted.is_named_like(origin) for fitted in self.calibrators):
             reason = f"the weights of {origin.detector} have changed, which also voids any promise"
         option = f"--task {origin.task}"
-        if origin.detector:
+        if origin.detector not in (None, OWN_DETECTOR):
             option = f"--detector {origin.detector if origin.detector_weights else 'DETECTIONS'}"
         return (
             f"confidence is left out, since {reason}. To get it, annotate some images and run: "

@@ -5,6 +5,8 @@ from dataclasses import dataclass, field
 from calibrant.errors import choose
 from calibrant.graphs.data.containers import TASKS
 
+OWN_DETECTOR = "its own detector"  # the name of one that a model has learned
+
 
 @dataclass(frozen=True)
 class Origin:

@@ -1,27 +1,36 @@
 """Check the data, split off validation images, and get features and detections for all runs."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
+from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
 
-from calibrant.arrays import Ints
-from calibrant.errors import DataError, SettingError
+from calibrant.arrays import Bools, Ints
+from calibrant.errors import DataError, SettingError, warn
 from calibrant.files import StrPath
 from calibrant.graphs.data.checks import check_known_classes, check_training_data
 from calibrant.graphs.data.counts import TrainingCounts
 from calibrant.graphs.data.dataset import GraphDataset
+from calibrant.graphs.data.joining import join
 from calibrant.graphs.data.scenes import Scenes
+from calibrant.graphs.decisions.origin import OWN_DETECTOR
+from calibrant.graphs.learning.detection.fitting import learn_detector
 from calibrant.graphs.learning.study import Validation
 from calibrant.graphs.settings import Settings
 from calibrant.graphs.vision.detectors import detect, detector_fingerprint, detector_name
 from calibrant.graphs.vision.features import (
     OWN,
+    FeatureMaps,
     FeatureSpec,
     has_photos,
     open_features,
 )
+from calibrant.graphs.vision.learned_detector import LearnedDetector
+from calibrant.learning.checkpoints import prepare_folder
 from calibrant.progress import Stages, start_stage
+from calibrant.store import digest
 
 MOST_VALIDATION_IMAGES = 5000
 
@@ -38,17 +47,19 @@ class TrainingData:
     feature_spec: FeatureSpec | None
     detector: str | None
     detector_weights: str | None  # their fingerprint, unless the detections are a file's
+    learned_detector: LearnedDetector | None
 
 
 def standard_splits(
-    data: GraphDataset, val: GraphDataset | None
+    files: Sequence[GraphDataset], val: GraphDataset | None
 ) -> tuple[GraphDataset, GraphDataset | None]:
-    """Of a file that holds all of a data set's splits, never train on the test images."""
-    if val is not None and "val" in val.splits:
-        val = val.part("val")
-    if "train" not in data.splits:
-        return data, val
-    return data.part("train"), data.part("val") if val is None and "val" in data.splits else val
+    """Join the files. Of one that holds all of a data set's splits, never take the test images."""
+    if not files:
+        raise DataError("There is nothing to train on. Give a data set.")
+    own = [data.part("val") for data in files if {"train", "val"} <= data.splits.keys()]
+    if val is not None:
+        own = [val.part("val")]
+    return join([data.part("train") for data in files]), join(own) if own else None
 
 
 class Part(NamedTuple):
@@ -67,23 +78,26 @@ def hold_out(data: GraphDataset, val: GraphDataset | None, settings: Settings) -
     check_training_data(data)
     rows = _annotated(data)
     if val is None:
-        if len(rows) < 2:
+        fit = _fit_to_validate(data, settings)
+        if len(fit) < 2:
+            what = "image with a photo" if settings.learns_detector else "image"
             raise DataError(
-                f"{data.path or 'The data'} has one annotated image, and training needs two: "
+                f"{data.path or 'The data'} has one annotated {what}, and training needs two: "
                 "one to learn from and one to validate on. Add images."
             )
-        held = round(settings.validation_share * len(rows))
-        held = min(max(held, 1), len(rows) - 1, MOST_VALIDATION_IMAGES)
-        rows = np.random.default_rng(0).permutation(rows)
-        return Part(data, np.sort(rows[held:])), Part(data, np.sort(rows[:held]))
+        count = round(settings.validation_share * len(fit))
+        count = min(max(count, 1), len(fit) - 1, MOST_VALIDATION_IMAGES)
+        held = np.sort(np.random.default_rng(0).permutation(fit)[:count])
+        return Part(data, np.setdiff1d(rows, held)), Part(data, held)
     if settings.task == "predcls":
         check_known_classes(val, data.classes)
-    if not len(val_rows := _annotated(val)):
+    if not len(_annotated(val)):
         raise DataError(
             f"{val.path or 'The validation data'} has no relation between two objects. "
             "Give annotated images, or leave it out to split some off the training file."
         )
-    return Part(data, rows), Part(val.with_vocabulary(data.classes, data.predicates), val_rows)
+    val = val.with_vocabulary(data.classes, data.predicates)
+    return Part(data, rows), Part(val, _fit_to_validate(val, settings))
 
 
 def prepare(
@@ -92,23 +106,36 @@ def prepare(
     settings: Settings,
     features: StrPath | None = None,
     stages: Stages | None = None,
+    checkpoints: StrPath | None = None,
 ) -> TrainingData:
-    """Get the feature maps and detections that the settings ask for."""
+    """Get the feature maps and detections that the settings ask for, or learn the detector."""
     data, classes = training.whole, len(training.whole.classes)
+    held = val.rows if val.whole is data else val.rows[:0]
+    # A photo with a box teaches the detector, even if it has no relation.
+    boxed = np.setdiff1d(np.flatnonzero([len(graph.boxes) for graph in data]), held)
     spec, maps, val_maps = _feature_spec(data, settings), None, None
     if spec is not None:
-        maps = open_features(training.data, spec, features, start_stage(stages, "Features"))
-        spec = maps.spec
-        val_maps = open_features(val.data, spec, features, start_stage(stages, "Features"))
-    detector = settings.detector if settings.task == "sgdet" else None
-    detections, inputs = None, val.data
-    if detector is not None:
+        needed = np.union1d(boxed if settings.learns_detector else training.rows, held)
+        whole = _open_maps(Part(data, needed), spec, features, stages)
+        spec, maps = whole.spec, whole.take(training.rows)
+        val_maps = (whole if len(held) else _open_maps(val, spec, features, stages)).take(val.rows)
+    detections, inputs, learned, name, weights = None, val.data, None, None, None
+    if settings.learns_detector:
+        assert val_maps is not None
+        taught = boxed[whole.present[boxed]]
+        scenes = Scenes.of(data.take(taught).graphs, classes, whole.take(taught))
+        folder = None if checkpoints is None else prepare_folder(Path(checkpoints))
+        learned = learn_detector(scenes, settings, folder, start_stage(stages, "Detector"))
+        inputs = learned.detect(val.data, val_maps, start_stage(stages, "Detecting"))
+        name, weights = OWN_DETECTOR, digest(learned)
+    elif settings.task == "sgdet" and (detector := settings.detector):
         found = detect(data, detector, start_stage(stages, "Detecting"))
         detections = Scenes.of(found.take(training.rows).graphs, classes, detected=True)
         if val.whole is not data:
             found = detect(val.whole, detector, start_stage(stages, "Detecting"))
         inputs = found.take(val.rows)
-    seen = Scenes.of(inputs.graphs, classes, val_maps, detected=detector is not None)
+        name, weights = detector_name(detector), detector_fingerprint(detector)
+    seen = Scenes.of(inputs.graphs, classes, val_maps, detected=detections is not None)
     return TrainingData(
         data,
         Scenes.of(training.data.graphs, classes, maps),
@@ -116,9 +143,46 @@ def prepare(
         Validation(val.data.graphs, inputs.graphs, seen),
         detections,
         spec,
-        detector and detector_name(detector),
-        detector and detector_fingerprint(detector),
+        name,
+        weights,
+        learned,
     )
+
+
+def _open_maps(
+    part: Part, spec: FeatureSpec, features: StrPath | None, stages: Stages | None
+) -> FeatureMaps:
+    """Return a map for each image of the whole file. Only the part's photos are looked at."""
+    data = part.whole
+    present = _pictured(part.data, spec.backbone)
+    present |= not present.any()  # The error then names a missing photo.
+    rows, missing = part.rows[present], part.rows[~present]
+    maps = open_features(data.take(rows), spec, features, start_stage(stages, "Features"))
+    if len(missing):
+        warn(
+            f"{len(missing):,} of {len(present):,} images have no photo on disk, and count only by "
+            f"their labels and boxes. The first is {data.place(missing[0])}."
+        )
+    return maps.among(np.isin(np.arange(len(data)), rows))
+
+
+def _fit_to_validate(data: GraphDataset, settings: Settings) -> Ints:
+    """A learned detector can be judged only on photos."""
+    rows = _annotated(data)
+    if not settings.learns_detector:
+        return rows
+    if settings.pixels is False:
+        raise SettingError("A detector learns from photos. Drop --no-pixels, or give --detector.")
+    if not len(rows := rows[_pictured(data, settings.backbone)[rows]]):
+        raise SettingError(
+            f"{data.path or 'The data'}: no annotated image has its photo on disk, and SGDet "
+            "needs photos for its detector. Name their folder with --images, or give --detector."
+        )
+    return rows
+
+
+def _pictured(data: GraphDataset, backbone: str) -> Bools:
+    return np.ones(len(data), bool) if backbone == OWN else has_photos(data)
 
 
 def _annotated(data: GraphDataset) -> Ints:
@@ -126,8 +190,10 @@ def _annotated(data: GraphDataset) -> Ints:
 
 
 def _feature_spec(data: GraphDataset, settings: Settings) -> FeatureSpec | None:
-    available = settings.backbone == OWN or has_photos(data)
-    asked_for = settings.pixels or "backbone" in settings.model_fields_set
+    available = _pictured(data, settings.backbone).any()
+    asked_for = (
+        settings.pixels or settings.learns_detector or "backbone" in settings.model_fields_set
+    )
     if settings.pixels is False or not (available or asked_for):
         return None
     if not available:

@@ -30,7 +30,7 @@ class ObjectEncoder(nn.Module):
 
     def __init__(self, settings: Settings, schema: Schema) -> None:
         super().__init__()
-        self.labels_given = settings.task == "predcls"
+        self.labels_given = settings.labels_given
         self.label = LabelEmbedding(schema.classes, settings)
         self.box = mlp(BOX_NUMBERS, 32, settings.width)
         self.norm = nn.Sequential(nn.LayerNorm(settings.width), Dropout(settings.dropout))
@@ -56,7 +56,8 @@ class ObjectDecoder(nn.Module):
 
     def __init__(self, settings: Settings, schema: Schema, sequential: bool = False) -> None:
         super().__init__()
-        self.task, self.none, width = settings.task, schema.classes, settings.width
+        self.task = "predcls" if settings.labels_given else settings.task
+        self.none, width = schema.classes, settings.width
         self.repeat_overlap = schema.constants.repeat_overlap
         self.label = LabelEmbedding(schema.classes, settings)
         if self.task != "predcls":

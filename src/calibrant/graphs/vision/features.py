@@ -81,7 +81,7 @@ class FeatureMaps:
             :16
         ]
 
-    def take(self, indices: Sequence[int]) -> "FeatureMaps":
+    def take(self, indices: Sequence[int] | Ints) -> "FeatureMaps":
         return FeatureMaps(self._arrays, self.spec, self._rows[list(indices)])
 
     def among(self, present: Bools) -> "FeatureMaps":
@@ -91,9 +91,9 @@ class FeatureMaps:
         return FeatureMaps(self._arrays, self.spec, rows)
 
 
-def has_photos(data: GraphDataset) -> bool:
-    """Whether any photo is on disk. If one is, `open_features` names those that are not."""
-    return any(is_file(data.image_path(graph)) for graph in data)
+def has_photos(data: GraphDataset) -> Bools:
+    """Mark the images whose photo is on disk."""
+    return np.array([is_file(data.image_path(graph)) for graph in data], bool)
 
 
 def open_features(

@@ -14,6 +14,7 @@ from calibrant.graphs.data.boxes import areas, box_iou, intersections
 from calibrant.graphs.data.containers import SceneGraph
 from calibrant.graphs.data.dataset import GraphDataset
 from calibrant.graphs.vision.features import FeatureMaps
+from calibrant.graphs.vision.learned_detector import LearnedDetector
 from calibrant.progress import Stages
 
 Detections: TypeAlias = StrPath | GraphDataset  # a detector, its file, or its scored objects
@@ -37,7 +38,7 @@ class ModelInputs:
     objects: GraphDataset  # what the networks see: the same, or a detector's objects
     maps: FeatureMaps | None
     task: str
-    detector: Detections | None
+    detector: Detections | LearnedDetector | None
     options: InputOptions
 
 

@@ -38,7 +38,7 @@ def _decider(node: Node) -> None:
 
 @STEPS.of("graph-predictor")
 def _predictor(node: Node) -> None:
-    node["lowest_trusted_score"] = 0.5
+    node.update(lowest_trusted_score=0.5, learned_detector=None)
 
 
 def _calibrator(node: Node) -> None:

@@ -46,7 +46,7 @@ def _gather_networks(node: Node) -> None:
     )
     node["networks"] = Node(
         "graph-networks",
-        settings=node.pop("settings"),
+        settings=node.pop("settings") | {"detector_epochs": None},
         schema=Node("network-schema", node.pop("schema"), constants=constants),
         weights=node.pop("weights"),
     )

@@ -1,0 +1,1 @@
+"""Teach a detection head the boxes and classes of the training photos."""

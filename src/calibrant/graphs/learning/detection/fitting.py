@@ -1,0 +1,104 @@
+"""The detector's training loop. Each step is seeded by its number, so a resumed run is the same."""
+
+import math
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+import torch
+from torch import nn
+
+from calibrant.arrays import Ints
+from calibrant.graphs.data.scenes import Scenes
+from calibrant.graphs.learning.detection.loss import detection_loss
+from calibrant.graphs.learning.detection.views import Views, draw_views
+from calibrant.graphs.nn.inference import threads
+from calibrant.graphs.settings import Settings
+from calibrant.graphs.vision.head import DetectionHead
+from calibrant.graphs.vision.learned_detector import LearnedDetector
+from calibrant.learning.checkpoints import Checkpoint
+from calibrant.learning.steps import adamw, set_rate
+from calibrant.pretrained.devices import best_device, has_bfloat16
+from calibrant.progress import Progress
+
+_VIEWS_FOR_ONE_PHOTO = 900
+_BATCH = 8
+_LEARNING_RATE = 0.003
+_WEIGHT_DECAY = 0.1
+_CHECKPOINT_STEPS = 100
+_MAPS_MEASURED = 64
+
+
+def learn_detector(
+    scenes: Scenes, settings: Settings, folder: Path | None, progress: Progress
+) -> LearnedDetector:
+    """Learn the objects of scenes that all have maps, or go on from a checkpoint in `folder`."""
+    epochs = settings.detector_epochs or suited_epochs(len(scenes))
+    run = epochs, settings.seed, settings.mixed_precision
+    checkpoint = Checkpoint(folder, "detector", run, settings.threads, scenes.fingerprint())
+    with threads(settings.threads):
+        return _fit(scenes, *run, checkpoint, progress)
+
+
+def suited_epochs(photos: int) -> int:
+    """The work grows as the root of the photos: 127 epochs for 50 of them, and 4 for 50,000."""
+    return max(round(_VIEWS_FOR_ONE_PHOTO / math.sqrt(photos)), 2)
+
+
+def _fit(
+    scenes: Scenes,
+    epochs: int,
+    seed: int,
+    mixed_precision: bool,
+    checkpoint: Checkpoint,
+    progress: Progress,
+) -> LearnedDetector:
+    assert scenes.maps is not None
+    detector, device = LearnedDetector(scenes.maps.channels, scenes.classes), best_device()
+    in_bfloat16 = mixed_precision and has_bfloat16(device)
+    rng = np.random.default_rng(seed)
+    order = np.concatenate([rng.permutation(len(scenes)) for _ in range(epochs)])
+    batches = np.split(order, range(_BATCH, len(order), _BATCH))
+    with torch.random.fork_rng([device] if device.type == "cuda" else []):
+        torch.manual_seed(seed)
+        head = _started(detector.new_head(), scenes, order[:_MAPS_MEASURED]).to(device)
+        optimizer, done = adamw(list(head.parameters()), _WEIGHT_DECAY), 0
+        if state := checkpoint.read():
+            head.load_state_dict(state["head"])
+            optimizer.load_state_dict(state["adam"])
+            done = state["done"]
+        for step in range(done, len(batches)):
+            rng, share = np.random.default_rng([seed, step]), (step + 0.5) / len(batches)
+            torch.manual_seed(rng.integers(2**31))
+            set_rate(optimizer, _LEARNING_RATE, share)
+            views = Views(
+                *(part.to(device) for part in draw_views(scenes.take(batches[step]), rng))
+            )
+            with torch.autocast(device.type, torch.bfloat16, in_bfloat16):
+                logits, boxes = head(views.maps)
+            detection_loss(logits, boxes, views).backward()
+            nn.utils.clip_grad_norm_(head.parameters(), 5.0)
+            optimizer.step()
+            optimizer.zero_grad()
+            done = step + 1
+            if done % _CHECKPOINT_STEPS == 0 or done == len(batches):
+                parts = {"head": head.state_dict(), "adam": optimizer.state_dict()}
+                checkpoint.write({"done": done, **parts})
+            progress(done, len(batches))
+    return replace(detector, weights={k: v.cpu().numpy() for k, v in head.state_dict().items()})
+
+
+def _started(head: DetectionHead, scenes: Scenes, sample: Ints) -> DetectionHead:
+    """Standardise the maps' channels, and start each class at about its share of proposals."""
+    assert scenes.maps is not None
+    maps = (
+        torch.tensor(scenes.maps[row]).flatten(0, 1).double() for row in scenes.map_rows[sample]
+    )
+    mean, square = torch.stack([torch.stack([m.mean(0), (m**2).mean(0)]) for m in maps]).mean(0)
+    variance = (square - mean**2).clamp(min=0)
+    head.mean.copy_(mean)
+    head.spread.copy_((variance + 0.1 * variance.mean() + 1e-12).sqrt())
+    proposals = len(scenes) * math.prod(scenes.maps[scenes.map_rows[0]].shape[:2]) * head.slots
+    shares = (np.bincount(scenes.labels, minlength=scenes.classes) + 0.1) / proposals
+    head.classify.bias.data.copy_(torch.tensor(np.log(shares)).repeat(head.slots))
+    return head
