@@ -189,7 +189,7 @@ def test_divergence_names_the_setting_to_change(data):
         (["--method", "cocc"], "Unknown method: 'cocc'. Choose from coc-plus, coc, ce"),
         (["--model", "lstm"], "Unknown model: 'lstm'"),
         (["--task", "sgg"], "'predcls', 'sgcls' or 'sgdet'"),
-        (["--task", "sgdet"], "SGDet needs a detector"),
+        (["--task", "sgdet"], "needs photos for its detector"),
         (["--epochs", "0"], "epochs cannot be 0"),
         (["--model", "frequency", "--method", "coc"], "learns no predicates"),
         (["--pixels"], "none of its photos is on disk"),
