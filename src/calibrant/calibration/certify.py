@@ -2,8 +2,10 @@
 
 import math
 from bisect import bisect_left
+from collections.abc import Callable
 from dataclasses import dataclass
 from decimal import ROUND_DOWN, Decimal
+from typing import TypeAlias
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -18,6 +20,10 @@ from calibrant.calibration.checks import (
 from calibrant.calibration.grouped import ThresholdTest, grouped_test
 from calibrant.calibration.sequence import Ranking, p_values
 from calibrant.store import fields, storable
+
+# What a certificate promises, and about which label if only one.
+Subject: TypeAlias = tuple[str, str | None]
+WHOLE: Subject = "accuracy", None
 
 _QUANTILES = 100
 
@@ -69,8 +75,15 @@ class Certificate:
     def accepted_share(self) -> float:
         return self.accepted / self.rows
 
+    @property
+    def subject(self) -> Subject:
+        return WHOLE
+
     def accepts(self, confidence: ArrayLike) -> Bools:
         return check_confidence(confidence) >= np.float64(self.threshold)
+
+    def stricter_than(self, other: "Certificate") -> bool:
+        return self.threshold > other.threshold
 
     def verdict(self, unit: str = "rows", share: float | None = None) -> str:
         """Say in one sentence what is promised. `share` is what some other rows had accepted."""
@@ -85,7 +98,7 @@ class Certificate:
         """Say how to use the threshold, or what to do if there is none."""
         if self.certified:
             return (
-                f"Accept {unit} with a confidence of {_spell(self.threshold)} or more, and review "
+                f"Accept {unit} with a confidence of {spell(self.threshold)} or more, and review "
                 f"the rest. The promise rests on {self.rows:,} labelled {unit}, is "
                 f"{percent(self.level)} sure, and covers new {unit} from the same source."
             )
@@ -131,7 +144,8 @@ def certify_threshold(
             test = grouped_test(confidence.astype(float), correct, group)
     threshold = test.lowest_threshold(accuracy, level)
     accepted = ranking.count_from(threshold)
-    quantiles = np.unique(ranking.confidence[np.arange(_QUANTILES) * rows // _QUANTILES])
+    quantiles, shares_from = profile(ranking.confidence)
+    reachable = None if accepted else reachable_share(test.lowest_threshold, accuracy, level)
     return Certificate(
         threshold,
         accuracy,
@@ -139,11 +153,17 @@ def certify_threshold(
         rows,
         accepted,
         right=int(ranking.right[accepted - 1]) if accepted else 0,
-        reachable_accuracy=None if accepted else _reachable_accuracy(test, accuracy, level),
-        more_rows=None if accepted else _more_rows(test, rows, accuracy, level),
+        reachable_accuracy=reachable,
+        more_rows=None if accepted else rows_lacking(*test.prospects(), rows, accuracy, level),
         quantiles=quantiles,
-        shares_from=np.array([ranking.count_from(value) for value in quantiles]) / rows,
+        shares_from=shares_from,
     )
+
+
+def profile(falling: Floats) -> tuple[Floats, Floats]:
+    """Return some quantiles of sorted confidences, and the share at or above each."""
+    quantiles = np.unique(falling[np.arange(_QUANTILES) * len(falling) // _QUANTILES])
+    return quantiles, (len(falling) - np.searchsorted(falling[::-1], quantiles)) / len(falling)
 
 
 def percent(fraction: float) -> str:
@@ -158,7 +178,7 @@ def rough_percent(fraction: float) -> str:
     return f"{fraction:.{digits}%}"
 
 
-def _spell(threshold: float) -> str:
+def spell(threshold: float) -> str:
     """Cut to six digits after any leading nines or zeros, downwards so that ties still pass."""
     distance = min(threshold, 1 - threshold)
     digits = 5 - math.floor(math.log10(distance)) if distance else 0
@@ -166,15 +186,22 @@ def _spell(threshold: float) -> str:
     return str(float(cut))
 
 
-def _reachable_accuracy(test: ThresholdTest, wanted: float, level: float) -> float | None:
+def reachable_share(
+    threshold_for: Callable[[float, float], float], wanted: float, level: float
+) -> float | None:
+    """Return the highest whole percentage below the wanted one that has a threshold."""
     lower = [step / 100 for step in range(99, 0, -1) if step / 100 < wanted]
-    at = bisect_left(lower, True, key=lambda a: test.lowest_threshold(a, level) < math.inf)
+    at = bisect_left(lower, True, key=lambda a: threshold_for(a, level) < math.inf)
     return lower[at] if at < len(lower) else None
 
 
-def _more_rows(test: ThresholdTest, rows: int, accuracy: float, level: float) -> int | None:
-    """Scale these rows up until their best threshold would pass with room for bad luck."""
-    observed, draws = test.prospects()
+def rows_lacking(
+    observed: Floats, draws: Floats, rows: int, accuracy: float, level: float
+) -> int | None:
+    """Scale these rows up until their best threshold would pass with room for bad luck.
+
+    Each threshold has an `observed` accuracy, which rests on so many independent `draws`.
+    """
     observed, draws = observed[observed > accuracy], draws[observed > accuracy]
     # The best of many thresholds looks better than it is, so each is given half a mistake more.
     hoped = observed * draws / (draws + 0.5)

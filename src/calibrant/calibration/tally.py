@@ -74,6 +74,14 @@ def tallies(confidence: Floats, correct: Bools, group: Ints, thresholds: Floats)
     return found
 
 
+def independent_draws(correct: Bools, group: Ints | None) -> float:
+    """Estimate how many independent rows these are worth."""
+    if group is None:
+        return float(len(correct))
+    (tally,) = tallies(np.ones(len(correct)), correct, group, np.zeros(1))
+    return tally.draws()
+
+
 def _running(values: Array, group: Ints) -> Array:
     """Return the cumulative sum inside each group."""
     order = np.argsort(group, kind="stable")

@@ -1,6 +1,8 @@
 """Label sets: scikit-learn estimators that predict whole sets, each with a confidence."""
 
+from calibrant.labels.by_label import label_figures
 from calibrant.labels.dataset import Dataset
+from calibrant.labels.explaining import explain
 from calibrant.labels.formats import read_dataset
 from calibrant.labels.poster import PosterRerank
 from calibrant.labels.predicting import predict_file, predict_rows
@@ -17,6 +19,8 @@ __all__ = [
     "SetReranker",
     "certify",
     "evaluate",
+    "explain",
+    "label_figures",
     "predict_file",
     "predict_rows",
     "read_dataset",

@@ -1,40 +1,30 @@
 """A label model: an estimator that also decides by its promise, and is measured and certified."""
 
 import copy
+from collections.abc import Sequence
 from contextlib import suppress
-from dataclasses import dataclass
 from typing import Any, Self
 
 import numpy as np
 
-from calibrant.arrays import Array, Bools, Floats, Ints
+from calibrant.arrays import Array, Ints
 from calibrant.calibration import Certificate
+from calibrant.calibration.certify import WHOLE, Subject
 from calibrant.errors import DataError, ModelFileError, located, warn
 from calibrant.labels.dataset import Dataset
+from calibrant.labels.decisions import Decisions, known_label, tag_certificates
 from calibrant.labels.estimator import SetEstimator
-from calibrant.labels.metrics import Evaluation, exactly_right, set_metrics
-from calibrant.labels.sets import Sets
+from calibrant.labels.metrics import Evaluation, exactly_right, promise_metrics, set_metrics
 from calibrant.labels.targets import warn_of_unseen
 from calibrant.labels.training_rows import TrainingRows, exact_keys
-from calibrant.promises import Coverage, Outcomes, Promise, Promises
-from calibrant.promises.certifying import Certification, certify_rows, unseen_rows
+from calibrant.promises import Coverage, Outcomes, Promise, Promises, TagOutcomes
+from calibrant.promises.certifying import Certification, Goals, certify_rows, unseen_rows
+from calibrant.promises.outcomes import Evidence
+from calibrant.promises.tags import split_tags
 from calibrant.store import digest, fields
 
 _DECODING = ("decode", "min_labels", "max_labels")
 _NO_BEARING = ("n_jobs", "layout_", "promises_", "training_rows_")
-
-
-@dataclass
-class Decisions:
-    """Predictions with what to do about them. The last two are None if there is no promise.
-
-    `reasons` says why a row goes to review whatever its confidence, and is "" for the others.
-    """
-
-    sets: Sets
-    confidence: Floats
-    accepted: Bools | None
-    reasons: Array | None
 
 
 class SetClassifier(SetEstimator):
@@ -49,68 +39,86 @@ class SetClassifier(SetEstimator):
     promises_: Promises | None = None
 
     def decide(self, X: Any) -> Decisions:
-        """Predict, and accept the rows that the promise covers."""
-        sets, confidence = self.predict_sets(X)
-        if not (promise := self.promise):
-            return Decisions(sets, confidence, None, None)
-        reasons = self.reasons(X)
-        return Decisions(sets, confidence, promise.accepts(confidence, reasons != ""), reasons)
+        """Predict, and accept the rows and the tags that the promises cover."""
+        found = Decisions(*self.predict_sets(X))
+        if not (promises := self.promises):
+            return found
+        found.reasons = self.reasons(X)
+        if promise := self.promise:
+            found.accepted = promise.accepts(found.confidence, found.held_back)
+        if tags := tag_certificates(promises):
+            found.chances = self.label_chances(X)
+            found.sure, found.possible = split_tags(tags, found.chances, found.held_back)
+        return found
 
     def evaluate(self, data: Dataset) -> Evaluation:
-        """Measure the model, and check its promise, on data that was read with `like=model`."""
+        """Measure the model, and check its promises, on data that was read with `like=model`."""
         self._check_labels(data)
         with located(data.source):
             found = self.decide(data.X)
+            found.chances = self.label_chances(data.X) if found.chances is None else found.chances
         correct = exactly_right(data.Y, found.sets)
         metrics = set_metrics(data.Y, found.sets, found.confidence)
-        result = Evaluation(found.sets, found.confidence, correct, metrics)
-        if promise := self.promise:
-            held_back = np.asarray(found.reasons != "")
-            outcomes = Outcomes(found.confidence, correct, self.groups_in(data), held_back)
-            result.check = promise.check(outcomes)
-            metrics |= result.check.metrics
+        result = Evaluation(found.sets, found.confidence, correct, metrics, found)
+        if promises := self.promises:
+            marked = self._marked(data, found, [entry.certificate.subject for entry in promises])
+            result.checks = [entry.check(marked[entry.certificate.subject]) for entry in promises]
+            metrics |= promise_metrics(data.Y, found, result.checks)
         self.warn_if_void()
         return result
 
     def certify(
-        self, data: Dataset, accuracy: float, level: float = 0.9, *, just_trained: bool = False
+        self,
+        data: Dataset,
+        accuracy: float | None = None,
+        level: float = 0.9,
+        *,
+        precision: float | None = None,
+        recall: float | None = None,
+        label: str | None = None,
+        just_trained: bool = False,
     ) -> Certification:
-        """Find a threshold with a promise on new labelled rows, and keep it in the model.
+        """Find thresholds with a promise on new labelled rows, and keep them in the model.
+
+        `accuracy` is of accepted rows, `precision` of sure tags and `recall` of possible ones, of
+        one `label` if it is given. All that are asked for hold together with the chance `level`.
 
         Rows that are near a training row, or in a training row's group, are left out. An earlier
         promise gives way only to a new one, or if these rows disprove it. Labels that seem to
         be the model's own output are refused, which they cannot be if it was `just_trained`.
         """
+        label = None if label is None else known_label(label, self.form_.names)
+        goals = Goals(accuracy, precision, recall, label, level).required()
+        subjects = [*goals.shares, *(entry.certificate.subject for entry in self.promises)]
         self._check_labels(data)
         with located(data.source):
             X, memory = self._checked(data.X, reset=False), self.training_rows_
             overlap = memory.overlap(X, self.preparer_, data.groups) if memory else None
             unseen = unseen_rows(overlap, exact_keys(self.prepare(X), data.Y), self.training_keys_)
             data = data[unseen]
-            sets, confidence = self.predict_sets(data.X)
-            held_back = self.reasons(data.X) != ""
-            outcomes = Outcomes(
-                confidence, exactly_right(data.Y, sets), self.groups_in(data), held_back
-            )
+            marked = self._marked(data, self.decide(data.X), subjects)
             # A copy, since models that `with_settings` made share the object.
             promises = copy.copy(self.promises_ or Promises())
             found = certify_rows(
-                promises,
-                self._coverage(),
-                outcomes,
-                accuracy,
-                level,
-                data.times,
-                data.outputs,
-                just_trained,
+                promises, self._coverage(), marked, goals, data.times, data.outputs, just_trained
             )
         self.promises_ = promises
         return found.noting(left_out=len(unseen) - len(data))
 
     @property
+    def promises(self) -> list[Promise]:
+        """The promises that cover this model's predictions as it now is, failed attempts too."""
+        return self.promises_.covering(self._coverage()) if self.promises_ else []
+
+    @property
     def promise(self) -> Promise | None:
-        """The promise that covers this model's predictions as it now is, if there is one."""
+        """The promise about whole sets, if there is one."""
         return self.promises_.find(self._coverage()) if self.promises_ else None
+
+    @property
+    def tag_promises(self) -> list[Promise]:
+        """The promises of precision and recall."""
+        return [entry for entry in self.promises if entry.certificate.subject != WHOLE]
 
     @property
     def certificate_(self) -> Certificate | None:
@@ -130,6 +138,13 @@ class SetClassifier(SetEstimator):
             return np.full(X.shape[0], "", object)
         return self.familiarity_.reasons(X, self.preparer_)
 
+    def check_stored(self, sizes: fields.Sizes) -> None:
+        super().check_stored(sizes)
+        names = dict(enumerate(map(str, self.form_.names)))
+        for promised in tag_certificates(self.promises_.entries if self.promises_ else []):
+            fits = promised.column is None or names.get(promised.column) == promised.label
+            fields.require(fits, "it has a promise about a label that it lacks")
+
     def warn_if_void(self) -> None:
         """Say why a promise that was made does not cover the model as it now is."""
         if self.promises_ and (why := self.promises_.why_none(self._coverage())):
@@ -139,9 +154,9 @@ class SetClassifier(SetEstimator):
         """A promise covers the predictions of the settings that it was made with."""
         before = self.get_params()
         changed = [key for key in params if key != "n_jobs" and params[key] is not before.get(key)]
-        promised = changed and self.promise
+        promised = changed and self.promises
         super().set_params(**params)
-        if promised and not self.promise:
+        if promised and not self.promises:
             warn(f"Changing {' and '.join(changed)} voids the promise. Certify again.")
         return self
 
@@ -150,12 +165,32 @@ class SetClassifier(SetEstimator):
 
         Settings that are None are ignored. So is `n_jobs`, by a method that has no use for it.
         """
-        promised, changed = self.promise, copy.copy(self)
+        promised, changed = self.promises, copy.copy(self)
         changed.__dict__ |= vars(self)  # With the digest, which a plain copy would leave behind.
         changed.configure(**settings)
-        if promised and not changed.promise:
+        if promised and not changed.promises:
             changed.promises_ = None
         return changed
+
+    def _marked(
+        self, data: Dataset, found: Decisions, subjects: Sequence[Subject]
+    ) -> dict[Subject, Evidence]:
+        """Return the evidence about whole sets, and about each of these subjects."""
+        held_back = self.reasons(data.X) != "" if found.reasons is None else found.held_back
+        groups, correct = self.groups_in(data), exactly_right(data.Y, found.sets)
+        marked: dict[Subject, Evidence] = {
+            WHOLE: Outcomes(found.confidence, correct, groups, held_back)
+        }
+        if about_tags := [subject for subject in subjects if subject != WHOLE]:
+            chances = self.label_chances(data.X) if found.chances is None else found.chances
+            columns = {str(name): column for column, name in enumerate(self.form_.names)}
+            rows = chances, data.Y, groups, held_back
+            for measure, label in about_tags:
+                column = None if label is None else columns[label]
+                marked[measure, label] = TagOutcomes(
+                    (measure, label), *rows, column, self.largest_set_, found.sure
+                )
+        return marked
 
     def _coverage(self) -> Coverage:
         state = {name: v for name, v in self.__getstate__().items() if name not in _NO_BEARING}

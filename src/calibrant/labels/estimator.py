@@ -47,12 +47,14 @@ class SetEstimator(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         preparer_=fields.nested(Preparer, "features"),
         training_keys_=fields.array("uint64", "_", ascending=True),
         label_counts_=fields.array("int", "labels", low=0),
+        largest_set_=fields.optional(fields.integer()),
         layout_=fields.optional(Layout | None),
         training_rows_=TrainingRows | None,
         familiarity_=Familiarity | None,
     )
     min_rows: ClassVar[int] = 2
     layout_: Layout | None = None  # Set by `calibrant.labels.train`.
+    largest_set_ = 0  # Of the training rows. Models of format 1 do not know it.
     # Models of format 1 have neither.
     training_rows_: TrainingRows | None
     familiarity_: Familiarity | None
@@ -111,6 +113,7 @@ class SetEstimator(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
             )
         self.training_keys_ = np.sort(exact_keys(features, Y))
         self.label_counts_ = Y.sum(axis=0, dtype=int)
+        self.largest_set_ = int(np.diff(Y.indptr).max())
         self.training_rows_, groups = TrainingRows.fit(X, Y, self.preparer_, named)
         self.groups_ = fold_groups(groups, named)
         self.familiarity_ = Familiarity.fit(X, self.preparer_, self.groups_)

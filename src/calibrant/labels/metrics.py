@@ -1,27 +1,36 @@
 """How good predicted label sets are, and how good their confidences."""
 
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, field
 
 import numpy as np
 
 from calibrant.arrays import Bools, Floats
 from calibrant.calibration import coverage_at, summarize
-from calibrant.labels.sets import Sets, keys, sizes
+from calibrant.labels.decisions import Decisions
+from calibrant.labels.sets import Sets, keys, sizes, with_unused_labels
 from calibrant.promises import Check
+from calibrant.promises.tags import TagCheck
 
 
 @dataclass
 class Evaluation:
     """A model's predictions for labelled rows, and how good they are.
 
-    For a certified model, `check` is how its promise fared.
+    For a certified model, `checks` has how each of its promises fared.
     """
 
     sets: Sets
     confidence: Floats
     correct: Bools
     metrics: dict[str, float]
-    check: Check | None = None
+    decisions: Decisions | None = None
+    checks: list[Check] = field(default_factory=list)
+
+    @property
+    def check(self) -> Check | None:
+        """How the promise about whole sets fared."""
+        return next((check for check in self.checks if not isinstance(check, TagCheck)), None)
 
 
 def exactly_right(truth: Sets, predicted: Sets) -> Bools:
@@ -34,8 +43,7 @@ def set_metrics(truth: Sets, predicted: Sets, confidence: Floats) -> dict[str, f
     Two empty sets have an instance F1 of 1. Macro F1 leaves out labels that neither side has.
     """
     rows, labels = truth.shape
-    predicted = predicted.copy()
-    predicted.resize(truth.shape)
+    predicted = as_wide_as(predicted, truth)
     hits, either = truth.multiply(predicted).tocsr(), truth + predicted
     by_row = sizes(truth) + sizes(predicted)
     by_label = either.sum(axis=0, dtype=int)
@@ -52,3 +60,32 @@ def set_metrics(truth: Sets, predicted: Sets, confidence: Floats) -> dict[str, f
         **summarize(confidence, correct),
         "coverage@80": coverage_at(confidence, correct, 0.8),
     }
+
+
+def promise_metrics(truth: Sets, found: Decisions, checks: Sequence[Check]) -> dict[str, float]:
+    """Return the keys that promises add. Tags count for the labels that were promised."""
+    metrics = {name: value for check in checks for name, value in check.metrics.items()}
+    of_tags = [check.certificate for check in checks if isinstance(check, TagCheck)]
+    for kind, measure, listed in (
+        ("sure", "precision", found.sure),
+        ("possible", "recall", found.possible),
+    ):
+        if listed is None:
+            continue
+        promised = [c for c in of_tags if c.measure == measure]
+        columns = [c.column for c in promised if c.certified] or [c.column for c in promised]
+        counted = slice(None) if None in columns else columns
+        true = truth[:, counted]
+        hits = true.multiply(as_wide_as(listed, truth)[:, counted]).count_nonzero()
+        if kind == "sure" and listed.nnz:
+            metrics["sure_precision"] = float(hits / listed.nnz)
+        if true.nnz:
+            metrics[f"{kind}_recall"] = float(hits / true.nnz)
+        if kind == "possible":
+            metrics["possible_per_row"] = listed.nnz / truth.shape[0]
+    del metrics["promise_broken"]
+    return metrics | {"promise_broken": int(any(check.broken for check in checks))}
+
+
+def as_wide_as(sets: Sets, truth: Sets) -> Sets:
+    return with_unused_labels(sets, truth.shape[1] - sets.shape[1])

@@ -9,10 +9,10 @@ import numpy as np
 
 from calibrant.arrays import Bools, Floats, Ints
 from calibrant.calibration import Certificate
-from calibrant.calibration.checks import check_fraction
 from calibrant.errors import DataError, located, warn
 from calibrant.labels.base import SetClassifier
 from calibrant.labels.dataset import Dataset
+from calibrant.labels.decisions import known_label
 from calibrant.labels.features import Preparer
 from calibrant.labels.folds import FOLDS, assign_folds, fold_groups
 from calibrant.labels.methods import make_method
@@ -20,6 +20,7 @@ from calibrant.labels.metrics import Evaluation
 from calibrant.labels.sets import with_unused_labels
 from calibrant.labels.training_rows import TrainingRows
 from calibrant.progress import Stages
+from calibrant.promises.certifying import Goals
 
 _MOST_SET_ASIDE = 10_000
 
@@ -31,41 +32,55 @@ def train(
     level: float = 0.9,
     seed: int = 0,
     *,
+    precision: float | None = None,
+    recall: float | None = None,
+    label: str | None = None,
     stages: Stages | None = None,
     **settings: Any,
 ) -> SetClassifier:
     """Fit a method by name. The model remembers how the file was laid out.
 
-    With `accuracy`, a fifth of the rows, up to 10,000, is set aside to certify a threshold on: in
-    whole groups, and the latest if the rows are dated.
+    With `accuracy`, `precision` or `recall`, a fifth of the rows, up to 10,000, is set aside for
+    `model.certify`: in whole groups, and the latest if the rows are dated.
     """
     model = make_method(method, seed, **settings)
-    if accuracy is not None:
-        check_fraction(accuracy, "accuracy")
-        check_fraction(level, "level")
+    promised = Goals(accuracy, precision, recall, label, level).shares
     with located(data.source):
         if extra := model.extra_labels(data.X, data.label_names):
             layout = replace(data.layout, label_names=[*data.label_names, *extra])
             data = replace(data, Y=with_unused_labels(data.Y, len(extra)), layout=layout)
-        aside = np.zeros(len(data), bool) if accuracy is None else _for_the_promise(data, seed)
+        if label is not None:
+            known_label(label, data.label_names or range(data.Y.shape[1]))
+        aside = _for_the_promise(data, seed) if promised else np.zeros(len(data), bool)
         fitted = data[~aside] if aside.any() else data
         model.fit(fitted.X, fitted.Y, data.label_names, fitted.groups, stages)
     model.layout_ = data.layout
-    if accuracy is not None:
-        for note in model.certify(data[aside], accuracy, level, just_trained=True).notes:
+    if promised:
+        tags: dict[str, Any] = {"precision": precision, "recall": recall, "label": label}
+        found = model.certify(data[aside], accuracy, level, just_trained=True, **tags)
+        for note in dict.fromkeys(note for attempt in found.attempts for note in attempt.notes):
             logging.getLogger("calibrant").info(f"Of the {aside.sum():,} rows set aside: {note}")
     return model
 
 
 def certify(
-    model: SetClassifier, data: Dataset, accuracy: float, level: float = 0.9
+    model: SetClassifier,
+    data: Dataset,
+    accuracy: float | None = None,
+    level: float = 0.9,
+    **tags: Any,
 ) -> Certificate:
-    """Call `model.certify`, warn of the rows that it did not count, and return what it found."""
-    found = model.certify(data, accuracy, level)
-    for note in found.notes:
-        warn(f"{data.source}: {note}")
-    if found.earlier and found.withdrawn:
-        warn(f"{data.source}: The earlier promise is withdrawn. {found.earlier.verdict()}")
+    """Call `model.certify`, warn of the rows that it did not count, and return what it found.
+
+    `tags` may have `precision`, `recall` and `label`. Of several certificates, the first is
+    returned; `model.promises` has all.
+    """
+    found = model.certify(data, accuracy, level, **tags)
+    for attempt in found.attempts:
+        for note in attempt.notes:
+            warn(f"{data.source}: {note}")
+        if attempt.earlier and attempt.withdrawn:
+            warn(f"{data.source}: The earlier promise is withdrawn. {attempt.earlier.verdict()}")
     return found.certificate
 
 
@@ -85,7 +100,7 @@ def _for_the_promise(data: Dataset, seed: int) -> Bools:
     if (draws := len(np.unique(groups))) < min(FOLDS, len(data)):
         raise DataError(
             f"Its {len(data):,} rows are near copies or groups of only {draws}, too few to set "
-            "some aside for a promise. Add other rows, or leave out --accuracy."
+            "some aside for a promise. Add other rows, or ask for none."
         )
     if data.times is None:
         return np.asarray(assign_folds(groups, seed, _parts(data)) == 0)

@@ -7,16 +7,53 @@ from typing import Self
 import numpy as np
 
 from calibrant.arrays import Array, Bools, Floats
-from calibrant.errors import DataError
+from calibrant.calibration import Certificate
+from calibrant.calibration.certify import WHOLE, Subject
+from calibrant.calibration.checks import check_fraction
+from calibrant.errors import DataError, SettingError
 from calibrant.promises.copies import Overlap
 from calibrant.promises.keeping import Attempt, Promises
-from calibrant.promises.outcomes import Outcomes
+from calibrant.promises.outcomes import Evidence, Outcomes
 from calibrant.promises.promise import Coverage
 from calibrant.promises.provenance import refuse_own_labels
 from calibrant.promises.recency import telling_rows
+from calibrant.promises.tag_outcomes import TagOutcomes
+from calibrant.promises.tags import TagCertificate
 
 _LEAST_LEFT = 0.05
 _TOLERATED_REPEATS = 0.1
+
+
+@dataclass(frozen=True)
+class Goals:
+    """What is to be promised. With a `label`, precision and recall are about that one alone."""
+
+    accuracy: float | None = None
+    precision: float | None = None
+    recall: float | None = None
+    label: str | None = None
+    level: float = 0.9
+
+    def __post_init__(self) -> None:
+        if self.label is not None and self.precision is None and self.recall is None:
+            raise SettingError("--for goes with --precision or --recall. Give one of them.")
+        for (name, _), share in self.shares.items():
+            check_fraction(share, name)
+            check_fraction(self.level, "level")
+
+    @property
+    def shares(self) -> dict[Subject, float]:
+        asked = {
+            WHOLE: self.accuracy,
+            ("precision", self.label): self.precision,
+            ("recall", self.label): self.recall,
+        }
+        return {subject: share for subject, share in asked.items() if share is not None}
+
+    def required(self) -> Self:
+        if not self.shares:
+            raise SettingError("Say what to promise: --accuracy, --precision or --recall.")
+        return self
 
 
 @dataclass(frozen=True)
@@ -24,15 +61,27 @@ class Certification(Attempt):
     """An attempt, with how many rows it did not count.
 
     Those `left_out` are no news to the model. Those `outdated` are older than the rows that it
-    rests on; if the latter are `worse`, they were found to be less often right.
+    rests on; if the latter are `worse`, they were found to be less often right. `others` are the
+    further attempts on the same rows, and `displaced` the promises that could not stand beside it.
     """
 
     left_out: int = 0
     outdated: int = 0
     worse: bool = False
+    others: tuple["Certification", ...] = ()
+    displaced: tuple[Certificate, ...] = ()
 
     def noting(self, left_out: int) -> Self:
         return replace(self, left_out=left_out)
+
+    @property
+    def attempts(self) -> list["Certification"]:
+        """One for each promise: of accuracy, of precision and of recall, in that order."""
+        return [replace(self, others=()), *self.others]
+
+    @property
+    def changed(self) -> bool:
+        return not all(attempt.kept for attempt in self.attempts)
 
     @property
     def notes(self) -> list[str]:
@@ -49,35 +98,57 @@ class Certification(Attempt):
             )
         elif self.outdated:
             notes.append(f"The threshold is that of {latest}, which is the strictest.")
-        return notes
+        return notes + [f"An earlier promise gives way: {old.verdict()}" for old in self.displaced]
 
     def describe(self, unit: str = "rows") -> str:
-        return "\n".join([*self.notes, super().describe(unit)])
+        own = "\n".join([*self.notes, super().describe(unit)])
+        return "\n\n".join([own, *(other.describe(unit) for other in self.others)])
 
 
 def certify_rows(
     promises: Promises,
     coverage: Coverage,
-    outcomes: Outcomes,
-    accuracy: float,
-    level: float,
+    evidence: Mapping[Subject, Evidence],
+    goals: Goals,
     times: Floats | None,
     outputs: Mapping[str, Array],
     model_is_new: bool = False,
 ) -> Certification:
-    """Try for a promise on unseen rows, unless their labels are the model's own.
+    """Try for promises on unseen rows, unless their labels are the model's own.
 
-    `outputs` has the file's `decision` and `confidence`, if it is a log of predictions.
+    There is `evidence` about whole rows, each goal, and each promise that stands. One of those that
+    the rows disprove is tried again, even if it was not asked for. `outputs` has the file's
+    `decision` and `confidence`, if it is a log of predictions.
     """
-    before = promises.find(coverage)
-    earlier = before.certificate if before and before.certificate.certified else None
+    made = (promise.certificate for promise in promises.covering(coverage))
+    standing = {certificate.subject: certificate for certificate in made if certificate.certified}
     accepts = outputs["decision"] == "accept" if "decision" in outputs else None
-    refuse_own_labels(outcomes, earlier, accepts, outputs.get("confidence"), model_is_new)
-    rows, worse = np.ones(len(outcomes), bool), False
-    if times is not None:
-        rows, worse = telling_rows(outcomes, times, accuracy, level, earlier)
-    attempt = promises.certify(outcomes[rows], coverage, accuracy, level)
-    return Certification(attempt.certificate, attempt.earlier, 0, int(np.sum(~rows)), worse)
+    for subject, outcomes in evidence.items():
+        earlier = standing.get(subject)
+        if isinstance(outcomes, Outcomes):
+            refuse_own_labels(outcomes, earlier, accepts, outputs.get("confidence"), model_is_new)
+        elif isinstance(outcomes, TagOutcomes) and isinstance(earlier, TagCertificate):
+            outcomes.refuse_own(earlier)
+
+    def attempt(subject: Subject, share: float, level: float, among: int) -> Certification:
+        # Promises share the chance of failing, so that they all hold together.
+        outcomes, own_level = evidence[subject], 1 - (1 - level) / among
+        rows, worse = np.ones(len(outcomes), bool), False
+        if times is not None:
+            rows, worse = telling_rows(outcomes, times, share, own_level, standing.get(subject))
+        earlier = outcomes[rows].check(standing[subject]) if subject in standing else None
+        found = replace(outcomes[rows].certify(share, own_level), level=level)
+        promises.record(Attempt(found, earlier), coverage)
+        lost = [old for old in standing if not promises.find(coverage, old)]
+        displaced = tuple(map(standing.pop, lost))
+        return Certification(found, earlier, 0, int(np.sum(~rows)), worse, (), displaced)
+
+    asked = goals.required().shares
+    first, *others = (attempt(*goal, goals.level, len(asked)) for goal in asked.items())
+    for subject, old in list(standing.items()):
+        if subject not in asked and evidence[subject].check(old).broken:
+            others.append(attempt(subject, old.accuracy, old.level, len(standing)))
+    return replace(first, others=tuple(others))
 
 
 def unseen_rows(overlap: Overlap | None, keys: Array, training_keys: Array) -> Bools:
@@ -102,5 +173,5 @@ def unseen_rows(overlap: Overlap | None, keys: Array, training_keys: Array) -> B
     raise DataError(
         f"{seen.mean():.0%} of its rows are training rows, near copies of them, or in their "
         "groups. On those the model looks better than it is. Certify on new labelled rows, or "
-        "train again with --accuracy."
+        "train again with --accuracy, --precision or --recall."
     )

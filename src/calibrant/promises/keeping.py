@@ -3,7 +3,8 @@
 from dataclasses import dataclass, field
 
 from calibrant.calibration import Certificate
-from calibrant.promises.outcomes import Check, Outcomes
+from calibrant.calibration.certify import WHOLE, Subject
+from calibrant.promises.outcomes import Check, Evidence
 from calibrant.promises.promise import Coverage, Promise
 from calibrant.store import fields, storable
 
@@ -42,7 +43,7 @@ class Attempt:
 @storable("promises")
 @dataclass
 class Promises:
-    """At most one promise for each scope.
+    """At most one promise for each scope and subject.
 
     Where none could be made, its place holds one that accepts nothing: whoever asked for a promise
     gets every row marked for review, and not rows without a decision.
@@ -52,17 +53,20 @@ class Promises:
 
     stored = fields.declare(entries=fields.list_of(Promise))
 
-    def find(self, coverage: Coverage) -> Promise | None:
+    def find(self, coverage: Coverage, subject: Subject = WHOLE) -> Promise | None:
         """Return the promise about these predictions, unless there is none or it is void."""
-        found = self._in_scope(coverage)
-        return None if found is None or found.changes(coverage) else found
+        return next((e for e in self.covering(coverage) if e.certificate.subject == subject), None)
+
+    def covering(self, coverage: Coverage) -> list[Promise]:
+        """Return the promises about these predictions, of any subject, that are not void."""
+        return [entry for entry in self._in_scope(coverage) if not entry.changes(coverage)]
 
     def why_none(self, coverage: Coverage) -> str | None:
         """Say why none of the promises that were made covers these predictions, if that is so."""
         made = [entry for entry in self.entries if entry.certificate.certified]
-        if not made or self.find(coverage):
+        if not made or self.covering(coverage):
             return None
-        if void := self._in_scope(coverage):
+        if void := next(iter(self._in_scope(coverage)), None):
             return (
                 f"The promise is void, since {' and '.join(void.changes(coverage))} changed after "
                 "it was certified. Certify again."
@@ -74,22 +78,34 @@ class Promises:
         )
 
     def certify(
-        self, outcomes: Outcomes, coverage: Coverage, accuracy: float, level: float = 0.9
+        self, outcomes: Evidence, coverage: Coverage, accuracy: float, level: float = 0.9
     ) -> Attempt:
         """Try for a promise. An earlier one gives way only to a new one, or if it is disproved."""
-        before = self.find(coverage)
+        before = self.find(coverage, outcomes.subject)
         earlier = before.check(outcomes) if before and before.certificate.certified else None
         return self.record(Attempt(outcomes.certify(accuracy, level), earlier), coverage)
 
     def record(self, attempt: Attempt, coverage: Coverage) -> Attempt:
         """Keep what came of an attempt, which may have been made on a copy of the model."""
         if attempt.changed:
-            others = [entry for entry in self.entries if entry.coverage.scope != coverage.scope]
-            self.entries = [*others, Promise(attempt.certificate, coverage)]
+            new = attempt.certificate
+            gone = [
+                entry
+                for entry in self._in_scope(coverage)
+                if entry.changes(coverage) or _displaces(new, entry.certificate)
+            ]
+            self.entries = [*(e for e in self.entries if e not in gone), Promise(new, coverage)]
         return attempt
 
-    def _in_scope(self, coverage: Coverage) -> Promise | None:
-        return next((e for e in self.entries if e.coverage.scope == coverage.scope), None)
+    def _in_scope(self, coverage: Coverage) -> list[Promise]:
+        return [entry for entry in self.entries if entry.coverage.scope == coverage.scope]
+
+
+def _displaces(new: Certificate, old: Certificate) -> bool:
+    """Sure tags of one label would change the precision of all tags, and the other way round."""
+    (measure, label), (old_measure, old_label) = new.subject, old.subject
+    clash = measure == old_measure == "precision" and None in (label, old_label)
+    return new.subject == old.subject or (clash and new.certified)
 
 
 def _differences(then: Coverage, now: Coverage) -> list[str]:

@@ -1,15 +1,16 @@
 """Marked predictions, from any source: one way to certify them, and one to check a promise."""
 
 from dataclasses import dataclass, replace
+from typing import Protocol, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from calibrant.arrays import Array, Bools
+from calibrant.arrays import Array, Bools, Ints
 from calibrant.calibration import Certificate, binomial_interval, certify_threshold
-from calibrant.calibration.certify import percent
+from calibrant.calibration.certify import WHOLE, Subject, percent
 from calibrant.calibration.checks import check_beside, check_predictions, encode
-from calibrant.calibration.tally import tallies
+from calibrant.calibration.tally import independent_draws
 from calibrant.errors import DataError
 
 
@@ -43,12 +44,33 @@ class Check:
         )
 
 
+class Evidence(Protocol):
+    """Labelled rows, as a promise of some kind sees them."""
+
+    subject: Subject
+    groups: Ints | None
+    held_back: Bools
+
+    def __len__(self) -> int: ...
+
+    def __getitem__(self, rows: Array) -> Self: ...
+
+    def certify(self, accuracy: float, level: float = 0.9) -> Certificate: ...
+
+    def check(self, certificate: Certificate) -> Check: ...
+
+    def marks(self, certificate: Certificate) -> tuple[Ints, Bools]:
+        """Return the row of each thing that the promise counts, and whether it went well."""
+
+
 class Outcomes:
     """Each prediction's confidence, and whether it was right.
 
     Predictions that share one of the `groups` stand or fall together, and are one draw. Those
     `held_back` go to review whatever their confidence, so no promise is about them.
     """
+
+    subject = WHOLE
 
     def __init__(
         self,
@@ -66,9 +88,9 @@ class Outcomes:
     def __len__(self) -> int:
         return len(self.correct)
 
-    def __getitem__(self, rows: Array) -> "Outcomes":
+    def __getitem__(self, rows: Array) -> Self:
         groups = None if self.groups is None else self.groups[rows]
-        return Outcomes(self.confidence[rows], self.correct[rows], groups, self.held_back[rows])
+        return type(self)(self.confidence[rows], self.correct[rows], groups, self.held_back[rows])
 
     def certify(self, accuracy: float, level: float = 0.9) -> Certificate:
         """Find the lowest threshold with a promise. The model must not have seen these rows."""
@@ -84,14 +106,21 @@ class Outcomes:
     def accepted_by(self, certificate: Certificate) -> Bools:
         return certificate.accepts(self.confidence) & ~self.held_back
 
+    def marks(self, certificate: Certificate) -> tuple[Ints, Bools]:
+        rows = np.flatnonzero(self.accepted_by(certificate))
+        return rows, self.correct[rows]
+
     def check(self, certificate: Certificate) -> Check:
-        accepted = self.accepted_by(certificate)
-        correct, draws = self.correct[accepted], float(accepted.sum())
-        if not draws:
-            return Check(certificate, len(self), 0, 0, broken=False)
-        if self.groups is not None:
-            (tally,) = tallies(np.ones(len(correct)), correct, self.groups[accepted], np.zeros(1))
-            draws = tally.draws()
-        _, best_case = binomial_interval(np.array(correct.mean() * draws), np.array(draws))
-        broken = bool(best_case < certificate.accuracy)
+        rows, correct = self.marks(certificate)
+        groups = None if self.groups is None else self.groups[rows]
+        broken = falls_short(correct, groups, certificate.accuracy)
         return Check(certificate, len(self), len(correct), int(correct.sum()), broken)
+
+
+def falls_short(correct: Bools, groups: Ints | None, share: float) -> bool:
+    """Whether fewer than this share are right, by more than chance does one time in forty."""
+    if not len(correct):
+        return False
+    draws = independent_draws(correct, groups)
+    _, best_case = binomial_interval(np.array(correct.mean() * draws), np.array(draws))
+    return bool(best_case < share)

@@ -50,12 +50,27 @@ def refuse_own_labels(
         spotless = not wrong[accepted].any() and doubt[accepted].sum() >= _SOME
         suspects = accepted if spotless or _stop_dead(logged, wrong, doubt, accepted) else None
     if suspects is not None:
-        raise DataError(
-            f"Its labels seem to be the model's own output: they differ from it in "
-            f"{wrong[suspects].sum():,} of {suspects.sum():,} rows, where about "
-            f"{doubt[suspects].sum():,.0f} mistakes are to be expected. Have people label a "
-            "random sample of all rows, the accepted ones too, and certify on that."
-        )
+        raise _refusal(wrong[suspects], doubt[suspects], "rows")
+
+
+def refuse_own_tags(confidence: Floats, wrong: Bools, unread: Bools, expected: float) -> None:
+    """Raise a `DataError` if nobody seems to have looked at the tags that a promise settled.
+
+    Those are `unread`: sure ones, or ones that were ruled out. `confidence` is in that answer, and
+    the certificate leads one to expect so many mistakes among them.
+    """
+    doubt: Floats = 1 - confidence
+    doubt *= min(1, expected / max(doubt[unread].sum(), 1e-9))
+    if _stop_dead(confidence, wrong, doubt, unread):
+        raise _refusal(wrong[unread], doubt[unread], "tags")
+
+
+def _refusal(wrong: Bools, doubt: Floats, unit: str) -> DataError:
+    return DataError(
+        f"Its labels seem to be the model's own output: they differ from it in {wrong.sum():,} of "
+        f"{len(wrong):,} {unit}, where about {doubt.sum():,.0f} mistakes are to be expected. Have "
+        "people label a random sample of all rows, the accepted ones too, and certify on that."
+    )
 
 
 def _doubt(confidence: Floats, earlier: Certificate | None) -> Floats:

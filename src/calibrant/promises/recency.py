@@ -5,7 +5,7 @@ from scipy.special import bdtr
 
 from calibrant.arrays import Bools, Floats, Ints
 from calibrant.calibration import Certificate
-from calibrant.promises.outcomes import Outcomes
+from calibrant.promises.outcomes import Evidence
 
 _SHARES = (1 / 2, 1 / 4, 1 / 8)
 _FEWEST = 8
@@ -14,7 +14,7 @@ _BY_CHANCE = 0.02
 
 
 def telling_rows(
-    outcomes: Outcomes, times: Floats, accuracy: float, level: float, earlier: Certificate | None
+    outcomes: Evidence, times: Floats, accuracy: float, level: float, earlier: Certificate | None
 ) -> tuple[Bools, bool]:
     """Return the rows to certify on, and whether older ones were left for being more often right.
 
@@ -28,7 +28,7 @@ def telling_rows(
         later = times >= np.quantile(times, 1 - share, method="lower")
         if not outcomes.held_back[later].all():
             stricter = outcomes[later].certify(accuracy, level)
-            if stricter.certified and stricter.threshold > certificate.threshold:
+            if stricter.certified and stricter.stricter_than(certificate):
                 rows, certificate = later, stricter
     while standing := _in_question(outcomes[rows], certificate, earlier):
         since = _worse_since(outcomes[rows], times[rows], standing)
@@ -40,7 +40,7 @@ def telling_rows(
 
 
 def _in_question(
-    outcomes: Outcomes, found: Certificate, earlier: Certificate | None
+    outcomes: Evidence, found: Certificate, earlier: Certificate | None
 ) -> Certificate | None:
     """Return what the user would rely on: the new promise, the earlier one, or one to suggest."""
     if found.certified:
@@ -50,10 +50,10 @@ def _in_question(
     return outcomes.certify(found.reachable_accuracy, found.level)
 
 
-def _worse_since(outcomes: Outcomes, times: Floats, certificate: Certificate) -> float | None:
+def _worse_since(outcomes: Evidence, times: Floats, certificate: Certificate) -> float | None:
     """Return the time from which the accepted rows are less often right, if there is one."""
-    latest = _latest_first(outcomes, times, certificate)
-    times, mistakes = times[latest], (~outcomes.correct[latest]).cumsum()
+    latest, correct = _latest_first(outcomes, times, certificate)
+    times, mistakes = times[latest], (~correct).cumsum()
     if len(latest) < 2 * _FEWEST:
         return None
     wanted = (len(latest) / 2 / _GROWTH ** np.arange(40)).astype(int)
@@ -68,10 +68,12 @@ def _worse_since(outcomes: Outcomes, times: Floats, certificate: Certificate) ->
     return float(times[sizes[worse[chance[worse].argmin()]] - 1]) if len(worse) else None
 
 
-def _latest_first(outcomes: Outcomes, times: Floats, certificate: Certificate) -> Ints:
-    """Return the accepted rows, with only the latest of each group."""
-    rows = np.flatnonzero(outcomes.accepted_by(certificate))
-    rows = rows[np.argsort(-times[rows], kind="stable")]
-    if outcomes.groups is None:
-        return rows
-    return rows[np.sort(np.unique(outcomes.groups[rows], return_index=True)[1])]
+def _latest_first(
+    outcomes: Evidence, times: Floats, certificate: Certificate
+) -> tuple[Ints, Bools]:
+    """Return the marks of the accepted rows, with only the latest of each group."""
+    rows, correct = outcomes.marks(certificate)
+    order = np.argsort(-times[rows], kind="stable")
+    if outcomes.groups is not None:
+        order = order[np.sort(np.unique(outcomes.groups[rows[order]], return_index=True)[1])]
+    return rows[order], correct[order]

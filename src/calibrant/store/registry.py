@@ -78,6 +78,7 @@ TYPES_BY_MODULE = {
     "pretrained.recipes": ["text-recipe"],
     "promises.keeping": ["promises"],
     "promises.promise": ["coverage", "promise"],
+    "promises.tags": ["tag-certificate"],
 }
 
 _MODULES = {name: module for module, names in TYPES_BY_MODULE.items() for name in names}

@@ -1,8 +1,10 @@
 """Tf-idf features of text in any script. Terms are 64-bit hashes, so a model holds no text."""
 
+import re
 import unicodedata
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from functools import cache
 from itertools import pairwise
 from typing import Self
 
@@ -19,6 +21,7 @@ MAX_TERMS = 1 << 18
 _WORD, _STEM, _PAIR, _LEAD, _LETTERS = range(5)
 
 _UNKNOWN, _SPACE, _IN_WORD, _ALONE = range(4)
+_ONE_WORD = re.compile(f"{_IN_WORD}+|{_ALONE}")
 _UNSPACED_SCRIPTS = ("CJK", "HIRAGANA", "KATAKANA", "HANGUL", "THAI", "LAO", "KHMER", "MYANMAR")
 _roles = np.zeros(0x110000, np.uint8)
 _CHUNK = 2000
@@ -100,6 +103,16 @@ def words(texts: Sequence[str], marks: bool = False) -> tuple[Ints, Array, Bools
     With `marks`, ASCII punctuation is kept, and counts among the numbers.
     """
     return _list_words(*_characters(texts), marks)
+
+
+def word_spans(text: str) -> list[tuple[int, int]]:
+    """Return where each word of a text starts and stops. Punctuation counts as words."""
+    return [found.span() for found in _ONE_WORD.finditer("".join(map(_role_digit, text)))]
+
+
+@cache
+def _role_digit(character: str) -> str:
+    return str(_role(character))
 
 
 def _characters(texts: Sequence[str]) -> tuple[Array, Array, Ints]:
