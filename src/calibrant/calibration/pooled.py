@@ -3,9 +3,9 @@
 The tags of a row, or of a group of rows, are one draw. At a threshold a draw has `size` tags that
 count, and `right` of them are right, or found. The pooled share reaches A just when
 `right - A * size` is 0 or more on average. So the draws are shuffled, and some wealth is staked on
-each in turn, by what the earlier ones showed. If the share falls short, no way of staking multiplies
-the wealth by 1 / budget with a chance above the budget (Ville's inequality). Aiming the stakes at
-just that sum makes this almost as strong as the binomial test, which would need independent tags.
+each in turn, by what the earlier ones showed. If the share falls short, no way of staking
+multiplies the wealth by 1 / budget with a chance above the budget (Ville's inequality). Aiming at
+just that sum makes this about as strong as the binomial test, which would need independent tags.
 
 No draw may lose more than all wealth, so stakes are kept low enough for `most` mistakes in one. For
 single rows with no more tags than that, the test is exact. No test can speak for draws of any size,

@@ -37,6 +37,21 @@ Decode = Annotated[
 ]
 MinLabels = Annotated[int | None, typer.Option(min=0, help="The fewest labels to predict.")]
 MaxLabels = Annotated[int | None, typer.Option(min=0, help="The most labels to predict.")]
+Accuracy = Annotated[
+    float | None,
+    typer.Option(help="Promise that this share of accepted rows is exactly right, such as 0.8."),
+]
+Precision = Annotated[
+    float | None, typer.Option(help="Promise that this share of the sure_labels is right.")
+]
+Recall = Annotated[
+    float | None,
+    typer.Option(help="Promise that the possible_labels hold this share of all true tags."),
+]
+ForLabel = Annotated[
+    str | None,
+    typer.Option("--for", metavar="LABEL", help="Promise precision or recall of this label alone."),
+]
 Jobs = Annotated[int, typer.Option(help="The number of threads; -1 for all cores.")]
 
 

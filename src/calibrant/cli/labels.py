@@ -8,9 +8,11 @@ import typer
 
 from calibrant.cli.label_compare import compare
 from calibrant.cli.label_options import (
+    Accuracy,
     Blank,
     ColumnNames,
     Decode,
+    ForLabel,
     Group,
     Id,
     Ignore,
@@ -18,6 +20,8 @@ from calibrant.cli.label_options import (
     Labels,
     MaxLabels,
     MinLabels,
+    Precision,
+    Recall,
     Separator,
     Text,
     Time,
@@ -25,13 +29,12 @@ from calibrant.cli.label_options import (
     reading,
 )
 from calibrant.cli.options import AsJson, Encoding, Level, Report, Seed
-from calibrant.cli.output import print_metrics, say
+from calibrant.cli.output import print_metrics, printable, say
 
 app = typer.Typer(help="Predict label sets for texts, tables or features.", no_args_is_help=True)
 
 Data = Annotated[Path, typer.Argument(help="A table, or an ARFF, LIBSVM or fastText file.")]
 Model = Annotated[Path, typer.Argument(help="A file that `labels train` wrote.")]
-_ACCURACY_HELP = "The share of accepted rows that must be exactly right, such as 0.8."
 
 
 @app.command()
@@ -48,9 +51,10 @@ def train(
             help="rerank; scores, on another model's probabilities; poster; or a rival.",
         ),
     ] = "rerank",
-    accuracy: Annotated[
-        float | None, typer.Option(help=f"{_ACCURACY_HELP} Sets a fifth of the rows aside.")
-    ] = None,
+    accuracy: Accuracy = None,
+    precision: Precision = None,
+    recall: Recall = None,
+    label: ForLabel = None,
     level: Level = 0.9,
     encoder: Annotated[
         str | None, typer.Option(metavar="NAME", help="Add a Hugging Face sentence encoder.")
@@ -70,13 +74,16 @@ def train(
     seed: Seed = 0,
     jobs: Jobs = -1,
 ) -> None:
-    """Train a model on labelled rows."""
+    """Train a model on labelled rows. A promise sets a fifth of them aside."""
     from calibrant.files import check_output
     from calibrant.labels import read_dataset, workflow
     from calibrant.labels.methods import make_method
+    from calibrant.promises.certifying import Goals
 
     settings = {"encoder": encoder, **_decoding(context)}
     make_method(method, **settings)
+    Goals(accuracy, precision, recall, label, level)
+    settings |= _tags(context)
     check_output(out, [file])
     data, started = read_dataset(file, **reading(context)), perf_counter()
     say(f"Training on {len(data):,} rows with {len(data.label_names):,} labels.")
@@ -85,8 +92,8 @@ def train(
     if model.preparer_.columns:
         say(f"Used {model.preparer_.summary()}. {data.layout.summary()}".strip())
     say(f"Saved {out} after {perf_counter() - started:.1f} s.")
-    if model.certificate_:
-        print(model.certificate_.describe())
+    if model.promises:
+        print("\n\n".join(printable(promise.certificate.describe()) for promise in model.promises))
 
 
 @app.command()
@@ -98,6 +105,9 @@ def predict(
     top: Annotated[int, typer.Option(min=1, max=20, metavar="K", help="List K sets a row.")] = 1,
     probabilities: Annotated[
         bool, typer.Option("--probabilities", help="Add each label's calibrated probability.")
+    ] = False,
+    explain: Annotated[
+        bool, typer.Option("--explain", help="Add the words or columns behind each label.")
     ] = False,
     decode: Decode = None,
     min_labels: MinLabels = None,
@@ -113,7 +123,9 @@ def predict(
     from calibrant.labels import predict_file
 
     check_output(out, [model, file])
-    rows, accepted = predict_file(_load(context), file, out, top, probabilities, **reading(context))
+    rows, accepted = predict_file(
+        _load(context), file, out, top, probabilities, explain, **reading(context)
+    )
     decided = "" if accepted is None else f": accept {accepted:,}, review {rows - accepted:,}"
     say(f"Wrote {rows:,} rows to {out}{decided}.")
 
@@ -124,6 +136,9 @@ def evaluate(
     model: Model,
     file: Data,
     report: Report = None,
+    by_label: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="Write each label's figures, worst first.")
+    ] = None,
     as_json: AsJson = False,
     decode: Decode = None,
     min_labels: MinLabels = None,
@@ -144,12 +159,19 @@ def evaluate(
 
     if report:
         check_output(report, [model, file])
+    if by_label:
+        check_output(by_label, [model, file, *([report] if report else [])])
     loaded = _load(context)
     data = read_dataset(file, like=loaded, **reading(context))
     result = loaded.evaluate(data)
-    print_metrics(result.metrics, as_json)
-    if result.check and result.check.broken:
-        say(f"{result.check.verdict()} Run `labels certify` on this file to withdraw it.")
+    print_metrics(result.metrics, as_json, plain=("nll", "possible_per_row"))
+    for broken in (check for check in result.checks if check.broken):
+        say(f"{broken.verdict()} Run `labels certify` on this file to withdraw it.")
+    if by_label:
+        from calibrant.labels.by_label import write_label_figures
+
+        write_label_figures(by_label, data, result)
+        say(f"Wrote {by_label}.")
     if report:
         from calibrant.report.label_sets import write_label_report
 
@@ -162,7 +184,10 @@ def certify(
     context: typer.Context,
     model: Model,
     file: Data,
-    accuracy: Annotated[float, typer.Option(help=_ACCURACY_HELP)],
+    accuracy: Accuracy = None,
+    precision: Precision = None,
+    recall: Recall = None,
+    label: ForLabel = None,
     level: Level = 0.9,
     out: Annotated[
         Path | None, typer.Option(metavar="MODEL", help="Save here, and leave MODEL as it is.")
@@ -176,14 +201,15 @@ def certify(
     columns: ColumnNames = None,
     encoding: Encoding = None,
 ) -> None:
-    """Find, on new labelled rows, the confidence above which rows can be accepted."""
+    """Find, on new labelled rows, which rows and which tags can be taken unchecked."""
     from calibrant.files import check_output
     from calibrant.labels import read_dataset
 
     check_output(out or model, [file])
     loaded = _load(context)
-    attempt = loaded.certify(read_dataset(file, like=loaded, **reading(context)), accuracy, level)
-    print(attempt.describe())
+    data = read_dataset(file, like=loaded, **reading(context))
+    attempt = loaded.certify(data, accuracy, level, **_tags(context))
+    print(printable(attempt.describe()))
     if attempt.changed or out:
         loaded.save(out or model)
         say(f"Saved {out or model}.")
@@ -194,6 +220,10 @@ app.command()(compare)
 
 def _decoding(context: typer.Context) -> dict[str, Any]:
     return {name: context.params.get(name) for name in ("decode", "min_labels", "max_labels")}
+
+
+def _tags(context: typer.Context) -> dict[str, Any]:
+    return {name: context.params[name] for name in ("precision", "recall", "label")}
 
 
 def _load(context: typer.Context) -> Any:

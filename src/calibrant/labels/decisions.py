@@ -9,6 +9,7 @@ import numpy as np
 from scipy import sparse
 
 from calibrant.arrays import Array, Bools, Floats
+from calibrant.calibration import Certificate
 from calibrant.errors import SettingError
 from calibrant.labels.sets import Sets
 from calibrant.promises import Promise, TagCertificate
@@ -34,6 +35,12 @@ class Decisions:
     @property
     def held_back(self) -> Bools:
         return np.zeros(len(self.confidence), bool) if self.reasons is None else self.reasons != ""
+
+    def watched_by(self, certificate: Certificate) -> Floats:
+        """Return what its `DriftCheck` takes. A row that is held back has nothing to act on."""
+        if isinstance(certificate, TagCertificate) and self.chances is not None:
+            return certificate.rule.likeliest(self.chances, self.held_back)
+        return np.where(self.held_back, 0, self.confidence)
 
 
 def tag_certificates(promises: Iterable[Promise]) -> list[TagCertificate]:

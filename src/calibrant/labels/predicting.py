@@ -9,43 +9,48 @@ from calibrant.errors import SettingError, located, warn
 from calibrant.files import StrPath
 from calibrant.labels.base import SetClassifier
 from calibrant.labels.dataset import Dataset
+from calibrant.labels.decisions import Decisions, tag_certificates
+from calibrant.labels.explaining import explain as explanations
 from calibrant.labels.formats import read_batches
 from calibrant.labels.rerank.reranker import Reranker
 from calibrant.labels.targets import decode_names
+from calibrant.promises.tags import rules_out
 from calibrant.tables import write_table
 
 
-def output_columns(model: SetClassifier, top: int = 1, probabilities: bool = False) -> list[str]:
+def output_columns(
+    model: SetClassifier, top: int = 1, probabilities: bool = False, explain: bool = False
+) -> list[str]:
     """Name the columns that `predict_rows` gives."""
     if top > 1 and not (isinstance(model, Reranker) and model.decode == "set"):
         raise SettingError("--top needs the method rerank or scores, decoding sets. Leave it out.")
-    columns = ["id", "labels", "confidence", *(["decision", "reason"] if model.promise else [])]
+    promises = model.promises
+    tags = tag_certificates(promises)
+    wanted = {
+        "decision": len(promises) > len(tags),
+        "reason": bool(promises),
+        "sure_labels": any(certificate.measure == "precision" for certificate in tags),
+        "possible_labels": any(map(rules_out, tags)),
+        "explanation": explain,
+    }
+    columns = ["id", "labels", "confidence", *filter(wanted.get, wanted)]
     columns += [f"{key}_{rank}" for rank in range(2, top + 1) for key in ("labels", "confidence")]
     return columns + [f"p_{name}" for name in model.classes_.tolist() if probabilities]
 
 
 def predict_rows(
-    model: SetClassifier, batch: Dataset, top: int = 1, probabilities: bool = False
+    model: SetClassifier,
+    batch: Dataset,
+    top: int = 1,
+    probabilities: bool = False,
+    explain: bool = False,
 ) -> dict[str, Any]:
     """Return each output column as a list or an array, with one value for each row of `batch`.
 
-    `top` adds the next likeliest sets, and `probabilities` a column `p_NAME` for each label.
+    `top` adds the next likeliest sets, `probabilities` a column `p_NAME` for each label, and
+    `explain` the words or columns that speak for each predicted label.
     """
-    columns = output_columns(model, top, probabilities)
-    with located(batch.source):
-        found = model.decide(batch.X)
-    labels = decode_names(found.sets, model.classes_.tolist())
-    values = [batch.ids.tolist(), labels, found.confidence]
-    if found.accepted is not None and found.reasons is not None:
-        values.append(np.where(found.accepted, "accept", "review").tolist())
-        values.append([reason or None for reason in found.reasons])
-    if top > 1:
-        lists = model.predict_top(batch.X, top)
-        for rank in range(1, top):
-            values += zip(*(r[rank] if rank < len(r) else (None, None) for r in lists), strict=True)
-    if probabilities:
-        values += list(model.predict_proba(batch.X).T)
-    return dict(zip(columns, values, strict=True))
+    return _predict(model, batch, top, probabilities, explain)[0]
 
 
 def predict_file(
@@ -54,26 +59,53 @@ def predict_file(
     out: StrPath,
     top: int = 1,
     probabilities: bool = False,
+    explain: bool = False,
     **reading: Any,
 ) -> tuple[int, int | None]:
     """Write one row for each row of `source`. Return how many there are, and how many accepted.
 
-    `top` and `probabilities` are those of `predict_rows`; `reading` has `read_dataset`'s options.
+    `reading` has `read_dataset`'s options, and the others are those of `predict_rows`.
     """
     model.warn_if_void()
-    certificate = model.certificate_
-    drift = DriftCheck(certificate) if certificate else None
+    for failed in tag_certificates(model.promises):
+        if failed.measure == "recall" and not failed.certified:
+            warn(f"{failed.verdict()} So they are not listed under possible_labels.")
+    made = [promise.certificate for promise in model.promises if promise.certificate.certified]
+    drift = DriftCheck(made[0]) if made else None
     rows = accepted = 0
-    with write_table(out, output_columns(model, top, probabilities)) as write:
+    with write_table(out, output_columns(model, top, probabilities, explain)) as write:
         for batch in read_batches(source, model, **reading):
-            found = predict_rows(model, batch, top, probabilities)
+            found, decisions = _predict(model, batch, top, probabilities, explain)
             write(found)
             rows += len(batch)
+            accepted += found.get("decision", []).count("accept")
             if drift:
-                accepted += found["decision"].count("accept")
-                # A row that is held back has no confidence to act on.
-                held_back = np.array(found["reason"], object).astype(bool)
-                drift.update(np.where(held_back, 0, found["confidence"]))
+                drift.update(decisions.watched_by(drift.certificate))
     if drift and (warning := drift.warning()):
         warn(warning)
-    return rows, accepted if certificate else None
+    return rows, accepted if model.promise else None
+
+
+def _predict(
+    model: SetClassifier, batch: Dataset, top: int, probabilities: bool, explain: bool
+) -> tuple[dict[str, Any], Decisions]:
+    columns, names = output_columns(model, top, probabilities, explain), model.classes_.tolist()
+    with located(batch.source):
+        found = model.decide(batch.X)
+    values = [batch.ids.tolist(), decode_names(found.sets, names), found.confidence]
+    if found.accepted is not None:
+        values.append(np.where(found.accepted, "accept", "review").tolist())
+    if found.reasons is not None:
+        values.append([reason or None for reason in found.reasons])
+    values += [
+        decode_names(tags, names) for tags in (found.sure, found.possible) if tags is not None
+    ]
+    if explain:
+        values.append(explanations(model, batch.X, found.sets))
+    if top > 1:
+        lists = model.predict_top(batch.X, top)
+        for rank in range(1, top):
+            values += zip(*(r[rank] if rank < len(r) else (None, None) for r in lists), strict=True)
+    if probabilities:
+        values += list(model.predict_proba(batch.X).T)
+    return dict(zip(columns, values, strict=True)), found

@@ -56,7 +56,7 @@ class TagOutcomes:
         )
 
     def certify(self, accuracy: float, level: float = 0.9) -> TagCertificate:
-        """Find the most useful threshold with a promise. The model must not have seen these rows."""
+        """Find the best threshold with a promise. The model must not have seen these rows."""
         measure, label = self.subject
         share, level = check_fraction(accuracy, measure), check_fraction(level, "level")
         rule, test = self._recall_test() if self._is_recall else self._precision_test(share)

@@ -44,7 +44,7 @@ class Pieces:
         self.rows = np.repeat(np.arange(len(by_row)), np.diff(self.offsets))
 
     def features(self, prepared: Any) -> sparse.csr_array:
-        """Return (pieces, features). A row's feature is split among the pieces that it comes from."""
+        """Return (pieces, features). A feature is split among the pieces that it comes from."""
         prepared, preparer = sparse.csr_array(prepared), self.preparer
         shape = len(self._pieces), prepared.shape[1]
         scaler, numbers = preparer.scaler, self.parts.numbers
