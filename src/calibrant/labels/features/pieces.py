@@ -55,12 +55,12 @@ class Pieces:
             places[column] = dict(zip(known, count(start)))
             start += len(known)
         cells = np.full(shape[0], -1)
-        for at, (_, column, word) in enumerate(self._pieces):
-            if isinstance(column, int):
-                cells[at] = scaler.targets[column] if scaler else column
+        for at, (_, place, word) in enumerate(self._pieces):
+            if isinstance(place, int):
+                cells[at] = scaler.targets[place] if scaler else place
             elif word is None:
-                cells[at] = places[column].get(self.parts.categories[column][self.rows[at]], -1)
-        sources = [(np.flatnonzero(cells >= 0), cells[cells >= 0])]
+                cells[at] = places[place].get(self.parts.categories[place][self.rows[at]], -1)
+        sources: list[tuple[Ints, Ints]] = [(np.flatnonzero(cells >= 0), cells[cells >= 0])]
         embedded = shape[1] - start - sum(len(text.terms) for text in preparer.texts.values())
         for column, text in preparer.texts.items():
             pieces, found = self._terms(column, text)
