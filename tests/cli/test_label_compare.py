@@ -44,10 +44,10 @@ def test_a_method_that_fails_is_listed_and_the_others_kept(cli, files):
 
 
 def test_the_worker_outlives_a_time_limit_and_a_crash():
-    with comparison._worker(3) as run:
-        assert run(time.sleep, 600) == "passed the time limit of 3 s"
-        assert run(os._exit, 1).startswith("failed")
-        assert run(abs, -3) == 3
+    with comparison._worker() as run:
+        assert run(3, time.sleep, 600) == "passed the time limit of 3 s"
+        assert run(3, os._exit, 1).startswith("failed")
+        assert run(None, abs, -3) == 3
 
 
 def test_an_unknown_method_lists_the_known_ones(cli, files):

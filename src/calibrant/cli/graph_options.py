@@ -1,13 +1,13 @@
 """Options and steps that the commands which use a scene-graph model share."""
 
-from collections.abc import Callable, Iterator
-from contextlib import ExitStack, contextmanager
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from calibrant.cli.output import progress_bar
+from calibrant.cli.output import stage_bars
 from calibrant.errors import ModelFileError, SettingError, needs_extra
 
 if TYPE_CHECKING:
@@ -99,15 +99,3 @@ def input_options(
             "features": features,
             "stages": stages,
         }
-
-
-@contextmanager
-def stage_bars() -> Iterator[Callable[[str], Callable[[int, int], None]]]:
-    """Yield a function that starts a stage's progress bar, in place of the one before."""
-    with ExitStack() as stack:
-
-        def start(title: str) -> Callable[[int, int], None]:
-            stack.close()
-            return stack.enter_context(progress_bar(title))
-
-        yield start

@@ -6,9 +6,9 @@ from typing import Annotated
 import typer
 
 from calibrant.cli.comparison import show_comparison
-from calibrant.cli.graph_options import Detector, Features, Images, stage_bars
+from calibrant.cli.graph_options import Detector, Features, Images
 from calibrant.cli.options import AsJson, Report
-from calibrant.cli.output import say
+from calibrant.cli.output import say, stage_bars
 from calibrant.errors import needs_extra
 
 Val = Annotated[

@@ -9,6 +9,8 @@ from calibrant.cli.comparison import show_comparison
 from calibrant.cli.label_options import (
     Blank,
     ColumnNames,
+    Encoder,
+    Finetune,
     Group,
     Id,
     Ignore,
@@ -34,6 +36,8 @@ def compare(
     time_limit: Annotated[
         float, typer.Option(metavar="SECONDS", help="Give up on a method after this long.")
     ] = 600,
+    encoder: Encoder = None,
+    finetune: Finetune = None,
     report: Report = None,
     as_json: AsJson = False,
     text: Text = None,
@@ -59,7 +63,9 @@ def compare(
         check_output(report, [train, test])
     known = read_dataset(train, **reading(context))
     unseen = read_dataset(test, like=known, **reading(context))
-    result = comparison.compare(known, unseen, names, time_limit, seed, jobs, say)
+    result = comparison.compare(
+        known, unseen, names, time_limit, seed, jobs, say, encoder=encoder, finetune=bool(finetune)
+    )
     show_comparison(result, train, test, as_json, report)
     if not result:
         raise typer.Exit(1)

@@ -52,6 +52,13 @@ ForLabel = Annotated[
     str | None,
     typer.Option("--for", metavar="LABEL", help="Promise precision or recall of this label alone."),
 ]
+Encoder = Annotated[
+    str | None, typer.Option(metavar="NAME", help="Add a Hugging Face sentence encoder.")
+]
+Finetune = Annotated[
+    bool | None,
+    typer.Option("--finetune", help="Train the encoder on the rows. Default: all-MiniLM-L6-v2."),
+]
 Jobs = Annotated[int, typer.Option(help="The number of threads; -1 for all cores.")]
 
 

@@ -12,6 +12,8 @@ from calibrant.cli.label_options import (
     Blank,
     ColumnNames,
     Decode,
+    Encoder,
+    Finetune,
     ForLabel,
     Group,
     Id,
@@ -29,7 +31,7 @@ from calibrant.cli.label_options import (
     reading,
 )
 from calibrant.cli.options import AsJson, Encoding, Level, Report, Seed
-from calibrant.cli.output import print_metrics, printable, say
+from calibrant.cli.output import print_metrics, printable, say, stage_bars
 
 app = typer.Typer(help="Predict label sets for texts, tables or features.", no_args_is_help=True)
 
@@ -56,9 +58,8 @@ def train(
     recall: Recall = None,
     label: ForLabel = None,
     level: Level = 0.9,
-    encoder: Annotated[
-        str | None, typer.Option(metavar="NAME", help="Add a Hugging Face sentence encoder.")
-    ] = None,
+    encoder: Encoder = None,
+    finetune: Finetune = None,
     decode: Decode = None,
     min_labels: MinLabels = None,
     max_labels: MaxLabels = None,
@@ -80,14 +81,17 @@ def train(
     from calibrant.labels.methods import make_method
     from calibrant.promises.certifying import Goals
 
-    settings = {"encoder": encoder, **_decoding(context)}
+    settings = {"encoder": encoder, "finetune": finetune, **_decoding(context)}
     make_method(method, **settings)
     Goals(accuracy, precision, recall, label, level)
     settings |= _tags(context)
     check_output(out, [file])
     data, started = read_dataset(file, **reading(context)), perf_counter()
     say(f"Training on {len(data):,} rows with {len(data.label_names):,} labels.")
-    model = workflow.train(data, method, accuracy, level, seed, n_jobs=jobs, **settings)
+    with stage_bars() as stages:
+        model = workflow.train(
+            data, method, accuracy, level, seed, stages=stages, n_jobs=jobs, **settings
+        )
     model.save(out)
     if model.preparer_.columns:
         say(f"Used {model.preparer_.summary()}. {data.layout.summary()}".strip())

@@ -4,7 +4,7 @@ import json
 import re
 import sys
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 
 _CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
 
@@ -65,3 +65,15 @@ def progress_bar(title: str) -> Iterator[Callable[[int, int], None]]:
     with Progress(console=console, transient=True, disable=not console.is_terminal) as bar:
         task = bar.add_task(title, total=None)
         yield lambda done, total: bar.update(task, completed=done, total=total)
+
+
+@contextmanager
+def stage_bars() -> Iterator[Callable[[str], Callable[[int, int], None]]]:
+    """Yield a function that starts a stage's progress bar, in place of the one before."""
+    with ExitStack() as stack:
+
+        def start(title: str) -> Callable[[int, int], None]:
+            stack.close()
+            return stack.enter_context(progress_bar(title))
+
+        yield start

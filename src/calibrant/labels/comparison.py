@@ -68,11 +68,15 @@ def compare(
     seed: int = 0,
     n_jobs: int = -1,
     progress: Callable[[str], None] = lambda _: None,
+    *,
+    encoder: str | None = None,
+    finetune: bool = False,
 ) -> Comparison:
     """Compare on `test`, which was read with `like=train`. No setting is chosen on it.
 
     Methods run in another process, so one that crashes or passes `time_limit` seconds is only
-    listed among the failures. The others come best first.
+    listed among the failures. The others come best first. `encoder` and `finetune` each add a row
+    for the default method with that setting. Fine-tuning has no time limit.
     """
     names, calibrators = check_methods(methods), Comparison(_CALIBRATORS_TABLE)
     comparison = Comparison(_METHODS_TABLE, calibrators=calibrators)
@@ -80,10 +84,13 @@ def compare(
         raise SettingError(f"The time limit is {time_limit:g}. Give a positive number of seconds.")
     warn_of_unseen(test.Y, test.label_names, len(train.label_names))
     shared = {"seed": seed, "n_jobs": n_jobs}
-    with _worker(time_limit) as run:
+    with _worker() as run:
 
-        def attempt(part: Comparison, title: str, trial: Callable[..., Result], name: str) -> None:
-            result = run(trial, train, test, name, shared)
+        def attempt(
+            part: Comparison, title: str, trial: Callable[..., Result], name: str, **more: Any
+        ) -> None:
+            limit = None if more.get("finetune") else time_limit
+            result = run(limit, trial, train, test, name.partition("+")[0], shared | more)
             if isinstance(result, str):
                 part.failures[name] = result
                 progress(f"{title}: {result}")
@@ -93,6 +100,11 @@ def compare(
 
         for name in names:
             attempt(comparison, name, _try_method, name)
+        if encoder:
+            attempt(comparison, name := "rerank+encoder", _try_method, name, encoder=encoder)
+        if finetune:
+            name = "rerank+finetune"
+            attempt(comparison, name, _try_method, name, encoder=encoder, finetune=True)
         for name in [*SET_CALIBRATORS, *["default"] * ("rerank" in comparison)]:
             attempt(calibrators, f"calibrator {name}", _try_calibrator, name)
     _rank(comparison)
@@ -114,11 +126,11 @@ def _rank(comparison: Comparison) -> None:
 
 
 @contextmanager
-def _worker(time_limit: float) -> Iterator[Callable[..., Any]]:
+def _worker() -> Iterator[Callable[..., Any]]:
     """Yield a function that returns a call's result or, as text, why there is none."""
     executor = ProcessPoolExecutor(1)
 
-    def run(*call: Any) -> Any:
+    def run(time_limit: float | None, *call: Any) -> Any:
         nonlocal executor
         try:
             executor.submit(check_methods, None).result()  # Starting up is not the method's time.
@@ -168,7 +180,8 @@ def _timed_training(
 ) -> tuple[Any, float, float]:
     """Return the model, and the clock's and the processor's seconds, its search included."""
     # Importing and compiling would count against whichever method needs them first.
-    workflow.train(data[:_WARM_UP_ROWS], method, **settings)
+    quick = {name: value for name, value in settings.items() if name != "finetune"}
+    workflow.train(data[:_WARM_UP_ROWS], method, **quick)
     wall, processor = time.perf_counter(), time.process_time()
     if method in _PENALTIES and "C" not in settings:
         settings = settings | {"C": _choose_penalty(data, method, settings)}

@@ -2,7 +2,7 @@
 
 An entry is one `.npy` file, named by a digest of the input, in a section that is named by the
 network's fingerprint. So it is never stale, and it is whole or absent. Its modification time is
-that of its last use. Beside the sections lie:
+that of its last use. The checkpoint of a fine-tuning counts as one too. Beside the sections lie:
 
     jobs/            for each running job, a lock and a list of the entries that it needs
     networks/        fingerprints that have been worked out before
@@ -33,8 +33,8 @@ DEFAULT_LIMIT_GB = 60  # Enough for the default maps of Visual Genome.
 _BLOCK = 4096  # A file takes whole blocks of the disk.
 _FILL_AFTER_TRIMMING = 0.9
 # Users may name any folder as the cache, so only what matches these is ever counted or deleted.
-_SECTION = re.compile(r"(embeddings|features|detections)-([0-9a-f]{16,}|pixels-\d+)(-fast)?")
-_ENTRY = re.compile(r"[0-9a-f]{30}\.npy(\.[0-9a-f]+\.partial)?")
+_SECTION = re.compile(r"(embeddings|features|detections|tuning)-([0-9a-f]{16,}|pixels-\d+)(-fast)?")
+_ENTRY = re.compile(r"[0-9a-f]{30}\.npy(\.[0-9a-f]+\.partial)?|\.?[0-9a-f]{24}\.checkpoint.*")
 _JOB = "[0-9a-f]" * 16 + ".needs"
 
 

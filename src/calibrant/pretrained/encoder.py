@@ -2,7 +2,8 @@
 
 import hashlib
 from collections.abc import Sequence
-from dataclasses import astuple, dataclass
+from dataclasses import astuple, dataclass, replace
+from functools import lru_cache
 from typing import Any, Self
 
 import numpy as np
@@ -10,7 +11,7 @@ import numpy as np
 from calibrant.arrays import Floats
 from calibrant.errors import OutputError, warn
 from calibrant.pretrained.cache import Cache
-from calibrant.pretrained.recipes import Recipe, makers_recipe
+from calibrant.pretrained.recipes import Recipe, TunedWeights, makers_recipe
 from calibrant.pretrained.sources import Role, Source
 from calibrant.store import fields, storable
 
@@ -24,11 +25,14 @@ _TEXTS_AT_ONCE = 4096  # Enough to fill batches with texts of like length.
 class Encoder:
     """What a model keeps of its encoder: enough to embed as in training, or else to refuse."""
 
-    stored = fields.declare(name=str, recipe=Recipe, fingerprint=str | None)
+    stored = fields.declare(
+        name=str, recipe=Recipe, fingerprint=str | None, tuned=TunedWeights | None
+    )
 
     name: str
     recipe: Recipe
     fingerprint: str | None = None  # of the weights in training; format 1 kept none
+    tuned: TunedWeights | None = None
 
     @classmethod
     def named(cls, name: str) -> Self:
@@ -45,7 +49,8 @@ class Encoder:
         """Return a float32 row of unit length for each text."""
         source, cache = self._source(), Cache()
         ENCODER.check(self.name, self.fingerprint, fingerprint := self._fingerprint(source))
-        section = f"embeddings-{_digest(repr((fingerprint, astuple(self.recipe))))[:24]}"
+        identity = fingerprint, astuple(self.recipe), self.tuned and _digest_of_tuned(self.tuned)
+        section = f"embeddings-{_digest(repr(identity))[:24]}"
         wanted = list(texts) or [""]  # One text is needed to learn the width.
         entries = {text: cache.entry(section, _digest(text)) for text in wanted}
         _hold = cache.hold(entries.values())
@@ -71,13 +76,17 @@ class Encoder:
 
     def _fingerprint(self, source: Source) -> str:
         question = ("encoder", self.recipe.layers)
-        return str(source.remembered(question, lambda: self._load(source).fingerprint))
+        makers = replace(self, tuned=None)
+        return str(source.remembered(question, lambda: makers._load(source).fingerprint))
 
     def _load(self, source: Source) -> Any:
         with ENCODER.loading(self.name):
             from calibrant.pretrained.networks.encoder import load_encoder
 
-            return load_encoder(source, self.recipe)
+            return load_encoder(source, self.recipe, self.tuned)
+
+
+_digest_of_tuned = lru_cache(maxsize=2)(TunedWeights.digest)
 
 
 def _digest(text: str) -> str:

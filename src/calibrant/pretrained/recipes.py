@@ -1,9 +1,14 @@
 """How a text becomes one vector, and how to learn that from what an encoder's makers publish."""
 
+import hashlib
+import math
 import re
 from dataclasses import dataclass
 from typing import Any
 
+import numpy as np
+
+from calibrant.arrays import Array
 from calibrant.pretrained.sources import Source
 from calibrant.store import fields, storable
 
@@ -48,6 +53,32 @@ class Recipe:
     def check_stored(self, sizes: fields.Sizes) -> None:
         lists = isinstance(self.pooling, list) or isinstance(self.layers, list)
         fields.require(self.pooling and not lists, "its pooling or its layers cannot be used")
+
+
+@storable("tuned-weights")
+@dataclass(frozen=True, eq=False)
+class TunedWeights:
+    """What takes the place of the makers' weights: `values` holds the layers end to end."""
+
+    stored = fields.declare(
+        shapes=fields.dict_of(fields.list_of(fields.integer(1))),
+        values=fields.array("float16", "values"),
+    )
+
+    shapes: dict[str, tuple[int, ...]]
+    values: Array
+
+    def by_name(self) -> dict[str, Array]:
+        parts = np.split(self.values, np.cumsum(list(map(math.prod, self.shapes.values()))))
+        return {
+            n: part.reshape(self.shapes[n]) for n, part in zip(self.shapes, parts, strict=False)
+        }
+
+    def digest(self) -> str:
+        return hashlib.sha256(self.values.data).hexdigest()
+
+    def check_stored(self, sizes: fields.Sizes) -> None:
+        sizes.match("values", sum(map(math.prod, self.shapes.values())), "its layers' size")
 
 
 def makers_recipe(source: Source) -> Recipe:

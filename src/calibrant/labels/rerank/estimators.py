@@ -7,7 +7,7 @@ import numpy as np
 from scipy import sparse
 
 from calibrant.arrays import Bools, Floats
-from calibrant.errors import DataError, warn
+from calibrant.errors import DataError, SettingError, warn
 from calibrant.labels.features import Columns, Preparer
 from calibrant.labels.rerank.folding import as_if_prepared_on
 from calibrant.labels.rerank.reranker import Reranker
@@ -18,8 +18,10 @@ from calibrant.labels.scorers.experts import Lesson, Trained
 from calibrant.labels.scorers.given import GivenScorer
 from calibrant.labels.scorers.linear import as_rows
 from calibrant.labels.scorers.regression import Penalty, RegressionScorer
+from calibrant.labels.scorers.tuned import MANY_ROWS, fine_tune
 from calibrant.labels.search import check_probabilities
 from calibrant.labels.sets import Sets
+from calibrant.pretrained.encoder import ENCODER, Encoder
 from calibrant.progress import Stages
 from calibrant.store import fields, storable
 
@@ -36,6 +38,7 @@ class BRRerank(Reranker):
     estimator : A scikit-learn classifier to fit for each label, in place of our regression.
         Such a model can be pickled, but not saved as a model file.
     encoder : A Hugging Face sentence encoder, whose embeddings join the features of text.
+    finetune : Train the encoder on these rows too. With no `encoder`, all-MiniLM-L6-v2 is taken.
     decode : "set" for the set most likely to be exactly right; "f1" for the best expected F1.
     min_labels, max_labels : Bounds on a set's size. They and `decode` may change after `fit`.
     random_state : The same seed gives the same model, with any `n_jobs`.
@@ -45,6 +48,7 @@ class BRRerank(Reranker):
     stored = fields.declare(
         estimator=None,
         encoder=str | None,
+        finetune=bool,
         scorer_=fields.nested(RegressionScorer, "labels", features="expanded"),
     )
 
@@ -53,6 +57,7 @@ class BRRerank(Reranker):
         estimator: Any = None,
         *,
         encoder: str | None = None,
+        finetune: bool = False,
         decode: str = "set",
         min_labels: int = 0,
         max_labels: int | None = None,
@@ -61,14 +66,28 @@ class BRRerank(Reranker):
     ) -> None:
         self.estimator = estimator
         self.encoder = encoder
+        self.finetune = finetune
         self.decode = decode
         self.min_labels = min_labels
         self.max_labels = max_labels
         self.random_state = random_state
         self.n_jobs = n_jobs
 
+    def _fit_preparer(self, X: Any) -> Preparer:
+        if not self.finetune:
+            return super()._fit_preparer(X)
+        # Tuned on many rows, the network leaves nothing to add for a second, frozen pass.
+        few = X.shape[0] < MANY_ROWS
+        encoder = (self.encoder or ENCODER.example) if few else None
+        preparer = Preparer.fit(X, True, encoder, self.form_.names)
+        if not preparer.texts:
+            raise SettingError("Fine-tuning needs a text column, and there is none. Leave it out.")
+        return preparer
+
     def _train_experts(self, lesson: Lesson) -> list[Trained]:
         trained: list[Trained] = []
+        if self.finetune:
+            trained.append(fine_tune(Encoder.named(self.encoder or ENCODER.example), lesson))
         return trained
 
     def _as_if_prepared_on(self, given: Any, fitted: Bools) -> Any:

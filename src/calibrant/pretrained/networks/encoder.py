@@ -15,8 +15,9 @@ from torch import Tensor, nn
 from torch.nn.functional import normalize
 
 from calibrant.arrays import Floats
-from calibrant.pretrained.networks.loading import Frozen, fingerprint, load_part, load_weights
-from calibrant.pretrained.recipes import Recipe
+from calibrant.pretrained.devices import best_device, has_bfloat16
+from calibrant.pretrained.networks.loading import fingerprint, load_part, load_weights
+from calibrant.pretrained.recipes import Recipe, TunedWeights
 from calibrant.pretrained.sources import Source
 
 _TOKENS_ON_A_CPU = 1024  # in one batch
@@ -29,7 +30,9 @@ _ACTIVATIONS = {kind.__name__: kind for kind in (nn.Identity, nn.Tanh, nn.ReLU, 
 
 
 class EncoderNetwork:
-    def __init__(self, source: Source, recipe: Recipe) -> None:
+    """`fingerprint` is that of the makers' weights, whether or not `tuned` ones replace them."""
+
+    def __init__(self, source: Source, recipe: Recipe, tuned: TunedWeights | None = None) -> None:
         self._recipe, self._tokenizing = recipe, Lock()
         self._tokenizer = tokenizer = load_part(transformers.AutoTokenizer, source)
         if len(tokenizer) <= len(tokenizer.all_special_ids) + 1:
@@ -42,16 +45,54 @@ class EncoderNetwork:
         self._layers = nn.Sequential(*layers).requires_grad_(False)
         words = sorted(tokenizer.get_vocab().items()), tokenizer(_SAMPLE)["input_ids"]
         self.fingerprint = fingerprint(network, also=(words, fingerprint(self._layers)))
-        self._frozen = Frozen(network, recipe.full_precision)
+        self.device = best_device()
+        self.tokens_at_once = _TOKENS_ON_A_CPU if self.device.type == "cpu" else _TOKENS_ON_A_GPU
+        self.network = network.eval().requires_grad_(False).to(self.device)
+        self._layers.to(self.device)
+        if tuned:
+            self._replace_weights(tuned)
+        if not recipe.full_precision and has_bfloat16(self.device):
+            _use_bfloat16(network, self.device)
 
     def __call__(self, texts: Sequence[str]) -> Floats:
-        tokens = self._tokens(texts)
+        return self.embed(self.tokens(texts))
+
+    @torch.inference_mode()
+    def embed(self, tokens: Sequence[list[int]]) -> Floats:
         batches = list(self._batches([len(ids) for ids in tokens]))
-        pooled = torch.cat([self._pooled([tokens[row] for row in rows]) for rows in batches])
-        embeddings: Floats = normalize(self._layers(pooled)).numpy()
+        found = [
+            self.forward([tokens[row] for row in rows], self._padded(len(tokens[rows[0]])))
+            for rows in batches
+        ]
+        embeddings: Floats = torch.cat(found).cpu().numpy()
         return embeddings[np.argsort(np.concatenate(batches))]
 
-    def _tokens(self, texts: Sequence[str]) -> list[list[int]]:
+    def forward(self, batch: Sequence[list[int]], width: int) -> Tensor:
+        """Return a float32 row of unit length for each text, padded to `width` tokens."""
+        ids = torch.tensor([row + [self._padding] * (width - len(row)) for row in batch])
+        lengths = torch.tensor([len(row) for row in batch], device=self.device)[:, None]
+        places = torch.arange(width, device=self.device)
+        present = places < lengths
+        output = self.network(input_ids=ids.to(self.device), attention_mask=present.long())
+        pooled = present & (places >= (lengths - 1).clamp(max=self._unpooled))
+        states = output.last_hidden_state.float()
+        joined = torch.cat([_pool(mode, states, pooled) for mode in self._recipe.pooling], 1)
+        return normalize(self._layers(joined))
+
+    def tunable(self) -> dict[str, Tensor]:
+        """Return all weights but the tables of tokens and positions, which are large and sparse."""
+        modules = self.network.modules()
+        tables = {id(module.weight) for module in modules if isinstance(module, nn.Embedding)}
+        return {name: p for name, p in self.network.named_parameters() if id(p) not in tables}
+
+    def _replace_weights(self, tuned: TunedWeights) -> None:
+        own = self.tunable()
+        if {n: tuple(p.shape) for n, p in own.items()} != tuned.shapes:
+            raise ValueError("its layers are not those that were fine-tuned")
+        for name, values in tuned.by_name().items():
+            own[name].copy_(torch.tensor(values))
+
+    def tokens(self, texts: Sequence[str]) -> list[list[int]]:
         # Half of a surrogate pair, which JSON can hold, would stop the tokenizer.
         texts = [(self._recipe.prompt + text).encode(errors="replace").decode() for text in texts]
         texts = [text.lower() for text in texts] if self._recipe.lower_case else texts
@@ -62,7 +103,7 @@ class EncoderNetwork:
     def _prompt_length(self) -> int:
         if not self._recipe.prompt:
             return 0
-        (ids,) = self._tokens([""])
+        (ids,) = self.tokens([""])
         return len(ids) - (ids[-1] in self._tokenizer.all_special_ids)
 
     def _padded(self, length: int) -> int:
@@ -70,27 +111,24 @@ class EncoderNetwork:
         return min(math.ceil(length / _LENGTH_STEP) * _LENGTH_STEP, self._length)
 
     def _batches(self, lengths: Sequence[int]) -> Iterator[list[int]]:
-        tokens = _TOKENS_ON_A_CPU if self._frozen.device.type == "cpu" else _TOKENS_ON_A_GPU
         by_length = defaultdict(list)
         for row, length in enumerate(lengths):
             by_length[self._padded(length)].append(row)
         for length, rows in by_length.items():
-            size = max(tokens // length, 1)
+            size = max(self.tokens_at_once // length, 1)
             yield from (rows[start : start + size] for start in range(0, len(rows), size))
-
-    def _pooled(self, batch: Sequence[list[int]]) -> Tensor:
-        width, device = self._padded(len(batch[0])), self._frozen.device
-        ids = torch.tensor([row + [self._padding] * (width - len(row)) for row in batch])
-        lengths = torch.tensor([len(row) for row in batch], device=device)[:, None]
-        places = torch.arange(width, device=device)
-        with self._frozen.running() as network:
-            output = network(input_ids=ids.to(device), attention_mask=(places < lengths).long())
-        pooled = (places < lengths) & (places >= (lengths - 1).clamp(max=self._unpooled))
-        states = output.last_hidden_state.float()
-        return torch.cat([_pool(mode, states, pooled) for mode in self._recipe.pooling], 1).cpu()
 
 
 load_encoder = lru_cache(maxsize=2)(EncoderNetwork)
+
+
+def _use_bfloat16(network: Any, device: torch.device) -> None:
+    """Buffers, such as the frequencies of rotary positions, need float32 and keep it."""
+    for weights in network.parameters():
+        weights.data = weights.data.bfloat16()
+    if device.type == "cpu":
+        # There, torch's fused attention is slow in bfloat16, and several times slower backwards.
+        network.set_attn_implementation("eager")
 
 
 def _pool(mode: str, states: Tensor, pooled: Tensor) -> Tensor:

@@ -20,7 +20,9 @@ def _give_the_encoder_its_recipe(preparer: Node) -> None:
             layers=(),
             full_precision=True,
         )
-        preparer["encoder"] = Node("text-encoder", name=name, recipe=recipe, fingerprint=None)
+        preparer["encoder"] = Node(
+            "text-encoder", name=name, recipe=recipe, fingerprint=None, tuned=None
+        )
     else:
         preparer["encoder"] = None
 

@@ -42,6 +42,11 @@ def _set_network(node: Node) -> None:
     node.update(slopes=np.zeros_like(unbounded), offset=-3.0)
 
 
+@STEPS.of("br-rerank")
+def _br_rerank(node: Node) -> None:
+    node["finetune"] = False
+
+
 @STEPS.having("scorer_", "stage_", "network_")
 def _reranker(node: Node) -> None:
     node["scorer_"] = (
