@@ -14,6 +14,8 @@ from calibrant.arrays import Floats, Ints, kernel
 from calibrant.errors import DataError, SettingError
 from calibrant.labels.sets import Sets, sets_from
 
+_BLOCK = 64
+
 
 @dataclass
 class Candidates:
@@ -175,14 +177,23 @@ def largest(values: Floats, k: int) -> Ints:
     """Return the positions of the `k` largest values, largest first. Ties keep their order."""
     k = min(k, len(values))
     positions, kept = np.empty(k, np.int64), np.empty(k, values.dtype)
-    for position in range(len(values) if k else 0):
-        value = values[position]
-        if position < k or value > kept[k - 1]:
-            slot = min(position, k - 1)
-            while slot and kept[slot - 1] < value:
-                positions[slot], kept[slot] = positions[slot - 1], kept[slot - 1]
-                slot -= 1
-            positions[slot], kept[slot] = position, value
+    for start in range(0, len(values) if k else 0, _BLOCK):
+        block = values[start : start + _BLOCK]
+        if start >= k:
+            # Counting uses vector instructions, and most blocks have nothing to offer.
+            least, better = kept[k - 1], np.int32(0)
+            for at in range(len(block)):
+                better += np.int32(block[at] > least)
+            if not better:
+                continue
+        for at in range(len(block)):
+            position, value = start + at, block[at]
+            if position < k or value > kept[k - 1]:
+                slot = min(position, k - 1)
+                while slot and kept[slot - 1] < value:
+                    positions[slot], kept[slot] = positions[slot - 1], kept[slot - 1]
+                    slot -= 1
+                positions[slot], kept[slot] = position, value
     return positions
 
 

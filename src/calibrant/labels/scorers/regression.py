@@ -31,9 +31,9 @@ class RegressionScorer:
     def __call__(self, rows: Rows) -> Floats:
         return self.linear(rows.expanded)
 
-    def weights(self, label: int, features: Ints) -> Floats:
-        """Return the label's weight for each of these features."""
-        return np.asarray(self.linear.steps[features, label] * self.linear.units[features])
+    def weights_at(self, features: Ints, labels: Ints) -> Floats:
+        """Return the weight of each pair of a feature and a label."""
+        return np.asarray(self.linear.steps[features, labels] * self.linear.units[features])
 
 
 @dataclass
@@ -88,3 +88,14 @@ def _count_together(indptr: Ints, indices: Ints, truth: Bools, width: int) -> tu
                 for feature in features:
                     together[feature, label] += 1
     return together, occurs
+
+
+@kernel
+def prior_variance(together: float, occurs: float, count: float, rows: int) -> float:
+    """Of one weight, given how many rows have the feature, the label, and both."""
+    if occurs > 0.9 * rows:  # A measurement occurs in every row.
+        return 1.0
+    expected = occurs * count / rows
+    ratio = (together + _PSEUDO_COUNT) / (expected + _PSEUDO_COUNT)
+    ratio *= (occurs - expected + _PSEUDO_COUNT) / (occurs - together + _PSEUDO_COUNT)
+    return float(np.log(ratio) ** 2 + _LEAST_VARIANCE)
