@@ -1,7 +1,9 @@
 """How long work tells its caller how far it is. The caller decides whether and how to show it."""
 
-from collections.abc import Callable
-from typing import TypeAlias
+from collections.abc import Callable, Iterable, Iterator
+from typing import TypeAlias, TypeVar
+
+T = TypeVar("T")
 
 Progress: TypeAlias = Callable[[int, int], None]  # of how much is done, and of how much in all
 Stages: TypeAlias = Callable[[str], Progress]  # starts the stage of this title, and ends the last
@@ -15,3 +17,15 @@ def start_stage(stages: Stages | None, title: str) -> Progress:
 def under_heading(stages: Stages | None, heading: str) -> Stages:
     """Return stages whose titles begin with `heading`, for one part of a larger job."""
     return lambda title: start_stage(stages, f"{heading}: {title}")
+
+
+def part_of(progress: Progress, part: int, parts: int) -> Progress:
+    """Return the progress of one of several equal parts, the first being 0."""
+    return lambda done, total: progress(100 * part + 100 * done // total, 100 * parts)
+
+
+def counted(results: Iterable[T], total: int, progress: Progress) -> Iterator[T]:
+    """Pass the results on, and tell of each."""
+    for done, result in enumerate(results, 1):
+        progress(done, total)
+        yield result

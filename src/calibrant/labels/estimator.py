@@ -31,10 +31,10 @@ T = TypeVar("T")
 
 BATCH_ROWS = 1024
 LISTED_LABELS = 512
-MAX_LABELS = 50_000
-MAX_WEIGHTS = 2_000_000_000
+MAX_LABELS = 1_000_000
 
 _TINY = 1e-7
+_BATCH_CELLS = 1 << 24
 
 
 class SetEstimator(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
@@ -106,11 +106,6 @@ class SetEstimator(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         warn_of_giveaways(X, Y)
         self.preparer_ = self._fit_preparer(X)
         features = self._prepared(X)
-        if features.shape[1] * Y.shape[1] > MAX_WEIGHTS:
-            raise DataError(
-                f"{features.shape[1]:,} features times {Y.shape[1]:,} labels is over the limit of "
-                f"{MAX_WEIGHTS:,} weights. Check the labels' column, or drop the rarest labels."
-            )
         self.training_keys_ = np.sort(exact_keys(features, Y))
         self.label_counts_ = Y.sum(axis=0, dtype=int)
         self.largest_set_ = int(np.diff(Y.indptr).max())
@@ -243,13 +238,16 @@ class SetEstimator(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
     def _prepared(self, X: Any) -> Any:
         return self.preparer_(X)
 
+    def _batch_rows(self) -> int:
+        return int(np.clip(_BATCH_CELLS // len(self.form_.names), 64, BATCH_ROWS))
+
     def _in_batches(self, work: Callable[[Any], T], X: Any) -> list[T]:
-        features = self._inputs(X)
-        if features.shape[0] <= BATCH_ROWS:
+        features, size = self._inputs(X), self._batch_rows()
+        if features.shape[0] <= size:
             return [work(features)]
         done: list[T] = Parallel(getattr(self, "n_jobs", None), require="sharedmem")(
-            delayed(work)(features[start : start + BATCH_ROWS])
-            for start in range(0, features.shape[0], BATCH_ROWS)
+            delayed(work)(features[start : start + size])
+            for start in range(0, features.shape[0], size)
         )
         return done
 

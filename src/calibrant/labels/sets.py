@@ -1,6 +1,6 @@
 """Label sets as rows of a sparse 0/1 matrix, and 64-bit keys that make them cheap to compare."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, Self, TypeAlias
 
 import numpy as np
@@ -104,6 +104,13 @@ class SetCounts:
     def count(self, set_keys: Array) -> Ints:
         found = self.find(set_keys)
         return np.where(found >= 0, self.counts[found], 0)
+
+    def as_if_from(self, share: float) -> Self:
+        """Return the counts that a share of the rows would give.
+
+        They round up, so that a set which was seen still counts as seen.
+        """
+        return replace(self, counts=np.ceil(share * self.counts).astype(self.counts.dtype))
 
     def check_stored(self, sizes: fields.Sizes) -> None:
         found = keys(self.sets)[self.positions]

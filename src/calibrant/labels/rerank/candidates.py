@@ -37,21 +37,15 @@ class Proposer:
     longest_prefix: int = 4  # The top labels, cut after each size up to this.
 
     def __call__(self, evidence: Evidence, more_sizes: tuple[int, ...] = ()) -> Candidates:
-        """Return distinct candidates, not yet scored. A row's first is binary relevance's own."""
-        known, logits = evidence.known.sets, evidence.logits
-        counts = evidence.known.counts[: self.scanned_known]
-        priors = (self.count_weight * np.log(counts)).astype(np.float32)
-        picks = np.hstack(
-            [
-                _likely_known(logits, known.indptr, known.indices, priors, self.likely_known),
-                largest_in_rows(evidence.set_logits, self.by_whole_set),
-                evidence.neighbour_sets[:, : self.by_neighbour],
-                *(
-                    _likely_known(s, known.indptr, known.indices, priors, 2)
-                    for s in evidence.sources
-                ),
-            ]
-        )
+        """Return distinct sets of columns, not yet scored. A row's first is the likeliest."""
+        known, logits, listing = evidence.known.sets, evidence.logits, evidence.listing
+        if listing.labels is None:
+            picks = self._known_sets(evidence)
+        else:
+            # Only the neighbours' sets are tried, and of those what is on the shortlist.
+            nearest = evidence.neighbour_sets[:, : self.by_neighbour + self.by_whole_set]
+            picks = np.arange(nearest.size).reshape(nearest.shape)
+            known = listing.in_columns(known[nearest.ravel()], picks.ravel() // picks.shape[1])
         searched = search_rows(logits, self.searched)[:3]
         prefixes = np.array([*range(1, self.longest_prefix + 1), *more_sizes])
         rankings = largest_in_rows(logits, prefixes.max()).astype(np.int32)
@@ -61,6 +55,19 @@ class Proposer:
         sets = sets_from(ends, labels, logits.shape[1])
         sets.sort_indices()
         return Candidates(sets, np.zeros(len(ends) - 1), offsets)
+
+    def _known_sets(self, evidence: Evidence) -> Ints:
+        """Return (rows, picks): positions among the training sets."""
+        counts, sets = evidence.known.counts[: self.scanned_known], evidence.known.sets
+        known = (sets.indptr, sets.indices, (self.count_weight * np.log(counts)).astype(np.float32))
+        return np.hstack(
+            [
+                _likely_known(evidence.logits, *known, self.likely_known),
+                largest_in_rows(evidence.set_logits, self.by_whole_set),
+                evidence.neighbour_sets[:, : self.by_neighbour],
+                *(_likely_known(source, *known, 2) for source in evidence.sources),
+            ]
+        )
 
 
 @kernel

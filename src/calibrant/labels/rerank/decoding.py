@@ -9,7 +9,7 @@ from scipy.special import expit
 
 from calibrant.arrays import Array, Bools, Floats, Ints, kernel
 from calibrant.labels.search import Candidates, largest
-from calibrant.labels.sets import Sets, sets_from, sizes
+from calibrant.labels.sets import Sets, sets_from
 from calibrant.store import fields, storable
 
 _FOUND_WEIGHT = 0.01
@@ -39,7 +39,9 @@ class Remainder:
     least_share: float = 0.1
 
     @classmethod
-    def fit(cls, logits: Floats, candidates: Candidates, Y: Sets, found: Bools) -> Self:
+    def fit(
+        cls, logits: Floats, candidates: Candidates, Y: Sets, true_sizes: Ints, found: Bools
+    ) -> Self:
         """Learn from the rows whose set was not `found`; the others only keep the fit defined."""
         from sklearn.linear_model import LogisticRegression
 
@@ -56,7 +58,7 @@ class Remainder:
             np.r_[truth[kept], 0, 1],
             np.r_[(weights / share)[kept], _FOUND_WEIGHT, _FOUND_WEIGHT],
         )
-        return cls(np.r_[fitted.coef_[0], fitted.intercept_], np.bincount(sizes(Y), row_weights))
+        return cls(np.r_[fitted.coef_[0], fitted.intercept_], np.bincount(true_sizes, row_weights))
 
     def label_mass(self, logits: Floats, candidates: Candidates) -> Floats:
         """Return the chance that the set is no candidate and has the label, as (rows, labels)."""

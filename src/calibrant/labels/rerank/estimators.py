@@ -10,6 +10,7 @@ from calibrant.arrays import Bools, Floats
 from calibrant.errors import DataError, SettingError, warn
 from calibrant.labels.features import Columns, Preparer
 from calibrant.labels.rerank.folding import as_if_prepared_on
+from calibrant.labels.rerank.plans import Shortlisted
 from calibrant.labels.rerank.reranker import Reranker
 from calibrant.labels.rerank.score_columns import column_of, further_labels
 from calibrant.labels.scorers import Rows, Scorer
@@ -18,11 +19,12 @@ from calibrant.labels.scorers.experts import Lesson, Trained
 from calibrant.labels.scorers.given import GivenScorer
 from calibrant.labels.scorers.linear import as_rows
 from calibrant.labels.scorers.regression import Penalty, RegressionScorer
+from calibrant.labels.scorers.shortlist import ShortlistScorer
 from calibrant.labels.scorers.tuned import MANY_ROWS, fine_tune
 from calibrant.labels.search import check_probabilities
 from calibrant.labels.sets import Sets
 from calibrant.pretrained.encoder import ENCODER, Encoder
-from calibrant.progress import Stages
+from calibrant.progress import Progress, Stages
 from calibrant.store import fields, storable
 
 
@@ -49,7 +51,7 @@ class BRRerank(Reranker):
         estimator=None,
         encoder=str | None,
         finetune=bool,
-        scorer_=fields.nested(RegressionScorer, "labels", features="expanded"),
+        scorer_=fields.nested(RegressionScorer | ShortlistScorer, "labels", features="expanded"),
     )
 
     def __init__(
@@ -98,7 +100,16 @@ class BRRerank(Reranker):
             return RegressionScorer(penalty.fit_logits(rows.expanded, Y, self.n_jobs))
         return EstimatorScorer.fit(self.estimator, rows.features, Y, self.n_jobs)
 
+    def _fit_shortlist_scorer(
+        self, rows: Rows, Y: Sets, plan: Shortlisted, progress: Progress
+    ) -> Scorer:
+        if self.estimator is not None:
+            return super()._fit_shortlist_scorer(rows, Y, plan, progress)
+        return ShortlistScorer.fit(rows.features, Y, plan.names, plan.length, self.n_jobs, progress)
+
     def _label_probabilities(self, X: Any) -> Floats:
+        if self.judge_:
+            return super()._label_probabilities(X)
         # No feature can say anything about a label that was always off, or always on.
         counts, rows = self.label_counts_, len(self.training_keys_)
         constant = (counts == 0) | (counts == rows)

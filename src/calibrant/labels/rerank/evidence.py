@@ -1,6 +1,6 @@
 """The first stage: several cheap models, each with its own view of which labels a row has."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Self
 
 import numpy as np
@@ -8,8 +8,9 @@ from scipy import sparse
 
 from calibrant.arrays import Floats, Ints
 from calibrant.labels.rerank.expansion import landmark_count
+from calibrant.labels.rerank.listing import Listing
 from calibrant.labels.rerank.neighbours import Neighbours
-from calibrant.labels.scorers import Rows
+from calibrant.labels.scorers import Rows, Scorer, for_every_label
 from calibrant.labels.scorers.linear import CompactScorer
 from calibrant.labels.scorers.regression import Penalty
 from calibrant.labels.sets import SetCounts, Sets, keys
@@ -23,18 +24,23 @@ _MAX_PAIRED_LABELS = 1024
 
 @dataclass
 class Evidence:
-    """What the first stage says about some rows. Sets are named by position in `known`."""
+    """What the first stage says about some rows. Sets are named by position in `known`.
+
+    Scores of labels have a column for each label of the `listing`.
+    """
 
     known: SetCounts
-    logits: Floats  # (rows, labels)
-    margins: Floats  # (rows, labels)
+    logits: Floats  # (rows, columns)
+    margins: Floats  # (rows, columns)
     set_logits: Floats  # (rows, the commonest sets)
     neighbour_sets: Ints  # (rows, neighbours)
     cosines: Floats  # (rows, neighbours)
     affinity: Floats  # (slots, slots): how much more often two labels meet than by chance
     slots: Ints  # (labels,)
+    listing: Listing
     # With experts: the scorer's log-odds and then each of theirs, of which `logits` is the blend.
     sources: tuple[Floats, ...] = ()
+    label_features: Floats | None = None  # Of a shortlist that is still to be judged.
 
 
 def label_slots(Y: Sets) -> Ints:
@@ -81,27 +87,21 @@ class FirstStage:
         # Rows are alike if they share the features that decide labels.
         decisive = np.sqrt(np.einsum("fl,fl->f", hinge.weights, hinge.weights))[: X.shape[1]]
         neighbours = Neighbours.fit(X, np.sqrt(decisive + np.float32(1e-3)))
-        return cls(known, hinge.compact(), whole, neighbours, row_sets, _affinity(Y, slots), slots)
+        affinity = label_affinity(Y, slots)
+        return cls(known, hinge.compact(), whole, neighbours, row_sets, affinity, slots)
 
-    def counting_like(self, share: float) -> Self:
-        """Return this stage with the counts that it would have from a share of its rows.
-
-        They round up, so that a set which was seen still counts as seen.
-        """
-        counts = np.ceil(share * self.known.counts).astype(self.known.counts.dtype)
-        return replace(self, known=replace(self.known, counts=counts))
-
-    def __call__(self, rows: Rows, logits: Floats) -> Evidence:
+    def __call__(self, rows: Rows, scorer: Scorer) -> Evidence:
         nearest, cosines = self.neighbours(rows.features, self.nearest)
         return Evidence(
             self.known,
-            logits,
+            for_every_label(scorer(rows)),
             self.hinge(rows.expanded),
             self.whole(rows.expanded),
             self.row_sets[nearest],
             cosines,
             self.affinity,
             self.slots,
+            Listing(None, len(self.slots)),
         )
 
     def check_stored(self, sizes: fields.Sizes) -> None:
@@ -123,7 +123,7 @@ def _one_hot(classes: Ints, width: int) -> sparse.coo_array:
     return sparse.coo_array((ones, (rows, classes[rows])), shape=(len(classes), width))
 
 
-def _affinity(Y: Sets, slots: Ints) -> Floats:
+def label_affinity(Y: Sets, slots: Ints) -> Floats:
     """Smoothed pointwise mutual information. The diagonal has each label's log frequency."""
     present = Y.astype(np.float32) @ _one_hot(slots, slots.max() + 1).tocsr()
     counts = present.sum(axis=0)

@@ -7,7 +7,7 @@ import numpy as np
 from calibrant.arrays import Floats, Ints, kernel
 from calibrant.labels.rerank.evidence import Evidence
 from calibrant.labels.search import Candidates, largest_in_rows, log_partition
-from calibrant.labels.sets import keys, sizes
+from calibrant.labels.sets import Sets, keys, sizes
 from calibrant.store import fields, storable
 
 FEATURES = 25
@@ -30,11 +30,11 @@ class Describer:
     vote_sharpness: int = 4
     unmodelled_logit: float = -8.0
 
-    def __call__(self, evidence: Evidence, candidates: Candidates) -> Floats:
-        """Return (candidates, features) in float32."""
+    def __call__(self, evidence: Evidence, candidates: Candidates, sets: Sets) -> Floats:
+        """Return (candidates, features) in float32. `sets` are the candidates' labels."""
         rows, size, known = candidates.rows, sizes(candidates.sets), evidence.known
         layout = (rows, candidates.sets.indptr, candidates.sets.indices)
-        position = known.find(keys(candidates.sets))
+        position = known.find(keys(sets))
         count = np.where(position >= 0, known.counts[position], 0)
         columns = [
             *self._by_independence(evidence.logits, candidates.offsets, layout),
@@ -42,7 +42,7 @@ class Describer:
             *self._by_labels(evidence.margins, size.max(), layout),
             *self._by_whole_set(evidence.set_logits, rows, position),
             *self._by_neighbours(evidence.neighbour_sets, evidence.cosines, rows, position),
-            *_by_pairs(evidence.affinity, evidence.slots, *layout[1:]),
+            *_by_pairs(evidence.affinity, evidence.slots, sets.indptr, sets.indices),
             np.log1p(count),
             count > 0,
             np.log1p(size),
@@ -74,6 +74,8 @@ class Describer:
 
     def _by_whole_set(self, set_logits: Floats, rows: Ints, position: Ints) -> list[Floats]:
         """The log-odds of the set's own model, alone and beside the others', and if it has one."""
+        if not set_logits.shape[1]:
+            return [np.zeros(len(rows))] * 3
         modelled = (position >= 0) & (position < set_logits.shape[1])
         own = np.where(modelled, set_logits[rows, position * modelled], self.unmodelled_logit)
         together = np.log(np.exp(np.clip(set_logits, -30, 30)).sum(axis=1))

@@ -31,9 +31,8 @@ _MAX_EPOCHS = 60
 _PATIENCE = 3
 _MIN_STEPS = 40
 _START_ROWS = 4000
-# The starting score weighs these features, and a constant. Before any rows are seen, it is the
+# The starting score weighs two features, and a constant. Before any rows are seen, it is the
 # first stage's log probability, give or take these standard errors.
-_START_FEATURES = [LOG_PROBABILITY, LOG_COUNT]
 _START_PRIOR, _START_SPREAD = np.array([1.0, 0.0, 0.0]), np.array([0.5, 0.3, 3.0])
 # Held-out rows were fitted by the first stages of the others, so they are not quite new, and
 # networks gain up to about this many nats on them where there is nothing to learn.
@@ -88,16 +87,18 @@ class SetNetwork:
         repeats: int,
         seed: int,
         n_jobs: int | None,
+        starting: tuple[int, int] = (LOG_PROBABILITY, LOG_COUNT),
     ) -> Self:
         """Fit one network without each fold. Together the folds say how far to trust them.
 
-        Each training row is in `lists` `repeats` times, and still counts as one.
+        Each training row is in `lists` `repeats` times, and still counts as one. The starting
+        score weighs the features that `starting` names.
         """
         features = lists.features
         means = features.mean(axis=0, dtype=np.float64).astype(np.float32)
         spreads = features.std(axis=0, dtype=np.float64).astype(np.float32)
         scales = np.float32(1) / np.maximum(spreads, np.float32(0.05))
-        start = _fit_start(lists.offsets[: _START_ROWS + 1], features, correct, repeats)
+        start = _fit_start(lists.offsets[: _START_ROWS + 1], features, correct, repeats, starting)
         self = cls(features.min(axis=0), features.max(axis=0), means, scales, *start, np.empty(0))
         inputs = self._inputs(lists)
         learners = [
@@ -124,12 +125,12 @@ class SetNetwork:
 
 
 def _fit_start(
-    offsets: Ints, features: Floats, correct: Bools, repeats: int
+    offsets: Ints, features: Floats, correct: Bools, repeats: int, starting: tuple[int, int]
 ) -> tuple[Floats, float]:
     """Return the most probable slopes and offset of a softmax without any network."""
     from scipy.optimize import minimize
 
-    design = np.column_stack([features[: offsets[-1], _START_FEATURES], np.ones(offsets[-1])])
+    design = np.column_stack([features[: offsets[-1], list(starting)], np.ones(offsets[-1])])
     of_correct = design[correct[: offsets[-1]]].sum(axis=0)
 
     def loss(weights: Floats) -> tuple[float, Floats]:
@@ -142,7 +143,7 @@ def _fit_start(
 
     found = minimize(loss, _START_PRIOR, jac=True, method="L-BFGS-B").x
     slopes = np.zeros(features.shape[1], np.float32)
-    slopes[_START_FEATURES] = found[:-1]
+    slopes[list(starting)] = found[:-1]
     return slopes, float(found[-1])
 
 

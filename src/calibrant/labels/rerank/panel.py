@@ -59,7 +59,9 @@ class Panel:
             rows = slice(int(np.ceil(share * Y.shape[0])))
             sources = [source[rows] for source in evidence.sources]
             terms = np.stack([*sources, np.ones_like(sources[0])], axis=-1)
-            design = terms[..., None] * _by_rarity(evidence).T[:, None]
+            design = (
+                terms[..., None] * np.moveaxis(_by_rarity(evidence)[:, rows], 0, -1)[:, :, None]
+            )
             designs.append(design.reshape(sources[0].size, -1))
             truths.append(Y[rows].toarray().ravel())
         weights = _regress(np.vstack(designs, dtype=np.float64), np.concatenate(truths))
@@ -67,15 +69,15 @@ class Panel:
 
     def __call__(self, evidence: Evidence) -> Evidence:
         """Return the evidence with the joint log-odds in place of the scorer's."""
-        *slopes, offsets = self.weights @ _by_rarity(evidence)
+        *slopes, offsets = np.tensordot(self.weights, _by_rarity(evidence), 1)
         joint = sum(slope * source for slope, source in zip(slopes, evidence.sources, strict=True))
         return replace(evidence, logits=joint + offsets)
 
 
 def _by_rarity(evidence: Evidence) -> Floats:
-    """Return (2, labels): ones, and what falls from 1 to 0 as a label gains training rows."""
-    counts = evidence.known.counts @ evidence.known.sets
-    return np.array([np.ones(len(counts)), (1 + counts) ** -0.5], np.float32)
+    """Return (2, rows or 1, columns): ones, and what falls from 1 to 0 as a label gains rows."""
+    counts = evidence.listing.of_labels(evidence.known.counts @ evidence.known.sets)
+    return np.array([np.ones(counts.shape), (1 + counts) ** -0.5], np.float32)
 
 
 def _regress(design: Floats, truth: Ints) -> Floats:

@@ -2,7 +2,8 @@
 
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
-from typing import Any, NamedTuple
+from itertools import chain
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 from scipy import sparse
@@ -10,7 +11,6 @@ from scipy import sparse
 from calibrant.arrays import Array, Bools, Floats, Ints
 from calibrant.errors import SettingError
 from calibrant.labels.base import SetClassifier
-from calibrant.labels.estimator import BATCH_ROWS
 from calibrant.labels.folds import FOLDS, assign_folds, seed_of
 from calibrant.labels.rerank.candidates import Proposer
 from calibrant.labels.rerank.decoding import Remainder, best_f1, label_mass
@@ -18,33 +18,54 @@ from calibrant.labels.rerank.evidence import Evidence, FirstStage, affordable_se
 from calibrant.labels.rerank.expansion import KernelExpansion
 from calibrant.labels.rerank.features import FEATURES, SOURCE_FEATURES, Describer
 from calibrant.labels.rerank.folding import held_out_folds, held_out_from_experts
+from calibrant.labels.rerank.listing import Listing
 from calibrant.labels.rerank.network import Lists, SetNetwork
 from calibrant.labels.rerank.panel import Opinions, Panel
+from calibrant.labels.rerank.plans import (
+    EveryLabel,
+    Plan,
+    Shortlisted,
+    name_features,
+    needs_shortlist,
+    shortlist_length,
+)
+from calibrant.labels.rerank.shortlisting import LabelJudge, ShortlistStage
 from calibrant.labels.rerank.tuning import Recipe, Split, choose_recipe
 from calibrant.labels.rerank.unseen import UnseenLabels
 from calibrant.labels.scorers import Rows, Scorer, for_every_label
 from calibrant.labels.scorers.experts import Lesson, Trained
 from calibrant.labels.scorers.linear import as_rows
 from calibrant.labels.scorers.regression import Penalty
-from calibrant.labels.search import Candidates
+from calibrant.labels.scorers.shortlist.margins import COST
+from calibrant.labels.search import Candidates, scattered
 from calibrant.labels.sets import Sets, keys, sizes
 from calibrant.labels.threads import single_threaded_blas
-from calibrant.progress import Stages
+from calibrant.progress import Progress, Stages, part_of, start_stage
 from calibrant.store import fields
 
 _ENOUGH_ROWS = 24_000  # More out-of-fold rows than this teach the network nothing new.
+_ENOUGH_SHORTLISTS = 4000
+_JUDGES = 3
 _ENOUGH_TUNING_ROWS = 800
 # Few rows are split into folds several times, so that the luck of one split is not learned.
 _MAX_SPLITS, _ROWS_OF_ALL_SPLITS = 3, 2000
 _REMAINDER_CELLS = 2_000_000
 
+# For each split, batches of held-out rows with the evidence on them.
+_Judged: TypeAlias = list[Iterable[tuple[Ints, Evidence]]]
 
-class _Plan(NamedTuple):
-    """What every fold's first stage has in common with the final one."""
 
-    recipe: Recipe
-    slots: Ints
-    whole_sets: int
+class _Weighed(NamedTuple):
+    """Some rows' candidates: as sets of labels, and as sets of the columns of `logits`."""
+
+    logits: Floats
+    listing: Listing
+    candidates: Candidates
+    columns: Sets
+
+    @property
+    def by_column(self) -> Candidates:
+        return replace(self.candidates, sets=self.columns)
 
 
 @dataclass
@@ -52,8 +73,7 @@ class _Examples:
     """Out-of-fold candidates for some training rows."""
 
     rows: Ints
-    logits: Floats
-    candidates: Candidates
+    found: _Weighed
     features: Floats
 
 
@@ -68,7 +88,10 @@ class Reranker(SetClassifier):
         n_jobs=int | None,
         C_=float,
         expansion_=fields.nested(KernelExpansion, "features") | None,
-        stage_=fields.nested(FirstStage, "features", "expanded", "labels", "slots"),
+        stage_=fields.nested(
+            FirstStage | ShortlistStage, "features", "expanded", "labels", "slots"
+        ),
+        judge_=fields.optional(LabelJudge),
         panel_=fields.nested(Panel, "labels") | None,
         proposer_=Proposer,
         describer_=Describer,
@@ -83,13 +106,16 @@ class Reranker(SetClassifier):
     random_state: Any
     n_jobs: int | None
     scorer_: Scorer
-    stage_: FirstStage
+    stage_: FirstStage | ShortlistStage
+    judge_: LabelJudge | None = None  # Only with a shortlist.
     panel_: Panel | None
 
     def predict_top(self, X: Any, k: int = 5) -> list[list[tuple[list[Any], float]]]:
         """Return each row's `k` likeliest sets, as (label names, confidence), best first."""
         names = self._fitted_form().names
-        batches = self._in_batches(lambda rows: self._allowed(self._weigh(rows)[1]).listed(k), X)
+        batches = self._in_batches(
+            lambda rows: self._allowed(self._weigh(rows).candidates).listed(k), X
+        )
         return [
             [([names[label] for label in labels], chance) for labels, chance in row if chance >= 0]
             for batch in batches
@@ -99,13 +125,15 @@ class Reranker(SetClassifier):
     def confidence_in(self, X: Any, Y: Any) -> Floats:
         """Return the chance that each of these sets is exactly right. Y may be anyone's guess."""
         wanted = keys(self._fitted_form().align(Y))
-        batches = self._in_batches(lambda rows: self._weigh(rows)[1], X)
+        batches = self._in_batches(lambda rows: self._weigh(rows).candidates, X)
         return _chance_of(Candidates.joined(batches), wanted)
 
     def check_stored(self, sizes: fields.Sizes) -> None:
         super().check_stored(sizes)
         landmarks = len(self.expansion_.landmarks) if self.expansion_ else 0
         sizes.match(f"features + {landmarks}", sizes["expanded"], "the number of weighed features")
+        fits = isinstance(self.stage_, ShortlistStage) == (self.judge_ is not None)
+        fields.require(fits, "a shortlist and its judge must come together")
         sources = len(self.panel_.experts) + 1 if self.panel_ else 0
         sizes.match("described", FEATURES + SOURCE_FEATURES * sources, "a candidate's features")
 
@@ -123,29 +151,51 @@ class Reranker(SetClassifier):
         opinions = Opinions(given, [_for_every_row(found.log_odds, aside) for found in trained])
         # The second stage learns only from rows that every expert could judge as new.
         partial = any(len(found.log_odds) < len(aside) for found in trained)
-        held = [[aside]] if partial else [held_out_folds(folds, _ENOUGH_ROWS) for folds in splits]
+        shortlisted = needs_shortlist(given.shape[1], Y.shape[1])
+        enough = _ENOUGH_SHORTLISTS if shortlisted else _ENOUGH_ROWS
+        held = [[aside]] if partial else [list(held_out_folds(folds, enough)) for folds in splits]
         self.proposer_, self.describer_, self.panel_ = Proposer(), Describer(), None
+        progress, parts = start_stage(stages, "Training"), sum(map(len, held)) + 3
+        steps = (part_of(progress, part, parts) for part in range(1, parts))
+        progress(0, 1)
         with single_threaded_blas():
-            recipe = self._tune(given, Y, splits[0])
-            self.C_ = recipe.penalty.C
-            plan = _Plan(
-                recipe, label_slots(Y), affordable_sets(self._features(given), recipe.kernel)
-            )
-            judged: list[Iterable[tuple[Ints, Evidence]]] = [
-                self._out_of_fold(opinions, Y, folds, plan, seed) for folds in held
+            plan = self._plan(given, Y, splits[0], shortlisted)
+            judged: _Judged = [
+                self._out_of_fold(opinions, Y, folds, plan, seed, steps) for folds in held
             ]
-            if trained:
+            if trained or shortlisted:
                 judged = [list(split) for split in judged]
-                batches = [(evidence, Y[rows]) for split in judged for rows, evidence in split]
+            if shortlisted:
+                self._fit_judge(judged, Y, seed)
+            if trained:
+                batches = [
+                    (self._judged(evidence), evidence.listing.in_columns(Y[rows]))
+                    for rows, evidence in chain(*judged)
+                ]
                 self.panel_ = Panel.fit([found.expert for found in trained], batches)
             examples = [
                 [_Examples(rows, *self._describe(evidence)) for rows, evidence in split]
                 for split in judged
             ]
-            self._fit_first_stage(given, Y, plan)
-            self.stage_ = self.stage_.counting_like(1 - (aside.mean() if partial else 1 / FOLDS))
-            self.unseen_ = UnseenLabels.fit([part.logits for part in examples[0]], Y)
+            del judged
+            self._fit_first_stage(given, Y, plan, next(steps))
+            share = 1 - (aside.mean() if partial else 1 / FOLDS)
+            self.stage_.known = self.stage_.known.as_if_from(share)
+            # A shortlist's judge has met labels without rows, since each fold lacks some.
+            logits = [part.found.logits for part in examples[0]]
+            self.unseen_ = UnseenLabels.none() if shortlisted else UnseenLabels.fit(logits, Y)
             self._fit_second_stage(examples, Y, seed)
+        progress(1, 1)
+
+    def _plan(self, given: Any, Y: Sets, folds: Ints, shortlisted: bool) -> Plan:
+        slots = label_slots(Y)
+        if shortlisted:
+            self.C_ = COST
+            names = name_features(self.form_.names, self.preparer_, given.shape[1])
+            return Shortlisted(names, slots, shortlist_length(Y))
+        recipe = self._tune(given, Y, folds)
+        self.C_ = recipe.penalty.C
+        return EveryLabel(recipe, slots, affordable_sets(self._features(given), recipe.kernel))
 
     def _tune(self, given: Any, Y: Sets, folds: Ints) -> Recipe:
         splits = []
@@ -155,29 +205,49 @@ class Reranker(SetClassifier):
         return choose_recipe(splits, self.n_jobs)
 
     def _out_of_fold(
-        self, opinions: Opinions, Y: Sets, folds: Iterable[Bools], plan: _Plan, seed: int
+        self,
+        opinions: Opinions,
+        Y: Sets,
+        folds: Iterable[Bools],
+        plan: Plan,
+        seed: int,
+        steps: Iterator[Progress],
     ) -> Iterator[tuple[Ints, Evidence]]:
         """Judge each fold's rows by a first stage that is fitted on all other rows."""
+        size = self._batch_rows()
         for held_out in folds:
             prepared = replace(opinions, given=self._as_if_prepared_on(opinions.given, ~held_out))
-            self._fit_first_stage(prepared.given[~held_out], Y[~held_out], plan)
+            self._fit_first_stage(prepared.given[~held_out], Y[~held_out], plan, next(steps))
             # Shuffled, since leading rows stand for all of them and a file may be sorted.
             rows = np.random.default_rng(seed).permutation(np.flatnonzero(held_out))[:_ENOUGH_ROWS]
-            for batch in np.split(rows, range(BATCH_ROWS, len(rows), BATCH_ROWS)):
+            for batch in np.split(rows, range(size, len(rows), size)):
                 yield batch, self._evidence(prepared[batch])
-            del prepared, self.stage_
+            del prepared, self.stage_, self.scorer_
 
-    def _fit_first_stage(self, given: Any, Y: Sets, plan: _Plan) -> None:
-        recipe, slots, whole_sets = plan
-        self.expansion_ = KernelExpansion.fit(self._features(given)) if recipe.kernel else None
+    def _fit_first_stage(self, given: Any, Y: Sets, plan: Plan, progress: Progress) -> None:
+        kernel = isinstance(plan, EveryLabel) and plan.recipe.kernel
+        self.expansion_ = KernelExpansion.fit(self._features(given)) if kernel else None
         rows = self._rows(given)
-        self.scorer_ = self._fit_scorer(rows, Y, recipe.penalty)
-        self.stage_ = FirstStage.fit(rows, Y, slots, recipe.penalty, whole_sets, self.n_jobs)
+        if isinstance(plan, Shortlisted):
+            self.scorer_ = self._fit_shortlist_scorer(rows, Y, plan, progress)
+            self.stage_ = ShortlistStage.fit(rows, Y, plan.slots, plan.length)
+        else:
+            penalty = plan.recipe.penalty
+            self.scorer_ = self._fit_scorer(rows, Y, penalty)
+            progress(1, 3)
+            self.stage_ = FirstStage.fit(rows, Y, plan.slots, penalty, plan.whole_sets, self.n_jobs)
+        progress(1, 1)
+
+    def _fit_judge(self, judged: _Judged, Y: Sets, seed: int) -> None:
+        batches = [(evidence, Y[rows]) for rows, evidence in chain(*judged)]
+        groups = self.groups_[np.concatenate([rows for rows, _ in chain(*judged)])]
+        folds = assign_folds(groups, seed + _MAX_SPLITS, _JUDGES)
+        self.judge_ = LabelJudge.fit(batches, folds, len(judged), seed, self.n_jobs)
 
     def _fit_second_stage(self, by_split: list[list[_Examples]], Y: Sets, seed: int) -> None:
         examples = [part for split in by_split for part in split]
         rows = np.concatenate([part.rows for part in examples])
-        candidates = Candidates.joined([part.candidates for part in examples])
+        candidates = Candidates.joined([part.found.candidates for part in examples])
         correct = keys(candidates.sets) == keys(Y[rows])[candidates.rows]
         lists = self._lists(candidates, np.vstack([part.features for part in examples]))
         slots, folds = (
@@ -189,35 +259,61 @@ class Reranker(SetClassifier):
         )
 
         found = np.add.reduceat(correct, candidates.offsets[:-1]) > 0
-        count = min(len(rows) // len(by_split), max(_REMAINDER_CELLS // Y.shape[1], 500))
-        candidates.scores = self.network_(lists)
-        logits = np.vstack([part.logits for part in examples])[:count]
+        logits = np.vstack([part.found.logits for part in examples])
+        count = min(len(rows) // len(by_split), max(_REMAINDER_CELLS // logits.shape[1], 500))
+        by_column = Candidates.joined([part.found.by_column for part in examples])
+        by_column.scores = self.network_(lists)
+        truth = sparse.vstack([part.found.listing.in_columns(Y[part.rows]) for part in examples])
         self.remainder_ = Remainder.fit(
-            logits, candidates.head(count), Y[rows[:count]], found[:count]
+            logits[:count],
+            by_column.head(count),
+            truth[:count],
+            sizes(Y[rows[:count]]),
+            found[:count],
         )
 
     def _predict(self, X: Any) -> tuple[Sets, Floats]:
-        logits, candidates = self._weigh(X)
+        found = self._weigh(X)
+        candidates = found.candidates
         if self.decode == "f1":
-            rest = self.remainder_.label_mass(logits, candidates)
-            sets = best_f1(candidates, rest, self.remainder_, *self._bounds())
+            rest = self.remainder_.label_mass(found.logits, found.by_column)
+            columns = best_f1(found.by_column, rest, self.remainder_, *self._bounds())
+            sets = found.listing.in_labels(columns)
             return sets, _chance_of(candidates, keys(sets))
         best = self._allowed(candidates).best()
         return candidates.sets[best], candidates.scores[best]
 
     def _label_probabilities(self, X: Any) -> Floats:
-        logits, candidates = self._weigh(X)
-        return label_mass(candidates) + self.remainder_.label_mass(logits, candidates)
+        chances, listing = self._column_chances(X)
+        if listing.labels is None or self.judge_ is None:
+            return chances
+        every = np.full((len(chances), listing.count), self.judge_.unlisted)
+        np.put_along_axis(every, listing.labels, chances, axis=1)
+        return every
 
-    def _weigh(self, opinions: Opinions) -> tuple[Floats, Candidates]:
+    def _listed_probabilities(self, X: Any) -> sparse.csr_array:
+        if self.judge_ is None:
+            return super()._listed_probabilities(X)
+        chances, listing = self._column_chances(X)
+        return scattered(chances, np.asarray(listing.labels), listing.count)
+
+    def _column_chances(self, X: Any) -> tuple[Floats, Listing]:
+        found = self._weigh(X)
+        rest = self.remainder_.label_mass(found.logits, found.by_column)
+        return label_mass(found.by_column) + rest, found.listing
+
+    def _weigh(self, opinions: Opinions) -> _Weighed:
         """Return the labels' log-odds, and candidates scored by their chance of being right."""
         fewest, most = self._bounds()
         # The top labels, cut at a bound, make sure that some candidate is allowed.
         extra = (fewest,) if fewest > 1 else (0,) if most == 0 else ()
-        logits, candidates, features = self._describe(self._evidence(opinions), extra)
+        found, features = self._describe(self._evidence(opinions), extra)
+        if fewest > (listed := found.logits.shape[1]):
+            raise SettingError(f"Only {listed} labels are weighed for a row. Ask for no more.")
+        candidates = found.candidates
         candidates.scores = self.network_(self._lists(candidates, features))
-        candidates.scores = self.unseen_.mixed_into(candidates, logits)
-        return logits, candidates
+        candidates.scores = self.unseen_.mixed_into(candidates, found.logits)
+        return found
 
     def _inputs(self, X: Any) -> Opinions:
         self._fitted_form()
@@ -231,18 +327,23 @@ class Reranker(SetClassifier):
         return found
 
     def _evidence(self, opinions: Opinions) -> Evidence:
-        rows = self._rows(opinions.given)
-        evidence = self.stage_(rows, for_every_label(self.scorer_(rows)))
+        evidence = self.stage_(self._rows(opinions.given), self.scorer_)
         if opinions.log_odds:
-            evidence.sources = (evidence.logits, *map(for_every_label, opinions.log_odds))
+            others = (evidence.listing.picked(for_every_label(own)) for own in opinions.log_odds)
+            evidence.sources = (evidence.logits, *others)
         return evidence
 
-    def _describe(
-        self, evidence: Evidence, sizes: tuple[int, ...] = ()
-    ) -> tuple[Floats, Candidates, Floats]:
+    def _judged(self, evidence: Evidence) -> Evidence:
+        return self.judge_(evidence) if self.judge_ else evidence
+
+    def _describe(self, evidence: Evidence, sizes: tuple[int, ...] = ()) -> tuple[_Weighed, Floats]:
+        evidence = self._judged(evidence)
         evidence = self.panel_(evidence) if self.panel_ else evidence
-        candidates = self.proposer_(evidence, sizes)
-        return evidence.logits, candidates, self.describer_(evidence, candidates)
+        by_column = self.proposer_(evidence, sizes)
+        sets = evidence.listing.in_labels(by_column.sets, by_column.rows)
+        candidates = replace(by_column, sets=sets)
+        found = _Weighed(evidence.logits, evidence.listing, candidates, by_column.sets)
+        return found, self.describer_(evidence, by_column, sets)
 
     def _rows(self, given: Any) -> Rows:
         X = self._features(given)
@@ -282,6 +383,12 @@ class Reranker(SetClassifier):
     def _fit_scorer(self, rows: Rows, Y: Sets, penalty: Penalty) -> Scorer:
         """Return a scorer that has seen only these rows. `penalty` suits linear models of them."""
         raise NotImplementedError
+
+    def _fit_shortlist_scorer(
+        self, rows: Rows, Y: Sets, plan: Shortlisted, progress: Progress
+    ) -> Scorer:
+        """Like `_fit_scorer`, for many labels. The stage cuts down a scorer of every label."""
+        return self._fit_scorer(rows, Y, Penalty(self.C_, by_relevance=True))
 
 
 def _for_every_row(log_odds: Floats, held_out: Bools) -> Floats:

@@ -38,6 +38,10 @@ class UnseenLabels:
         scores = np.sort(np.vstack([batch[:, labels] for batch in logits]), axis=0)
         return cls(labels, scores[-_FALSE_ALARMS:].copy())
 
+    @classmethod
+    def none(cls) -> Self:
+        return cls(np.zeros(0, np.int64), np.zeros((0, 0), np.float32))
+
     def mixed_into(self, candidates: Candidates, logits: Floats) -> Floats:
         """Return the candidates' scores, once sets with these labels have had their share.
 

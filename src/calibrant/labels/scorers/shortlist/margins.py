@@ -11,7 +11,7 @@ from calibrant.arrays import Floats, Ints, kernel
 from calibrant.labels.scorers.regression import prior_variance
 from calibrant.labels.sets import scramble
 
-_COST = 2.0
+COST = 2.0
 _EPOCHS = 6
 # A row that shares no feature with a label is no example of it, so the intercept stays near -1.
 _INTERCEPT, _INTERCEPT_VARIANCE = -1.0, 0.02
@@ -45,7 +45,10 @@ def _fit(
     weights, intercepts = np.zeros(len(support), np.float32), np.empty(len(starts) - 1, np.float32)
     places = np.full(len(occurs), -1, np.int32)
     for label in range(len(intercepts)):
-        own, mine = slice(offsets[label], offsets[label + 1]), slice(starts[label], starts[label + 1])
+        own, mine = (
+            slice(offsets[label], offsets[label + 1]),
+            slice(starts[label], starts[label + 1]),
+        )
         features, positive = support[own], signs[mine] > 0
         for place, feature in enumerate(features):
             places[feature] = place
@@ -85,9 +88,9 @@ def _narrowed(
 def _ascend(
     ends: Ints, columns: Ints, values: Floats, positive: Ints, variances: Floats, weights: Floats
 ) -> float:
-    """Dual coordinate ascent on the squared hinge. Fill in the weights, and return the intercept."""
+    """Dual coordinate ascent on the squared hinge. Fill in `weights`; return the intercept."""
     duals, stiffness = np.zeros(len(positive)), np.zeros(len(positive))
-    order, intercept, slack = np.arange(len(positive)), _INTERCEPT, 0.5 / _COST
+    order, intercept, slack = np.arange(len(positive)), _INTERCEPT, 0.5 / COST
     for epoch in range(_EPOCHS):
         for at in range(1, len(order)):
             other = scramble(epoch * len(order) + at) % np.uint64(at + 1)

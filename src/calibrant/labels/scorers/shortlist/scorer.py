@@ -6,6 +6,7 @@ from typing import NamedTuple, Self
 import numpy as np
 from joblib import Parallel, delayed
 from scipy import sparse
+from scipy.special import expit
 
 from calibrant.arrays import Array, Floats, Ints, kernel
 from calibrant.labels.prefetching import prefetch
@@ -13,8 +14,9 @@ from calibrant.labels.scorers.interface import Rows
 from calibrant.labels.scorers.linear import as_rows
 from calibrant.labels.scorers.shortlist.margins import fit_margins
 from calibrant.labels.scorers.shortlist.prototypes import affordable, prototypes
-from calibrant.labels.search import largest, scattered
+from calibrant.labels.search import largest, likeliest, scattered
 from calibrant.labels.sets import Sets, sets_from
+from calibrant.progress import Progress, counted, part_of
 from calibrant.store import fields, storable
 
 _COUNT_POWER = 0.15  # How much a label's being common helps it on to a shortlist.
@@ -30,6 +32,14 @@ class Shortlist(NamedTuple):
     cosines: Floats
     name_cosines: Floats
     name_shares: Floats  # How much of the label's name the row has.
+
+    @classmethod
+    def of(cls, logits: Floats, length: int) -> "Shortlist":
+        """List the best of every label's log-odds."""
+        best = likeliest(logits, length)
+        labels, listed = (part.reshape(len(logits), -1) for part in (best.indices, best.data))
+        nothing = np.zeros_like(listed)
+        return cls(labels.astype(np.int32), listed / 2, expit(listed), nothing, nothing)
 
 
 @storable("shortlist-scorer")
@@ -63,7 +73,13 @@ class ShortlistScorer:
 
     @classmethod
     def fit(
-        cls, X: sparse.csr_array, Y: Sets, names: sparse.csr_array, length: int, n_jobs: int | None
+        cls,
+        X: sparse.csr_array,
+        Y: Sets,
+        names: sparse.csr_array,
+        length: int,
+        n_jobs: int | None,
+        progress: Progress,
     ) -> Self:
         rows, count = Y.shape
         occurs = np.bincount(X.indices, minlength=X.shape[1])
@@ -86,15 +102,16 @@ class ShortlistScorer:
         support = postings.T.tocsr()
         del found, postings
         self._keep(0, support)
-        with Parallel(n_jobs, prefer="threads") as parallel:
-            tasks = (delayed(self._labels)(X[part]) for part in _parts(rows, _ROWS_OF_A_TASK))
-            listed = np.vstack(parallel(tasks))
+        row_parts, label_parts = _parts(rows, _ROWS_OF_A_TASK), _parts(count, _LABELS_OF_A_TASK)
+        with Parallel(n_jobs, prefer="threads", return_as="generator") as parallel:
+            tasks = (delayed(self._labels)(X[part]) for part in row_parts)
+            listed = np.vstack(
+                list(counted(parallel(tasks), len(row_parts), part_of(progress, 0, 2)))
+            )
             rivals = sets_from(np.arange(rows + 1) * listed.shape[1], listed.ravel(), count)
             signs = (2 * Y - rivals).T.tocsr()
-            solved = parallel(
-                delayed(fit_margins)(X, occurs, support[part], signs[part])
-                for part in _parts(count, _LABELS_OF_A_TASK)
-            )
+            tasks = (delayed(fit_margins)(X, occurs, support[at], signs[at]) for at in label_parts)
+            solved = list(counted(parallel(tasks), len(label_parts), part_of(progress, 1, 2)))
         support.data, self.intercepts = map(np.concatenate, zip(*solved, strict=True))
         self._keep(1, support)
         return self

@@ -1,0 +1,61 @@
+"""Which kind of first stage the shape of the data calls for, and what all its fits share."""
+
+import re
+from collections.abc import Sequence
+from typing import Any, NamedTuple, TypeAlias
+
+import numpy as np
+from scipy import sparse
+
+from calibrant.arrays import Ints
+from calibrant.labels.features import Preparer
+from calibrant.labels.rerank.tuning import Recipe
+from calibrant.labels.scorers.linear import as_rows
+from calibrant.labels.sets import Sets
+
+_FEW_LABELS, _MANY_LABELS = 400, 2000
+_MOST_WEIGHTS = 10_000_000
+_LISTED_PER_TRUE_LABEL = 14
+_SHORTEST, _LONGEST = 32, 256
+
+
+class EveryLabel(NamedTuple):
+    recipe: Recipe
+    slots: Ints
+    whole_sets: int
+
+
+class Shortlisted(NamedTuple):
+    names: sparse.csr_array
+    slots: Ints
+    length: int
+
+
+Plan: TypeAlias = EveryLabel | Shortlisted
+
+
+def needs_shortlist(features: int, labels: int) -> bool:
+    return labels > _MANY_LABELS or (labels > _FEW_LABELS and features * labels > _MOST_WEIGHTS)
+
+
+def shortlist_length(Y: Sets) -> int:
+    """Rows with more labels need longer lists, and so do more labels to choose from."""
+    rows, labels = Y.shape
+    wanted = _LISTED_PER_TRUE_LABEL * max(Y.nnz / rows, 2) * max(np.log10(labels) - 2.5, 1)
+    return int(np.clip(wanted, _SHORTEST, _LONGEST))
+
+
+def name_features(names: Sequence[Any], preparer: Preparer, width: int) -> sparse.csr_array:
+    """Return (labels, features): each label's name, as if it stood in every text column."""
+    spaced = [re.sub(r"[\W_]+", " ", name) if isinstance(name, str) else "" for name in names]
+    found = sparse.csr_array((len(names), width), dtype=np.float32)
+    scaler = preparer.scaler
+    start = len(scaler.units) + len(scaler.means) if scaler else len(preparer.numbers)
+    start += sum(map(len, preparer.categories.values()))
+    for text in preparer.texts.values():
+        terms = text(spaced)
+        found += sparse.csr_array((terms.data, terms.indices + start, terms.indptr), found.shape)
+        start += terms.shape[1] + (
+            preparer.encoder.embed(["a"]).shape[1] if preparer.encoder else 0
+        )
+    return as_rows(found)
