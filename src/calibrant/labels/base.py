@@ -15,6 +15,7 @@ from calibrant.labels.dataset import Dataset
 from calibrant.labels.decisions import Decisions, known_label, tag_certificates
 from calibrant.labels.estimator import SetEstimator
 from calibrant.labels.metrics import Evaluation, exactly_right, promise_metrics, set_metrics
+from calibrant.labels.ranking import ranking_metrics
 from calibrant.labels.targets import warn_of_unseen
 from calibrant.labels.training_rows import TrainingRows, exact_keys
 from calibrant.promises import Coverage, Outcomes, Promise, Promises, TagOutcomes
@@ -59,6 +60,7 @@ class SetClassifier(SetEstimator):
             found.chances = self.label_chances(data.X) if found.chances is None else found.chances
         correct = exactly_right(data.Y, found.sets)
         metrics = set_metrics(data.Y, found.sets, found.confidence)
+        metrics |= ranking_metrics(data.Y, found.chances)
         result = Evaluation(found.sets, found.confidence, correct, metrics, found)
         if promises := self.promises:
             marked = self._marked(data, found, [entry.certificate.subject for entry in promises])

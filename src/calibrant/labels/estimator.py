@@ -19,12 +19,13 @@ from calibrant.labels.familiarity import Familiarity
 from calibrant.labels.features import Preparer, as_columns
 from calibrant.labels.features.giveaways import warn_of_giveaways
 from calibrant.labels.folds import fold_groups
+from calibrant.labels.memory import check_memory, refusing_to_run_out
 from calibrant.labels.search import likeliest
 from calibrant.labels.sets import Sets, as_sets, keys, sets_from, with_unused_labels
 from calibrant.labels.targets import TargetForm
 from calibrant.labels.training_rows import TrainingRows, exact_keys, group_names
 from calibrant.labels.unlabelled import labelled_only
-from calibrant.progress import Stages
+from calibrant.progress import Stages, start_stage
 from calibrant.store import fields, write_model
 
 T = TypeVar("T")
@@ -32,8 +33,11 @@ T = TypeVar("T")
 BATCH_ROWS = 1024
 LISTED_LABELS = 512
 MAX_LABELS = 1_000_000
+MAX_DENSE_LABELS = 50_000
+MAX_WEIGHTS = 2_000_000_000
 
 _TINY = 1e-7
+_LESS_DATA = "Train on fewer rows, drop the rarest labels, or use a larger machine."
 _BATCH_CELLS = 1 << 24
 
 
@@ -75,7 +79,7 @@ class SetEstimator(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         """Learn from rows and their label sets. `label_names` names the columns of a matrix.
 
         Near copies stay in one fold, and so do rows with the same value in `groups`.
-        `stages` is told how far a pretrained network has come.
+        `stages` is told how far the work has come.
         """
         for stale in [name for name in vars(self) if name.endswith("_")]:
             delattr(self, stale)
@@ -104,17 +108,29 @@ class SetEstimator(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
             form, Y = form.with_labels(extra), with_unused_labels(Y, len(extra))
         self.form_ = form
         warn_of_giveaways(X, Y)
+        with refusing_to_run_out("Training", _LESS_DATA):
+            self._fit_checked(X, Y, named, stages)
+        return self
+
+    def _fit_checked(self, X: Any, Y: Sets, named: Array | None, stages: Stages | None) -> None:
+        progress = start_stage(stages, "Preparing the rows")
+        progress(0, 4)
         self.preparer_ = self._fit_preparer(X)
+        progress(1, 4)
         features = self._prepared(X)
+        job = f"Training on {Y.shape[0]:,} rows with {Y.shape[1]:,} labels"
+        check_memory(self._memory_needed(features, Y), job, _LESS_DATA)
+        progress(2, 4)
         self.training_keys_ = np.sort(exact_keys(features, Y))
         self.label_counts_ = Y.sum(axis=0, dtype=int)
         self.largest_set_ = int(np.diff(Y.indptr).max())
         self.training_rows_, groups = TrainingRows.fit(X, Y, self.preparer_, named)
         self.groups_ = fold_groups(groups, named)
+        progress(3, 4)
         self.familiarity_ = Familiarity.fit(X, self.preparer_, self.groups_)
+        progress(4, 4)
         self._fit_with_columns(X, features, Y, stages)
         del self.groups_
-        return self
 
     def extra_labels(self, X: Any, names: Sequence[Any]) -> list[str]:
         """Return the labels beside `names` that the method can predict from these rows."""
@@ -131,11 +147,8 @@ class SetEstimator(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
 
     def predict_sets(self, X: Any) -> tuple[Sets, Floats]:
         """Like `predict_with_confidence`, but the sets are always a sparse 0/1 matrix."""
-        if self._fitted_form().kind == "classes":
-            chances = self.predict_proba(X)
-            offsets = np.arange(len(chances) + 1)
-            return sets_from(offsets, chances.argmax(axis=1), chances.shape[1]), chances.max(axis=1)
-        batches = self._in_batches(self._predict, X)
+        one_class = self._fitted_form().kind == "classes"
+        batches = self._in_batches(self._predict_class if one_class else self._predict, X)
         if len(batches) == 1:
             return batches[0]
         sets, confidence = zip(*batches, strict=True)
@@ -143,11 +156,10 @@ class SetEstimator(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
 
     def predict_proba(self, X: Any) -> Floats:
         """Return the chance of each label, as (rows, labels)."""
-        chances = np.vstack(self._in_batches(self._label_probabilities, X), dtype=np.float64)
-        chances = chances.clip(_TINY, 1 - _TINY)
-        if self.form_.kind == "classes":
-            chances /= chances.sum(axis=1, keepdims=True)
-        return chances
+        labels, X = len(self._fitted_form().names), self._inputs(X)
+        job = f"A table of {X.shape[0]:,} rows by {labels:,} labels"
+        check_memory(16 * X.shape[0] * labels, job, "Use label_chances, or fewer rows at a time.")
+        return np.vstack(self._each_batch(self._chances, X))
 
     def label_chances(self, X: Any) -> sparse.csr_array:
         """Like `predict_proba`, but sparse: only each row's likeliest labels, up to 512.
@@ -156,8 +168,12 @@ class SetEstimator(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         chance.
         """
         if self._fitted_form().kind == "classes":
-            return likeliest(self.predict_proba(X), LISTED_LABELS)
-        chances = sparse.vstack(self._in_batches(self._listed_probabilities, X), format="csr")
+            batches = self._in_batches(
+                lambda rows: likeliest(self._chances(rows), LISTED_LABELS), X
+            )
+        else:
+            batches = self._in_batches(self._listed_probabilities, X)
+        chances = sparse.vstack(batches, format="csr")
         chances.data = chances.data.clip(_TINY, 1 - _TINY)
         return chances
 
@@ -228,6 +244,27 @@ class SetEstimator(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         """A method that has no probabilities for labels is sure of those that it chose."""
         return np.asarray(as_sets(self._predict(X)[0]).toarray(), np.float64)
 
+    def _memory_needed(self, features: Any, Y: Sets) -> float:
+        """Return about the bytes that `_fit` takes. Here, of a method with dense weights."""
+        (rows, labels), width = Y.shape, features.shape[1]
+        if labels > MAX_DENSE_LABELS or width * labels > MAX_WEIGHTS:
+            raise DataError(
+                f"This method takes up to {MAX_DENSE_LABELS:,} labels and {MAX_WEIGHTS:,} weights, "
+                f"not {width:,} features times {labels:,} labels. Use the default method."
+            )
+        return float(4 * labels * (width + rows))
+
+    def _chances(self, X: Any) -> Floats:
+        chances = np.asarray(self._label_probabilities(X), np.float64).clip(_TINY, 1 - _TINY)
+        if self.form_.kind == "classes":
+            chances /= chances.sum(axis=1, keepdims=True)
+        return chances
+
+    def _predict_class(self, X: Any) -> tuple[Sets, Floats]:
+        chances = self._chances(X)
+        offsets = np.arange(len(chances) + 1)
+        return sets_from(offsets, chances.argmax(axis=1), chances.shape[1]), chances.max(axis=1)
+
     def _listed_probabilities(self, X: Any) -> sparse.csr_array:
         return likeliest(self._label_probabilities(X), LISTED_LABELS)
 
@@ -242,7 +279,10 @@ class SetEstimator(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         return int(np.clip(_BATCH_CELLS // len(self.form_.names), 64, BATCH_ROWS))
 
     def _in_batches(self, work: Callable[[Any], T], X: Any) -> list[T]:
-        features, size = self._inputs(X), self._batch_rows()
+        return self._each_batch(work, self._inputs(X))
+
+    def _each_batch(self, work: Callable[[Any], T], features: Any) -> list[T]:
+        size = self._batch_rows()
         if features.shape[0] <= size:
             return [work(features)]
         done: list[T] = Parallel(getattr(self, "n_jobs", None), require="sharedmem")(

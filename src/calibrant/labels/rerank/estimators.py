@@ -8,6 +8,7 @@ from scipy import sparse
 
 from calibrant.arrays import Bools, Floats
 from calibrant.errors import DataError, SettingError, warn
+from calibrant.labels.estimator import SetEstimator
 from calibrant.labels.features import Columns, Preparer
 from calibrant.labels.rerank.folding import as_if_prepared_on
 from calibrant.labels.rerank.plans import Shortlisted
@@ -91,6 +92,11 @@ class BRRerank(Reranker):
         if self.finetune:
             trained.append(fine_tune(Encoder.named(self.encoder or ENCODER.example), lesson))
         return trained
+
+    def _memory_needed(self, features: Any, Y: Sets) -> float:
+        # A user's classifier is fitted for every label, whether or not there is a shortlist.
+        dense = 0 if self.estimator is None else 2 * SetEstimator._memory_needed(self, features, Y)
+        return dense + super()._memory_needed(features, Y)
 
     def _as_if_prepared_on(self, given: Any, fitted: Bools) -> Any:
         return as_if_prepared_on(as_rows(given), fitted)

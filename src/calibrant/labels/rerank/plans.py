@@ -11,6 +11,7 @@ from calibrant.arrays import Ints
 from calibrant.labels.features import Preparer
 from calibrant.labels.rerank.tuning import Recipe
 from calibrant.labels.scorers.linear import as_rows
+from calibrant.labels.scorers.shortlist.prototypes import prototype_room
 from calibrant.labels.sets import Sets
 
 _FEW_LABELS, _MANY_LABELS = 400, 2000
@@ -43,6 +44,18 @@ def shortlist_length(Y: Sets) -> int:
     rows, labels = Y.shape
     wanted = _LISTED_PER_TRUE_LABEL * max(Y.nnz / rows, 2) * max(np.log10(labels) - 2.5, 1)
     return int(np.clip(wanted, _SHORTEST, _LONGEST))
+
+
+def memory_needed(cells: int, width: int, Y: Sets) -> float:
+    """Return about the bytes that training takes, beside the features' own `cells`."""
+    rows, labels = Y.shape
+    # Each fold has its own copies of the rows, and the second stage a few dozen sets for each.
+    needed = 24.0 * cells + 10_000 * min(rows, 30_000)
+    if not needs_shortlist(width, labels):
+        return needed + 500 * (rows + width) + labels * (10 * width + 12 * min(rows, 30_000))
+    counts = Y.sum(axis=0, dtype=int)
+    entries = np.minimum(counts * (cells / rows), prototype_room(counts) + cells / rows).sum()
+    return float(needed + 32 * entries + 24 * rows * shortlist_length(Y))
 
 
 def name_features(names: Sequence[Any], preparer: Preparer, width: int) -> sparse.csr_array:

@@ -25,6 +25,7 @@ from calibrant.labels.rerank.plans import (
     EveryLabel,
     Plan,
     Shortlisted,
+    memory_needed,
     name_features,
     needs_shortlist,
     shortlist_length,
@@ -186,6 +187,9 @@ class Reranker(SetClassifier):
             self.unseen_ = UnseenLabels.none() if shortlisted else UnseenLabels.fit(logits, Y)
             self._fit_second_stage(examples, Y, seed)
         progress(1, 1)
+
+    def _memory_needed(self, features: Any, Y: Sets) -> float:
+        return memory_needed(features.size, features.shape[1], Y)
 
     def _plan(self, given: Any, Y: Sets, folds: Ints, shortlisted: bool) -> Plan:
         slots = label_slots(Y)

@@ -15,11 +15,16 @@ def prototypes(X: sparse.csr_array, members: sparse.csr_array, full: Bools) -> s
 
     Features that are `full`, as measurements are in every row, are never cut.
     """
-    room = (_FEATURES_OF_ONE_ROW * np.sqrt(np.diff(members.indptr))).astype(np.int64) + full.sum()
+    room = prototype_room(np.diff(members.indptr)) + full.sum()
     lengths = np.diff(X.indptr)[members.indices]
     most = np.minimum(room, np.diff(np.r_[0, lengths.cumsum()][members.indptr])).sum()
     parts = _sums(X.indptr, X.indices, X.data, members.indptr, members.indices, full, room, most)
     return sparse.csr_array(parts, shape=(members.shape[0], X.shape[1]))
+
+
+def prototype_room(counts: Ints) -> Ints:
+    """Return how many features the prototypes of so many rows keep."""
+    return np.asarray(_FEATURES_OF_ONE_ROW * np.sqrt(counts), np.int64)
 
 
 def affordable(postings: sparse.csr_array, shares: Floats, full: Bools) -> sparse.csr_array:
