@@ -226,7 +226,7 @@ class Reranker(SetClassifier):
             rows = np.random.default_rng(seed).permutation(np.flatnonzero(held_out))[:_ENOUGH_ROWS]
             for batch in np.split(rows, range(size, len(rows), size)):
                 yield batch, self._evidence(prepared[batch])
-            del prepared, self.stage_, self.scorer_
+            del prepared, self.stage_
 
     def _fit_first_stage(self, given: Any, Y: Sets, plan: Plan, progress: Progress) -> None:
         kernel = isinstance(plan, EveryLabel) and plan.recipe.kernel
