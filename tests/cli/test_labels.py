@@ -18,7 +18,7 @@ from calibrant.labels.sets import as_sets
 from calibrant.labels.targets import decode_names
 
 KEYS = """rows set_accuracy instance_f1 micro_f1 macro_f1 hamming_loss ece mse alignment sharpness
-uncertainty coverage@80"""
+uncertainty coverage@80 P@1 P@5 R@5"""
 
 
 def frame(rows, seed):

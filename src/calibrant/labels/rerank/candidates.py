@@ -45,7 +45,7 @@ class Proposer:
             # Only the neighbours' sets are tried, and of those what is on the shortlist.
             nearest = evidence.neighbour_sets[:, : self.by_neighbour + self.by_whole_set]
             picks = np.arange(nearest.size).reshape(nearest.shape)
-            known = listing.in_columns(known[nearest.ravel()], picks.ravel() // picks.shape[1])
+            known = listing.in_columns(known[nearest.ravel()], picks.ravel() // nearest.shape[1])
         searched = search_rows(logits, self.searched)[:3]
         prefixes = np.array([*range(1, self.longest_prefix + 1), *more_sizes])
         rankings = largest_in_rows(logits, prefixes.max()).astype(np.int32)

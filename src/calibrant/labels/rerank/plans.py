@@ -52,7 +52,7 @@ def memory_needed(cells: int, width: int, Y: Sets) -> float:
     # Each fold has its own copies of the rows, and the second stage a few dozen sets for each.
     needed = 24.0 * cells + 10_000 * min(rows, 30_000)
     if not needs_shortlist(width, labels):
-        return needed + 500 * (rows + width) + labels * (10 * width + 12 * min(rows, 30_000))
+        return float(needed + 500 * (rows + width) + labels * (10 * width + 12 * min(rows, 30_000)))
     counts = Y.sum(axis=0, dtype=int)
     entries = np.minimum(counts * (cells / rows), prototype_room(counts) + cells / rows).sum()
     return float(needed + 32 * entries + 24 * rows * shortlist_length(Y))

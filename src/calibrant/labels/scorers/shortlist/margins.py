@@ -7,7 +7,7 @@ grows with the rows, and not with rows times labels.
 import numpy as np
 from scipy import sparse
 
-from calibrant.arrays import Floats, Ints, kernel
+from calibrant.arrays import Bools, Floats, Ints, kernel
 from calibrant.labels.scorers.regression import prior_variance
 from calibrant.labels.sets import scramble
 
@@ -86,7 +86,7 @@ def _narrowed(
 
 @kernel
 def _ascend(
-    ends: Ints, columns: Ints, values: Floats, positive: Ints, variances: Floats, weights: Floats
+    ends: Ints, columns: Ints, values: Floats, positive: Bools, variances: Floats, weights: Floats
 ) -> float:
     """Dual coordinate ascent on the squared hinge. Fill in `weights`; return the intercept."""
     duals, stiffness = np.zeros(len(positive)), np.zeros(len(positive))

@@ -186,9 +186,9 @@ def _search(
                     totals[at] += value * np.float32(every[at])
                 continue
             for posting in range(start, stop):
-                at = np.uint64(2) * np.uint32(labels[posting])
-                totals[at] += value * np.float32(steps[posting, 0])
-                totals[at + np.uint64(1)] += value * np.float32(steps[posting, 1])
+                own = np.uint64(2) * np.uint32(labels[posting])
+                totals[own] += value * np.float32(steps[posting, 0])
+                totals[own + np.uint64(1)] += value * np.float32(steps[posting, 1])
         for label in range(len(merits)):
             # Where a row says nothing, the commonest labels come first.
             merits[label] = totals[2 * label] * gains[label] + np.float32(1e-4) * priors[label]
