@@ -36,8 +36,8 @@ class CalibrantWarning(UserWarning):
     """The work goes on, but the user should know. The command line prints it as one line."""
 
 
-def warn(message: str) -> None:
-    warnings.warn(message, CalibrantWarning, stacklevel=3)
+def warn(message: str, kind: type[CalibrantWarning] = CalibrantWarning) -> None:
+    warnings.warn(message, kind, stacklevel=3)
 
 
 @contextmanager

@@ -7,6 +7,7 @@ import typer
 
 from calibrant.cli.comparison import show_comparison
 from calibrant.cli.label_options import (
+    Backbone,
     Blank,
     ColumnNames,
     Encoder,
@@ -16,6 +17,7 @@ from calibrant.cli.label_options import (
     Ignore,
     Jobs,
     Labels,
+    Photos,
     Separator,
     Text,
     Time,
@@ -41,6 +43,8 @@ def compare(
     report: Report = None,
     as_json: AsJson = False,
     text: Text = None,
+    image: Photos = None,
+    backbone: Backbone = None,
     labels: Labels = None,
     id: Id = None,
     ignore: Ignore = None,

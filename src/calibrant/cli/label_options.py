@@ -14,6 +14,11 @@ Labels = Annotated[
     str | None,
     _column("The column with the labels, or one 0/1 column each: a,b or tag_* or first..last."),
 ]
+Photos = Annotated[str | None, _column("The column with the photos' paths, if it is not found.")]
+Backbone = Annotated[
+    str | None,
+    typer.Option(metavar="NAME", help="The network that looks at photos, if not DINOv2-small."),
+]
 Id = Annotated[str | None, _column("The column that names the rows, if not `id`.")]
 Ignore = Annotated[str | None, _column("Columns not to learn from: a,b or tmp_*.")]
 Use = Annotated[
@@ -65,7 +70,7 @@ Jobs = Annotated[int, typer.Option(help="The number of threads; -1 for all cores
 def reading(context: typer.Context) -> dict[str, Any]:
     """Return those of a command's options that `read_dataset` takes."""
     names = ["text", "labels", "id", "ignore", "use", "group", "time", "blank"]
-    names += ["separator", "columns", "encoding"]
+    names += ["separator", "columns", "encoding", "image", "backbone"]
     options = {name: context.params[name] for name in names if context.params.get(name)}
     if "columns" in options:
         options["columns"] = options["columns"].split(",")

@@ -9,6 +9,7 @@ import typer
 from calibrant.cli.label_compare import compare
 from calibrant.cli.label_options import (
     Accuracy,
+    Backbone,
     Blank,
     ColumnNames,
     Decode,
@@ -22,6 +23,7 @@ from calibrant.cli.label_options import (
     Labels,
     MaxLabels,
     MinLabels,
+    Photos,
     Precision,
     Recall,
     Separator,
@@ -30,6 +32,7 @@ from calibrant.cli.label_options import (
     Use,
     reading,
 )
+from calibrant.cli.label_photos import failing_for_unreadable_photos
 from calibrant.cli.options import AsJson, Encoding, Level, Report, Seed
 from calibrant.cli.output import print_metrics, printable, say, stage_bars
 
@@ -45,6 +48,8 @@ def train(
     file: Data,
     out: Annotated[Path, typer.Option(metavar="MODEL", help="Where to save the model.")],
     text: Text = None,
+    image: Photos = None,
+    backbone: Backbone = None,
     labels: Labels = None,
     method: Annotated[
         str,
@@ -101,6 +106,7 @@ def train(
 
 
 @app.command()
+@failing_for_unreadable_photos()
 def predict(
     context: typer.Context,
     model: Model,

@@ -15,6 +15,7 @@ from calibrant.comparison import Column, Comparison, Presentation, Result
 from calibrant.errors import CalibrantError, SettingError, choose
 from calibrant.labels import workflow
 from calibrant.labels.dataset import Dataset
+from calibrant.labels.features.photos import PhotoBackbone
 from calibrant.labels.methods import METHODS
 from calibrant.labels.metrics import set_metrics
 from calibrant.labels.poster import SET_CALIBRATORS
@@ -83,6 +84,9 @@ def compare(
     if not time_limit > 0:
         raise SettingError(f"The time limit is {time_limit:g}. Give a positive number of seconds.")
     warn_of_unseen(test.Y, test.label_names, len(train.label_names))
+    for data in (train, test):  # Once for all methods, and within no method's time.
+        for column in data.layout.photos:
+            PhotoBackbone.named(train.X.backbone).look_at(data.X.values[column])
     shared = {"seed": seed, "n_jobs": n_jobs}
     with _worker() as run:
 

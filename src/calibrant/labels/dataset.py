@@ -18,6 +18,7 @@ class Layout:
     `features` names the columns of X, where the format names them. For a table, `numbers` says
     which of them hold numbers; for a matrix it is None. `blank` is the user's answer to what a
     blank cell of labels means. `left_out` says what each column is that was not learned from.
+    `photos` are the columns that hold the paths of photos, for the network `backbone` to look at.
     """
 
     stored = fields.declare(
@@ -34,6 +35,8 @@ class Layout:
         day_first=bool | None,
         blank=fields.one_of(None, "none", "skip"),
         left_out=fields.dict_of(str),
+        photos=fields.list_of(str),
+        backbone=str | None,
     )
 
     label_names: list[str]
@@ -49,6 +52,8 @@ class Layout:
     day_first: bool | None = None
     blank: str | None = None
     left_out: dict[str, str] = field(default_factory=dict)
+    photos: list[str] = field(default_factory=list)
+    backbone: str | None = None
 
     def summary(self) -> str:
         """Say what became of the columns that are neither labels nor features."""

@@ -147,6 +147,12 @@ class SetEstimator(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
 
     def predict_sets(self, X: Any) -> tuple[Sets, Floats]:
         """Like `predict_with_confidence`, but the sets are always a sparse 0/1 matrix."""
+        if not (self._fitted_form() and self.preparer_.photos):
+            return self._likeliest_sets(X)
+        sets, confidence = self._likeliest_sets(X := self._checked(X, reset=False))
+        return sets, np.where(self.preparer_.unreadable(X), 0, confidence)  # It is only a guess.
+
+    def _likeliest_sets(self, X: Any) -> tuple[Sets, Floats]:
         one_class = self._fitted_form().kind == "classes"
         batches = self._in_batches(self._predict_class if one_class else self._predict, X)
         if len(batches) == 1:
@@ -205,6 +211,8 @@ class SetEstimator(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         form = self._fitted_form()
         names = list(map(str, form.names)) if form.named else []
         layout = self.layout_ or Layout(names, self.n_features_in_)
+        if backbone := self.preparer_.backbone:
+            layout = replace(layout, photos=list(self.preparer_.photos), backbone=backbone.name)
         if columns := self.preparer_.columns:
             return replace(layout, features=columns, numbers=self.preparer_.numbers)
         return layout
@@ -270,7 +278,7 @@ class SetEstimator(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
 
     def _fit_preparer(self, X: Any) -> Preparer:
         scale, encoder = getattr(self, "scale", True), getattr(self, "encoder", None)
-        return Preparer.fit(X, scale, encoder, self.form_.names)
+        return Preparer.fit(X, scale, encoder, self.form_.names, getattr(self, "backbone", None))
 
     def _prepared(self, X: Any) -> Any:
         return self.preparer_(X)
@@ -292,7 +300,7 @@ class SetEstimator(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         return done
 
     def _checked(self, X: Any, reset: bool) -> Any:
-        columns = as_columns(X)
+        columns = as_columns(X, find_photos=reset)
         if columns is None:
             X = validate_data(
                 self,
@@ -312,6 +320,8 @@ class SetEstimator(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
             self.n_features_in_ = columns.shape[1]
         elif not self.preparer_.columns:
             validate_data(self, columns, reset=False, skip_check_array=True)
+        elif self.preparer_.photos:
+            return self.preparer_.matched(columns)  # So each photo is read once, not at each step.
         return columns
 
     def _fitted_form(self) -> TargetForm:

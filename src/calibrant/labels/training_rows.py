@@ -8,6 +8,7 @@ import numpy as np
 from calibrant.arrays import Array, Bools, Floats, Ints
 from calibrant.errors import DataError
 from calibrant.labels.features import Preparer
+from calibrant.labels.photo_copies import SeenPhotos
 from calibrant.labels.scorers.linear import as_rows
 from calibrant.labels.sets import Sets, keys, row_keys
 from calibrant.labels.tokens import number_steps, tokens_of
@@ -21,25 +22,33 @@ class TrainingRows:
     """Hashes only. `named`, in each method, has the user's own groups as text."""
 
     stored = fields.declare(
-        known=KnownRows, steps=fields.array("float32", "numbers", low=1e-45, infinite=True)
+        known=KnownRows,
+        steps=fields.array("float32", "numbers", low=1e-45, infinite=True),
+        photos=SeenPhotos | None,
     )
 
     known: KnownRows
     steps: Floats
+    photos: SeenPhotos | None = None
 
     @classmethod
     def fit(cls, X: Any, Y: Sets, preparer: Preparer, named: Array | None) -> tuple[Self, Ints]:
         """Return what to remember, and each row's group."""
         steps = number_steps(X, preparer)
         known, groups = KnownRows.fit(tokens_of(X, preparer, steps), keys(Y), named)
-        return cls(known, steps), groups
+        photos, groups = SeenPhotos.fit(X, preparer, groups) if preparer.photos else (None, groups)
+        return cls(known, steps, photos), groups
 
     def groups(self, X: Any, Y: Sets, preparer: Preparer, named: Array | None) -> Ints:
         """Return the groups of new rows."""
-        return find_groups(tokens_of(X, preparer, self.steps), keys(Y), named, self.known)
+        groups = find_groups(tokens_of(X, preparer, self.steps), keys(Y), named, self.known)
+        return self.photos.united(X, preparer, groups) if self.photos else groups
 
     def overlap(self, X: Any, preparer: Preparer, named: Array | None) -> Overlap:
-        return self.known.overlap(tokens_of(X, preparer, self.steps), named)
+        found = self.known.overlap(tokens_of(X, preparer, self.steps), named)
+        if self.photos:
+            return Overlap(found.seen | self.photos.knows(X, preparer), found.altered)
+        return found
 
 
 def exact_keys(features: Any, Y: Sets) -> Array:

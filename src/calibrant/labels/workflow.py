@@ -45,6 +45,7 @@ def train(
     """
     model = make_method(method, seed, **settings)
     promised = Goals(accuracy, precision, recall, label, level).shares
+    data = _photos_as_seen_by(model, method, data)
     with located(data.source):
         if extra := model.extra_labels(data.X, data.label_names):
             layout = replace(data.layout, label_names=[*data.label_names, *extra])
@@ -93,6 +94,14 @@ def set_aside(data: Dataset, seed: int) -> Bools:
     """Return a fifth of the rows to try settings on."""
     groups = fold_groups(_groups(data), data.groups)
     return np.asarray(assign_folds(groups, seed, _parts(data)) == 0)
+
+
+def _photos_as_seen_by(model: SetClassifier, method: str, data: Dataset) -> Dataset:
+    """Copies of photos are found by the model's own backbone, and `scores` runs none."""
+    if not data.layout.photos:
+        return data
+    X = replace(data.X, backbone=getattr(model, "backbone", None) or data.X.backbone)
+    return replace(data, X=X.without(data.layout.photos) if method == "scores" else X)
 
 
 def _for_the_promise(data: Dataset, seed: int) -> Bools:

@@ -123,29 +123,34 @@ def _copies(
     distinct, sketches = rows[differs], tokens.sketches(rows[differs])
     if boilerplate is not None:
         sketches = sketches.without(boilerplate)
-    largest = _largest_chain(len(distinct))
+    largest = largest_chain(len(distinct))
     # Many like rows of a table are a class, where many like texts are a template.
     idle = sketches.boilerplate(
         np.unique(labels[distinct], return_inverse=True)[1], np.inf if tokens.prose else largest
     )
     sketches = sketches.without(idle)
-    later, earlier = sketches.links()
-    found = _connected(later, earlier, len(distinct))
-    chained = np.bincount(found)[found[later]] > largest
-    if chained.any():
-        kept = ~chained
-        kept[chained] = _around_leaders(later[chained], earlier[chained])
-        found = _connected(later[kept], earlier[kept], len(distinct))
+    found = linked_groups(*sketches.links(), len(distinct))
     groups = len(distinct) + np.arange(len(commonplace))
     groups[rows] = found[differs.cumsum() - 1]
     return groups, sketches, idle
 
 
-def _largest_chain(items: int) -> float:
+def linked_groups(later: Ints, earlier: Ints, items: int) -> Ints:
+    """Return each item's group, given pairs of near copies. Long chains are broken up."""
+    found = connected(later, earlier, items)
+    chained = np.bincount(found)[found[later]] > largest_chain(items)
+    if not chained.any():
+        return found
+    kept = ~chained
+    kept[chained] = _around_leaders(later[chained], earlier[chained])
+    return connected(later[kept], earlier[kept], items)
+
+
+def largest_chain(items: int) -> float:
     return max(50, items / 20)
 
 
-def _connected(first: Ints, second: Ints, items: int) -> Ints:
+def connected(first: Ints, second: Ints, items: int) -> Ints:
     graph = sparse.coo_array((np.ones(len(first), bool), (first, second)), shape=(items, items))
     return np.asarray(connected_components(graph, directed=False)[1])
 
@@ -167,7 +172,7 @@ def _joined(groups: Ints, names: Array) -> Ints:
         return groups
     distinct, position = np.unique(names[named], return_inverse=True)
     first = groups.max() + 1
-    found = _connected(groups[named], first + position, first + len(distinct))
+    found = connected(groups[named], first + position, first + len(distinct))
     united = found[groups]
     chained = np.bincount(found[first:])[found[first + position]] > max(3, len(distinct) / 20)
     united[named[chained]] = len(found) + position[chained]

@@ -4,9 +4,11 @@ from calibrant.files import StrPath
 from calibrant.labels.base import SetClassifier
 from calibrant.labels.dataset import Dataset
 from calibrant.labels.features import Columns
+from calibrant.labels.features.photo_cells import Photo
 from calibrant.labels.metrics import Evaluation
 from calibrant.labels.targets import decode_names
 from calibrant.report import Audit, write_report
+from calibrant.report.page import Picture
 
 
 def write_label_report(
@@ -17,11 +19,13 @@ def write_label_report(
     counts = dict(zip(data.label_names, model.label_counts_.tolist(), strict=False))
     rarest = [min(names, key=lambda name: counts.get(name, 0), default="(none)") for names in truth]
     counts["(none)"] = rarest.count("(none)") * len(model.training_keys_) // len(data)
+    photos = model.preparer_.photos_in(data.X)
 
     def describe(row: int) -> dict[str, str]:
         shown = {"Id": str(data.ids[row])}
         if isinstance(data.X, Columns):
             shown |= {name: data.X.values[name][row] for name in model.preparer_.texts}
+            shown |= {name: _pictured(column[row]) for name, column in photos.items()}
         (predicted,) = decode_names(result.sets[[row]], data.label_names)
         return shown | {"Predicted": _listed(predicted), "True": _listed(truth[row])}
 
@@ -38,6 +42,10 @@ def write_label_report(
         held_back=held_back if model.promise or not held_back.all() else None,
     )
     write_report(path, audit, subject=subject, metrics=result.metrics)
+
+
+def _pictured(photo: Photo) -> str:
+    return Picture(photo, jpeg) if (jpeg := photo.thumbnail()) else photo
 
 
 def _listed(names: list[str]) -> str:

@@ -1,10 +1,11 @@
 """Lay sections out as one self-contained page."""
 
+import base64
 import io
 import warnings
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Self
 
 from calibrant.files import StrPath, write_text
 
@@ -12,6 +13,17 @@ if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
 _FIGURE_INCHES = (4.8, 3.7)
+
+
+class Picture(str):
+    """A cell that shows a small JPEG above its text."""
+
+    address: str
+
+    def __new__(cls, text: str, jpeg: bytes) -> Self:
+        self = super().__new__(cls, text)
+        self.address = f"data:image/jpeg;base64,{base64.b64encode(jpeg).decode()}"
+        return self
 
 
 @dataclass(frozen=True)

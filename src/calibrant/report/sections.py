@@ -15,7 +15,7 @@ from calibrant.calibration import (
 )
 from calibrant.files import StrPath
 from calibrant.report.audit import Audit, surest_mistakes
-from calibrant.report.page import Section, write_page
+from calibrant.report.page import Picture, Section, write_page
 
 _CLASSES_SHOWN = 20
 _CELL_CHARACTERS = 240
@@ -182,4 +182,6 @@ def _metrics(audit: Audit, metrics: Mapping[str, float]) -> Section:
 
 
 def _cut(text: str) -> str:
+    if isinstance(text, Picture):
+        return text
     return text if len(text) <= _CELL_CHARACTERS else text[:_CELL_CHARACTERS] + "…"

@@ -7,9 +7,11 @@ import numpy as np
 from scipy import sparse
 
 from calibrant.arrays import Array, Bools, Ints
+from calibrant.labels.familiarity.looks import Looks
 from calibrant.labels.familiarity.ranges import Ranges
 from calibrant.labels.familiarity.wording import Wording
 from calibrant.labels.features import Preparer
+from calibrant.labels.features.photo_cells import shows_something, unreadable
 from calibrant.labels.features.preparer import Parts
 from calibrant.labels.folds import assign_folds
 from calibrant.store import fields, storable
@@ -42,6 +44,7 @@ class Familiarity:
         most_odd=fields.number(0),
         ranges=Ranges | None,
         zeros_are_blank=bool,
+        looks=fields.dict_of(Looks),
     )
 
     required: list[str] = field(default_factory=list)
@@ -50,6 +53,7 @@ class Familiarity:
     most_odd: float = np.inf
     ranges: Ranges | None = None
     zeros_are_blank: bool = False
+    looks: dict[str, Looks] = field(default_factory=dict)
 
     @classmethod
     def fit(cls, X: Any, preparer: Preparer, groups: Ints | None = None) -> Self:
@@ -58,8 +62,8 @@ class Familiarity:
         if X.shape[0] > _MOST_ROWS:
             rows = np.random.default_rng(0).permutation(X.shape[0])[:_MOST_ROWS]
             X, groups = X[rows], groups[rows]
-        parts = preparer.parts(X)
-        gaps = _gaps(parts, preparer)
+        parts, photos = preparer.parts(X), preparer.photos_in(X)
+        gaps = _gaps(parts, photos, preparer)
         self.required = _rarely_true(gaps, _LOST_TO_GAPS)
         if not preparer.columns:
             self.zeros_are_blank = _counts_things(parts.numbers)
@@ -72,12 +76,17 @@ class Familiarity:
         self.closed = _rarely_true(new, _LOST_TO_CATEGORIES)
         if preparer.texts:
             self._fit_wordings(parts.texts, gaps, groups, folds)
+        firsts = np.unique(groups, return_index=True)[1]
+        for name, column in photos.items():
+            rows = firsts if len(firsts) >= _ENOUGH_GROUPS else np.arange(len(groups))
+            if len(rows := rows[~gaps[name][rows]]) >= _FEWEST_ROWS:
+                self.looks[name] = Looks.fit(column[rows], preparer.photos[name])
         return self
 
     def reasons(self, X: Any, preparer: Preparer) -> Array:
-        """Return `blank`, `missing COLUMN` or `unfamiliar` for each row, or else ""."""
-        parts = preparer.parts(X)
-        numbers, gaps = parts.numbers, _gaps(parts, preparer)
+        """Return `blank`, `missing COLUMN`, `unreadable COLUMN`, `unfamiliar` or ""."""
+        parts, photos = preparer.parts(X), preparer.photos_in(X)
+        numbers, gaps = parts.numbers, _gaps(parts, photos, preparer)
         reasons = np.full(X.shape[0], "", object)
         if self.ranges and numbers is not None and numbers.shape[1] == self.ranges.width:
             reasons[self.ranges.far_out(numbers)] = UNFAMILIAR
@@ -87,6 +96,9 @@ class Familiarity:
             oddness, all_new = self.wordings[name].judge(parts.texts[name])
             odd = (oddness > self.most_odd) | (all_new & (name in self.closed))
             reasons[odd & ~gaps[name]] = UNFAMILIAR
+        for name in photos.keys() & self.looks:
+            odd = self.looks[name].unlike(photos[name], preparer.photos[name])
+            reasons[odd & ~gaps[name]] = UNFAMILIAR
         required = set(self.required)
         for name in reversed([name for name in gaps if name in required]):
             reasons[gaps[name]] = f"missing {name}"
@@ -94,6 +106,8 @@ class Familiarity:
             reasons[np.all(list(gaps.values()), axis=0)] = BLANK
         if self.zeros_are_blank and numbers is not None:
             reasons[_filled(numbers) == 0] = BLANK
+        for name, column in photos.items():
+            reasons[unreadable(column)] = f"unreadable {name}"
         return reasons
 
     def _fit_wordings(
@@ -112,9 +126,9 @@ class Familiarity:
         self.most_odd = max(_LEAST_ODDNESS, float(cut))
 
 
-def _gaps(parts: Parts, preparer: Preparer) -> dict[str, Bools]:
+def _gaps(parts: Parts, photos: dict[str, Array], preparer: Preparer) -> dict[str, Bools]:
     """Return where each column is empty. A sparse matrix leaves out zeros, and has no gaps."""
-    gaps: dict[str, Bools] = {}
+    gaps = {name: ~shows_something(column) for name, column in photos.items()}
     numbers = parts.numbers
     if numbers is not None and not sparse.issparse(numbers):
         names = preparer.numbers or [f"column {at + 1}" for at in range(numbers.shape[1])]

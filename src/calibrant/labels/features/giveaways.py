@@ -8,6 +8,7 @@ import numpy as np
 from calibrant.arrays import Array, Ints
 from calibrant.errors import warn
 from calibrant.labels.features.columns import Columns, holds_strings
+from calibrant.labels.features.photo_cells import holds_photos
 from calibrant.labels.features.roles import non_features
 from calibrant.labels.sets import Sets, keys
 
@@ -32,6 +33,7 @@ def giveaways(X: Columns, Y: Sets, label_names: Collection[object] = ()) -> list
         name
         for name, column in X.values.items()
         if name not in named
+        and not holds_photos(column)
         and (codes := _codes(column, most)) is not None
         and any(_tells(codes, *answer) for answer in answers)
     ]

@@ -55,18 +55,23 @@ class Pieces:
             places[column] = dict(zip(known, count(start)))
             start += len(known)
         cells = np.full(shape[0], -1)
-        for at, (_, place, word) in enumerate(self._pieces):
+        for at, (_, place, _) in enumerate(self._pieces):
             if isinstance(place, int):
                 cells[at] = scaler.targets[place] if scaler else place
-            elif word is None:
+            elif place in places:
                 cells[at] = places[place].get(self.parts.categories[place][self.rows[at]], -1)
         sources: list[tuple[Ints, Ints]] = [(np.flatnonzero(cells >= 0), cells[cells >= 0])]
         embedded = shape[1] - start - sum(len(text.terms) for text in preparer.texts.values())
+        embedded -= sum(len(photos.spreads) for photos in preparer.photos.values())
         for column, text in preparer.texts.items():
             pieces, found = self._terms(column, text)
             sources.append((pieces, found + start))
             # An encoder's embedding follows each text's terms.
             start += len(text.terms) + embedded // len(self._words)
+        for column, photos in preparer.photos.items():
+            pieces = np.flatnonzero([piece.column == column for piece in self._pieces])
+            own = np.arange(start, start := start + len(photos.spreads))
+            sources.append((pieces.repeat(len(own)), np.tile(own, len(pieces))))
         pieces, found = map(np.concatenate, zip(*sources, strict=True))
         if not len(pieces):
             return sparse.csr_array(shape)
@@ -92,7 +97,8 @@ class Pieces:
             if not holds_strings(cells):
                 cells[at] = empty
             else:
-                cells[at] = "" if word is None else _deleted(word, cells[at])
+                # A `Photo` must stay one.
+                cells[at] = type(cells[at])("") if word is None else _deleted(word, cells[at])
         return replace(X, values=values)
 
     def _of_row(self, row: int) -> Iterator[_Piece]:
@@ -102,7 +108,7 @@ class Pieces:
         else:
             filled = [] if numbers is None else np.flatnonzero(~np.isnan(numbers[row])).tolist()
         yield from (_Piece(names[at], at) for at in filled)
-        yield from (_Piece(name, name) for name in self.parts.categories)
+        yield from (_Piece(name, name) for name in (*self.parts.categories, *self.preparer.photos))
         for column, words in self._words.items():
             spelled = {word.casefold(): word for word in reversed(words[row])}
             for word, name in spelled.items():

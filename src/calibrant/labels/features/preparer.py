@@ -1,15 +1,17 @@
 """Decide what each column is, and join the features of all columns."""
 
 from collections.abc import Collection
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple, Self
 
 import numpy as np
 from scipy import sparse
 
-from calibrant.arrays import Array, Floats
+from calibrant.arrays import Array, Bools, Floats
 from calibrant.errors import DataError, SettingError
 from calibrant.labels.features.columns import Columns, holds_strings
+from calibrant.labels.features.photo_cells import holds_photos, photo_column, unreadable
+from calibrant.labels.features.photos import PhotoBackbone, PhotoFeatures
 from calibrant.labels.features.roles import non_features
 from calibrant.labels.features.scaling import Scaler
 from calibrant.labels.features.text import TextFeatures
@@ -38,6 +40,7 @@ class Preparer:
         encoder=Encoder | None,
         scaler=Scaler | None,
         category_weight=fields.number(0, 1),
+        photos=fields.dict_of(PhotoFeatures),
     )
 
     numbers: list[str] = field(default_factory=list)
@@ -46,6 +49,7 @@ class Preparer:
     encoder: Encoder | None = None
     scaler: Scaler | None = None
     category_weight: float = 0.4
+    photos: dict[str, PhotoFeatures] = field(default_factory=dict)
 
     def check_stored(self, sizes: fields.Sizes) -> None:
         fields.require(len(set(self.columns)) == len(self.columns), "its columns repeat")
@@ -57,6 +61,7 @@ class Preparer:
             scaler = self.scaler
             width = len(scaler.units) + len(scaler.means) if scaler else len(self.numbers)
             width += sum(map(len, self.categories.values()))
+            width += sum(len(photos.spreads) for photos in self.photos.values())
             sizes.match("features", width + sum(len(text.terms) for text in self.texts.values()))
 
     @classmethod
@@ -66,19 +71,26 @@ class Preparer:
         scale: bool = True,
         encoder: str | None = None,
         label_names: Collection[object] = (),
+        backbone: str | None = None,
     ) -> Self:
         """Learn from a matrix or `Columns`. Without `scale`, numbers stay as they are."""
         self = cls()
         if isinstance(X, Columns):
             left_out = non_features(X, label_names)
             for name, column in X.without(left_out).values.items():
-                self._add(name, column, name in X.texts)
+                if holds_photos(column):
+                    network = PhotoBackbone.named(backbone or X.backbone)
+                    self.photos[name] = PhotoFeatures.fit(column, network)
+                else:
+                    self._add(name, column, name in X.texts)
             if not self.columns:
                 found = "; ".join(f"{name!r} is {role}" for name, role in left_out.items())
                 raise DataError(f"There is nothing to learn from: {found}.")
             X = self._numbers(X) if self.numbers else None
         if encoder and not self.texts:
             raise SettingError("An encoder needs a text column, and there is none. Leave it out.")
+        if backbone and not self.photos:
+            raise SettingError("A backbone needs a column of photos, and there is none.")
         self.encoder = Encoder.named(encoder) if encoder else None
         if scale and X is not None:
             self.scaler = Scaler.fit(X)
@@ -86,16 +98,23 @@ class Preparer:
 
     @property
     def columns(self) -> list[str]:
-        return [*self.numbers, *self.categories, *self.texts]
+        return [*self.numbers, *self.categories, *self.texts, *self.photos]
+
+    @property
+    def backbone(self) -> PhotoBackbone | None:
+        """All columns of photos have the same."""
+        return next((photos.backbone for photos in self.photos.values()), None)
 
     def fingerprints(self) -> dict[str, str]:
         """Return a digest of each pretrained network as it is now, for a promise to depend on."""
-        return {"the encoder's weights": self.encoder.current_fingerprint()} if self.encoder else {}
+        networks = {"the encoder's weights": self.encoder, "the backbone's weights": self.backbone}
+        return {name: n.current_fingerprint() for name, n in networks.items() if n}
 
     def summary(self) -> str:
         """Say what each column was taken for."""
         kinds = {
             "text": list(self.texts),
+            "photos": list(self.photos),
             "categories": list(self.categories),
             "numbers": self.numbers,
         }
@@ -105,18 +124,39 @@ class Preparer:
             if names
         )
 
-    def parts(self, X: Any) -> Parts:
-        """Return the columns that are learned from, by their kind. A matrix is all numbers."""
+    def matched(self, X: Any) -> Any:
+        """Return X with the columns that are learned from, and with photos in place of paths."""
         if not isinstance(X, Columns):
-            if self.categories or self.texts:
+            if self.categories or self.texts or self.photos:
                 raise DataError(f"X is a matrix, but the model needs the columns {self.columns}.")
+            return X
+        if len(self.columns) == len(X.values) == 1 and X.values.keys() & {"text", "image"}:
+            (column,) = X.values.values()  # A plain list has no name of its own.
+            if self.photos or "text" in X.values:
+                X = Columns({self.columns[0]: column})
+        if absent := [name for name in self.columns if name not in X.values]:
+            raise DataError(f"X lacks the columns {absent}, which the model was trained with.")
+        paths = [name for name in self.photos if not holds_photos(X.values[name])]
+        return replace(X, values=X.values | {name: photo_column(X.values[name]) for name in paths})
+
+    def photos_in(self, X: Any) -> dict[str, Array]:
+        """Return the columns of photos that are learned from."""
+        X = self.matched(X)
+        return {name: X.values[name] for name in self.photos}
+
+    def unreadable(self, X: Any) -> Bools:
+        """Return which rows name a photo that is absent or damaged."""
+        found = np.zeros(X.shape[0], bool)
+        for column in self.photos_in(X).values():
+            found |= unreadable(column)
+        return found
+
+    def parts(self, X: Any) -> Parts:
+        """Return the other columns that are learned from, by kind. A matrix is all numbers."""
+        if not isinstance(X := self.matched(X), Columns):
             return Parts(X, {}, {})
         if not self.columns:
             return Parts(np.column_stack(list(X.values.values())).astype(float), {}, {})
-        if len(self.columns) == len(X.values) == 1 and "text" in X.values:
-            X = Columns({self.columns[0]: X.values["text"]})  # A plain list of texts has no name.
-        if absent := [name for name in self.columns if name not in X.values]:
-            raise DataError(f"X lacks the columns {absent}, which the model was trained with.")
         return Parts(
             self._numbers(X) if self.numbers else None,
             {name: _as_categories(X.values[name]) for name in self.categories},
@@ -135,6 +175,8 @@ class Preparer:
             blocks.append(features(texts))
             if self.encoder:
                 blocks.append(self.encoder.embed(texts))
+        for name, column in self.photos_in(X).items():
+            blocks.append(sparse.csr_array(self.photos[name](column)))
         if len(blocks) == 1:
             return blocks[0]
         return sparse.hstack([sparse.csr_array(b) for b in blocks], format="csr", dtype=np.float32)

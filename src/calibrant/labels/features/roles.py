@@ -7,6 +7,7 @@ import numpy as np
 
 from calibrant.arrays import Array, Floats
 from calibrant.labels.features.columns import Columns, holds_strings
+from calibrant.labels.features.photo_cells import holds_photos
 from calibrant.tables.dates import holds_dates
 from calibrant.tables.table import loose
 
@@ -26,7 +27,7 @@ _YEAR_WORDS = {"year", "yr", "jahr", "année", "annee", "año", "ano", "anno"}
 _PERIOD_WORDS = {"day", "week", "month", "quarter", "period"}
 _NUMBERED = re.compile(r"(\D{0,16})(\d{1,15})")
 # Joining two tables adds a suffix to the names that both have.
-_OUTPUT_NAME = re.compile(r"(confidence|decision|reason|labels)(\.?\d+|[xy])?")
+_OUTPUT_NAME = re.compile(r"(confidence|decision|reason|labels|explanation)(\.?\d+|[xy])?")
 _FEWEST_ROWS = 10
 _TELLING_TIES = 6  # A measurement that should have this many ties has none once in 400 times.
 
@@ -36,7 +37,7 @@ def non_features(X: Columns, label_names: Collection[object] = ()) -> dict[str, 
     outputs = output_columns(X, label_names)
     found = {}
     for name, column in X.values.items():
-        if name in X.texts or name in X.trusted:
+        if name in X.texts or name in X.trusted or holds_photos(column):
             continue
         if name in outputs:
             found[name] = OUTPUT
@@ -63,8 +64,8 @@ def output_columns(X: Columns, label_names: Collection[object]) -> set[str]:
             case "decision":
                 return bool(confidences) or _holds_only(column, "accept|review")
             case "reason":
-                return _holds_only(column, "unfamiliar|blank|missing .*")
-            case "labels":
+                return _holds_only(column, "unfamiliar|blank|(missing|unreadable) .*")
+            case "labels" | "explanation":
                 return bool(confidences)
         if name.lower().startswith("p_") and (confidences or loose(name) in scores):
             return _holds_chances(column)

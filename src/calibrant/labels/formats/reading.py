@@ -8,7 +8,7 @@ from typing import Any
 from calibrant.errors import DataError
 from calibrant.files import StrPath, plain_name
 from calibrant.labels.dataset import Dataset, Layout
-from calibrant.labels.formats import arff, fasttext, libsvm, table
+from calibrant.labels.formats import arff, fasttext, libsvm, photos, table
 from calibrant.labels.formats.request import DatasetRequest
 from calibrant.tables import is_table
 
@@ -33,6 +33,8 @@ def read_dataset(
     time: str | None = None,
     blank: str | None = None,
     use: str | None = None,
+    image: str | None = None,
+    backbone: str | None = None,
 ) -> Dataset:
     """Read ARFF, LIBSVM, fastText or a table, plain or compressed.
 
@@ -51,8 +53,12 @@ def read_dataset(
     time : The column that says when a row arrived, or "none". Dates are found without it.
     blank : What blank labels mean: "none" if no label applies, "skip" if not labelled yet.
     use : Columns to learn from, although they look like row numbers or give the labels away.
+    image : Columns of photos' paths, relative to the table. Usually they are found without it.
+    backbone : The network that is to look at the photos.
     """
+    options: tuple[Any, ...]
     options = (text, labels, id, ignore, separator, columns, encoding, group, time, blank, use)
+    options += (image, backbone)
     (data,) = _read(DatasetRequest(str(path), sys.maxsize, _layout_of(like), True, *options))
     return data
 
@@ -80,6 +86,8 @@ def _read(request: DatasetRequest) -> Iterator[Dataset]:
 
 
 def _reader(request: DatasetRequest) -> Reader:
+    if photos.is_photo_or_folder(request):
+        return photos.read
     if is_table(request.path) or request.columns:
         return table.read
     if reader := _BY_SUFFIX.get(plain_name(request.path).suffix.lower()):

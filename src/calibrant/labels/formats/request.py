@@ -34,6 +34,8 @@ class DatasetRequest:
     time: str | None = None
     blank: str | None = None
     use: str | None = None
+    image: str | None = None
+    backbone: str | None = None
 
     def __post_init__(self) -> None:
         if self.blank not in (None, "none", "skip"):
@@ -44,7 +46,8 @@ class DatasetRequest:
 
     def refuse_columns(self, format: str) -> None:
         """A group or a date that was asked for must not be passed over."""
-        for option, name in {"--group": self.group, "--time": self.time}.items():
+        named = {"--group": self.group, "--time": self.time, "--image": self.image or self.backbone}
+        for option, name in named.items():
             if name and (option, name.lower()) != ("--time", "none"):
                 raise DataError(
                     f"{self.path}: {format} has no columns for {option} to name. Save the rows "

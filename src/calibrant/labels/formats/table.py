@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from dataclasses import replace
 from functools import partial
+from pathlib import Path
 
 import numpy as np
 
@@ -12,6 +13,7 @@ from calibrant.labels.dataset import Dataset, Layout
 from calibrant.labels.features import Columns, roles
 from calibrant.labels.features.columns import holds_strings
 from calibrant.labels.features.giveaways import giveaways
+from calibrant.labels.features.photo_cells import holds_photos
 from calibrant.labels.formats.blanks import labelled_rows
 from calibrant.labels.formats.label_cells import (
     USUAL_NAMES,
@@ -19,6 +21,7 @@ from calibrant.labels.formats.label_cells import (
     find_label_columns,
     read_labels,
 )
+from calibrant.labels.formats.photos import with_photos
 from calibrant.labels.formats.request import DatasetRequest
 from calibrant.labels.formats.selection import ignored, select_columns
 from calibrant.labels.formats.timing import find_timing
@@ -39,11 +42,13 @@ def read(request: DatasetRequest) -> Iterator[Dataset]:
         encoding=request.encoding,
         rows=request.rows,
     ):
-        yield dataset_of(request, table, done)
+        yield dataset_of(request, table, done, Path(request.path).parent)
         done += len(table)
 
 
-def dataset_of(request: DatasetRequest, table: Table, done: int) -> Dataset:
+def dataset_of(
+    request: DatasetRequest, table: Table, done: int, folder: Path | None = None
+) -> Dataset:
     like = request.like
     label_columns = find_label_columns(request, table) if request.labelled else []
     id_column = _id_column(request, table)
@@ -53,6 +58,7 @@ def dataset_of(request: DatasetRequest, table: Table, done: int) -> Dataset:
     else:
         named = [table.find(name) for name in (request.group, request.time) if name]
         X = _features(request, table, {*label_columns, id_column, *named})
+    X = with_photos(request, table, X, folder)
     if label_columns:
         Y, names, separator = read_labels(request, table, label_columns)
     else:
@@ -116,7 +122,8 @@ def _without_non_features(data: Dataset, left_out: dict[str, str]) -> Dataset:
 def _with_features(data: Dataset, X: Columns) -> Dataset:
     numbers = [name for name, column in X.values.items() if not holds_strings(column)]
     layout = replace(data.layout, width=X.shape[1], features=list(X.values), numbers=numbers)
-    return replace(data, X=X, layout=layout)
+    photos = [name for name, column in X.values.items() if holds_photos(column)]
+    return replace(data, X=X, layout=replace(layout, photos=photos, backbone=X.backbone))
 
 
 def _outputs(table: Table) -> dict[str, Array]:

@@ -19,6 +19,7 @@ from calibrant.labels.scorers.estimator import EstimatorScorer
 from calibrant.labels.scorers.experts import Lesson, Trained
 from calibrant.labels.scorers.given import GivenScorer
 from calibrant.labels.scorers.linear import as_rows
+from calibrant.labels.scorers.regions import train_on_regions
 from calibrant.labels.scorers.regression import Penalty, RegressionScorer
 from calibrant.labels.scorers.shortlist import ShortlistScorer
 from calibrant.labels.scorers.tuned import MANY_ROWS, fine_tune
@@ -33,8 +34,9 @@ from calibrant.store import fields, storable
 class BRRerank(Reranker):
     """Predicts whole label sets, each with the calibrated chance that it is exactly right.
 
-    X may be a matrix, a list of texts, or a DataFrame of text, numbers and categories with missing
-    values. Scaling, the penalty and the length of training are chosen inside `fit`.
+    X may be a matrix, a list of texts or photos, or a DataFrame of text, photos, numbers and
+    categories with missing values. A photo is a path or a PIL image. Scaling, the penalty and the
+    length of training are chosen inside `fit`.
 
     Parameters
     ----------
@@ -42,6 +44,7 @@ class BRRerank(Reranker):
         Such a model can be pickled, but not saved as a model file.
     encoder : A Hugging Face sentence encoder, whose embeddings join the features of text.
     finetune : Train the encoder on these rows too. With no `encoder`, all-MiniLM-L6-v2 is taken.
+    backbone : The Hugging Face or timm network that looks at photos, if not DINOv2-small.
     decode : "set" for the set most likely to be exactly right; "f1" for the best expected F1.
     min_labels, max_labels : Bounds on a set's size. They and `decode` may change after `fit`.
     random_state : The same seed gives the same model, with any `n_jobs`.
@@ -53,6 +56,7 @@ class BRRerank(Reranker):
         encoder=str | None,
         finetune=bool,
         scorer_=fields.nested(RegressionScorer | ShortlistScorer, "labels", features="expanded"),
+        backbone=str | None,
     )
 
     def __init__(
@@ -61,6 +65,7 @@ class BRRerank(Reranker):
         *,
         encoder: str | None = None,
         finetune: bool = False,
+        backbone: str | None = None,
         decode: str = "set",
         min_labels: int = 0,
         max_labels: int | None = None,
@@ -70,6 +75,7 @@ class BRRerank(Reranker):
         self.estimator = estimator
         self.encoder = encoder
         self.finetune = finetune
+        self.backbone = backbone
         self.decode = decode
         self.min_labels = min_labels
         self.max_labels = max_labels
@@ -82,7 +88,7 @@ class BRRerank(Reranker):
         # Tuned on many rows, the network leaves nothing to add for a second, frozen pass.
         few = X.shape[0] < MANY_ROWS
         encoder = (self.encoder or ENCODER.example) if few else None
-        preparer = Preparer.fit(X, True, encoder, self.form_.names)
+        preparer = Preparer.fit(X, True, encoder, self.form_.names, self.backbone)
         if not preparer.texts:
             raise SettingError("Fine-tuning needs a text column, and there is none. Leave it out.")
         return preparer
@@ -91,6 +97,7 @@ class BRRerank(Reranker):
         trained: list[Trained] = []
         if self.finetune:
             trained.append(fine_tune(Encoder.named(self.encoder or ENCODER.example), lesson))
+        trained += [train_on_regions(lesson, column) for column in lesson.preparer.photos]
         return trained
 
     def _memory_needed(self, features: Any, Y: Sets) -> float:

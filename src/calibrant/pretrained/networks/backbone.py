@@ -38,10 +38,14 @@ class BackboneNetwork:
         return np.asarray((np.asarray(square) - self._mean) / self._spread)
 
     def __call__(self, batch: Sequence[Floats]) -> list[Floats]:
+        return [patches for patches, _ in self.with_class_tokens(batch)]
+
+    def with_class_tokens(self, batch: Sequence[Floats]) -> list[tuple[Floats, Floats | None]]:
+        """Return each photo's map, and what the network makes of it as a whole, if anything."""
         pixels = torch.from_numpy(np.stack(batch)).to(self._frozen.device).permute(0, 3, 1, 2)
         try:
             with self._frozen.running() as network:
-                maps = (_timm_maps if self._is_timm else _hub_maps)(network, pixels)
+                maps, tokens = (_timm_maps if self._is_timm else _hub_maps)(network, pixels)
         except torch.OutOfMemoryError:
             raise
         except (AssertionError, AttributeError, RuntimeError, TypeError, ValueError) as error:
@@ -49,8 +53,8 @@ class BackboneNetwork:
                 f"The backbone {self._name} gives no map for a photo of {self._side} by "
                 f"{self._side} ({error}). Set image_side to its own size, or use another."
             ) from error
-        bounded = maps.float().clamp(-_FLOAT16_MAX, _FLOAT16_MAX)
-        return list(bounded.half().contiguous().cpu().numpy())
+        wholes = [None] * len(batch) if tokens is None else _in_float16(tokens)
+        return list(zip(_in_float16(maps), wholes, strict=True))
 
     def _from_timm(self, source: Source) -> tuple[Any, Any, Any]:
         import timm
@@ -76,14 +80,19 @@ class BackboneNetwork:
 load_backbone = lru_cache(maxsize=1)(BackboneNetwork)
 
 
-def _timm_maps(network: Any, pixels: Tensor) -> Tensor:
+def _in_float16(values: Tensor) -> list[Floats]:
+    bounded = values.float().clamp(-_FLOAT16_MAX, _FLOAT16_MAX)
+    return list(bounded.half().contiguous().cpu().numpy())
+
+
+def _timm_maps(network: Any, pixels: Tensor) -> tuple[Tensor, None]:
     maps: Tensor = network.forward_intermediates(
         pixels, indices=1, norm=True, intermediates_only=True
     )[0]
-    return maps.permute(0, 2, 3, 1)
+    return maps.permute(0, 2, 3, 1), None
 
 
-def _hub_maps(network: Any, pixels: Tensor) -> Tensor:
+def _hub_maps(network: Any, pixels: Tensor) -> tuple[Tensor, Tensor | None]:
     accepted = inspect.signature(network.forward).parameters
     options: dict[str, Any] = {}
     if "interpolate_pos_encoding" in accepted:
@@ -93,6 +102,7 @@ def _hub_maps(network: Any, pixels: Tensor) -> Tensor:
         options["noise"] = torch.arange(patches, device=pixels.device).expand(len(pixels), -1)
     states: Tensor = network(pixel_values=pixels, **options).last_hidden_state
     if states.ndim == 4:
-        return states.permute(0, 2, 3, 1)
+        return states.permute(0, 2, 3, 1), None
     grid = math.isqrt(states.shape[1])  # Class and register tokens come before the patches.
-    return states[:, -grid * grid :].reshape(len(states), grid, grid, -1)
+    maps = states[:, -grid * grid :].reshape(len(states), grid, grid, -1)
+    return maps, states[:, 0] if states.shape[1] > grid * grid else None

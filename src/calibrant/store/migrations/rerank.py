@@ -45,6 +45,7 @@ def _set_network(node: Node) -> None:
 @STEPS.of("br-rerank")
 def _br_rerank(node: Node) -> None:
     node["finetune"] = False
+    node["backbone"] = None
 
 
 @STEPS.having("scorer_", "stage_", "network_")
