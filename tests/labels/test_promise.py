@@ -91,7 +91,7 @@ def test_confidence_is_not_learned_from_copies(file):
 
 def test_named_groups_hold_in_the_folds():
     class Watched(BRRerank):
-        def _fit(self, X, Y):
+        def _fit_with_columns(self, *_):
             folds.append(assign_folds(self.groups_, 0))
 
     folds, table = [], tickets(200, 0)

@@ -65,12 +65,14 @@ class ClassBins:
     """Sums for each pair of a bin and a true class that occurs.
 
     `count` and `confidence` (a mean) have a column for the wrong rows and one for the right.
+    `cells` has each row's place in them, flattened.
     """
 
     bins: int
     bin: Ints
     count: Floats
     confidence: Floats
+    cells: Ints
 
     @classmethod
     def of(
@@ -85,11 +87,12 @@ class ClassBins:
         names, class_ids = encode(classes, len(correct), "classes")
         _, index = assign_bins(confidence, bins, binning)
         pairs, pair = np.unique(index * len(names) + class_ids, return_inverse=True)
+        cells = 2 * pair + correct
         count, total = (
-            np.bincount(2 * pair + correct, weights, 2 * len(pairs)).reshape(-1, 2).astype(float)
+            np.bincount(cells, weights, 2 * len(pairs)).reshape(-1, 2).astype(float)
             for weights in (None, confidence)
         )
-        return cls(bins, pairs // len(names), count, total / np.maximum(count, 1))
+        return cls(bins, pairs // len(names), count, total / np.maximum(count, 1), cells)
 
     @property
     def accuracy(self) -> Floats:

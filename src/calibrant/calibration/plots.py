@@ -1,7 +1,8 @@
 """Figures, each drawn on the Matplotlib axis that it is given."""
 
 from collections.abc import Mapping, Sequence
-from typing import TYPE_CHECKING
+from itertools import cycle
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -19,6 +20,7 @@ if TYPE_CHECKING:
 BLUE, ORANGE, GREEN, GREY = "#1f62a8", "#d1700f", "#23855b", "#6b7280"
 _PALE = "#dfe4ea"
 _CURVE_POINTS = 500
+_LEGEND_CHARACTERS = 52
 
 
 def plot_reliability(
@@ -27,12 +29,16 @@ def plot_reliability(
     correct: ArrayLike,
     bins: int = 10,
     binning: Binning = "width",
+    widening: float = 1,
 ) -> None:
-    """Draw accuracy against confidence, with 95% intervals and each bin's count."""
+    """Draw accuracy against confidence, with 95% intervals and each bin's count.
+
+    Rows that come in groups need a `widening` of the intervals.
+    """
     table = reliability(confidence, correct, bins, binning)
     used = table.count > 0
     x, y = table.confidence[used], table.accuracy[used]
-    low, high = binomial_interval(table.right[used], table.count[used])
+    low, high = binomial_interval(table.right[used] / widening**2, table.count[used] / widening**2)
     _reliability_frame(ax)
     heights = 0.15 * table.count / table.count.max()
     ax.bar(
@@ -49,7 +55,7 @@ def plot_reliability(
     ax.errorbar(
         x, y, [y - low, high - y], fmt="o-", color=BLUE, capsize=2, clip_on=False, label="Measured"
     )
-    ax.legend(loc="upper left", frameon=False)
+    _legend(ax)
 
 
 def plot_class_reliability(
@@ -70,7 +76,7 @@ def plot_class_reliability(
         (averaged, ORANGE, "Every class counts the same"),
     ):
         ax.plot(table.confidence[used], y[used], "o-", color=colour, clip_on=False, label=label)
-    ax.legend(loc="upper left", frameon=False)
+    _legend(ax)
 
 
 def plot_reliabilities(
@@ -86,19 +92,24 @@ def plot_reliabilities(
         used = table.count > 0
         x, y = table.confidence[used], table.accuracy[used]
         ax.plot(x, y, marker, markersize=4, alpha=0.8, clip_on=False, label=name)
-    for text in ax.legend(loc="best", frameon=False).get_texts():
-        text.set_parse_math(False)
+    _legend(ax)
 
 
 def plot_coverage(
-    ax: "Axes", confidence: ArrayLike, correct: ArrayLike, certificate: Certificate | None = None
+    ax: "Axes",
+    confidence: ArrayLike,
+    correct: ArrayLike,
+    certificate: Certificate | None = None,
+    widening: float = 1,
 ) -> None:
     """Draw the accuracy of the accepted rows against their share, and a certificate's promise."""
     curve = coverage_curve(confidence, correct)
     shown = curve_points(curve, certificate)
     x, y = curve.coverage[shown], curve.accuracy[shown]
     _frame(ax, "Share accepted, surest first", "Right, of those accepted")
-    low, high = binomial_interval(curve.right[shown], curve.accepted[shown])
+    low, high = binomial_interval(
+        curve.right[shown] / widening**2, curve.accepted[shown] / widening**2
+    )
     ax.fill_between(x, low, high, color=BLUE, alpha=0.15, linewidth=0)
     ax.plot(x, y, color=BLUE, marker="o" if len(x) < 20 else "", clip_on=False, label="Measured")
     if certificate:
@@ -107,7 +118,24 @@ def plot_coverage(
         if certificate.certified:
             share = certificate.accepts(confidence).mean()
             ax.axvline(share, color=GREEN, linewidth=1, label="Certified threshold")
-    ax.legend(loc="lower right", frameon=False)
+    _legend(ax)
+
+
+def plot_precision_recall(
+    ax: "Axes",
+    curves: Mapping[str, tuple[CoverageCurve, int]],
+    points: Mapping[str, tuple[float, float]],
+) -> None:
+    """Draw curves of tags, each with the number of true ones, and points (recall, precision)."""
+    _frame(ax, "Recall: true tags that are found", "Precision: tags that are right")
+    for (name, (curve, true)), colour in zip(curves.items(), cycle((BLUE, GREY, "black"))):
+        shown = curve_points(curve, geometric=_CURVE_POINTS)
+        x, y = curve.right[shown] / max(true, 1), curve.accuracy[shown]
+        ax.plot(x, y, color=colour, clip_on=False, label=name)
+    styles = zip(cycle("oDs^v"), cycle((GREEN, ORANGE)))
+    for (name, point), (marker, colour) in zip(points.items(), styles, strict=False):
+        ax.plot(*point, marker, color=colour, markersize=8, clip_on=False, label=name)
+    _legend(ax)
 
 
 def plot_slices(ax: "Axes", slices: Sequence[Slice]) -> None:
@@ -123,20 +151,32 @@ def plot_slices(ax: "Axes", slices: Sequence[Slice]) -> None:
         for part in slices
     ]
     ax.set_xticks(x, names, parse_math=False)
-    ax.set(ylim=(0, 1.2), yticks=np.linspace(0, 1, 6))
+    ax.set(ylim=(0, 1.08), yticks=np.linspace(0, 1, 6))
     ax.yaxis.set_major_formatter("{x:.0%}")
     ax.spines[["top", "right"]].set_visible(False)
-    ax.legend(loc="upper center", ncols=2, frameon=False)
+    _legend(ax)
 
 
-def curve_points(curve: CoverageCurve, certificate: Certificate | None = None) -> Ints:
+def curve_points(
+    curve: CoverageCurve, certificate: Certificate | None = None, geometric: int = 30
+) -> Ints:
     """Choose a few hundred points of the curve, the certified one among them."""
     rows = curve.accepted[-1]
-    wanted = np.r_[np.linspace(1, rows, _CURVE_POINTS), np.geomspace(1, rows, 30).round()]
+    wanted = np.r_[np.linspace(1, rows, _CURVE_POINTS), np.geomspace(1, rows, geometric).round()]
     points = np.atleast_1d(np.searchsorted(curve.accepted, wanted))
     if certificate:
         points = np.append(points, max((curve.threshold >= certificate.threshold).sum() - 1, 0))
     return np.unique(points)
+
+
+def _legend(ax: "Axes") -> None:
+    """Put it above the frame, where nothing can cross it."""
+    widest = max(map(len, ax.get_legend_handles_labels()[1]), default=1)
+    columns = max(_LEGEND_CHARACTERS // (widest + 5), 1)
+    place: dict[str, Any] = {"loc": "lower left", "bbox_to_anchor": (0, 1.03), "borderaxespad": 0}
+    legend = ax.legend(ncols=columns, frameon=False, borderpad=0, columnspacing=1.2, **place)
+    for text in legend.get_texts():
+        text.set_parse_math(False)
 
 
 def _reliability_frame(ax: "Axes") -> None:

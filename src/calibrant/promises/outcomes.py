@@ -7,10 +7,10 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from calibrant.arrays import Array, Bools, Ints
-from calibrant.calibration import Certificate, binomial_interval, certify_threshold
+from calibrant.calibration import Certificate, certify_threshold
 from calibrant.calibration.certify import WHOLE, Subject, percent
 from calibrant.calibration.checks import check_beside, check_predictions, encode
-from calibrant.calibration.tally import independent_draws
+from calibrant.calibration.noise import share_interval
 from calibrant.errors import DataError
 
 
@@ -39,9 +39,24 @@ class Check:
         if not self.broken:
             return self.certificate.verdict(unit, self.accepted / self.rows)
         return (
-            f"The promise does not hold here: {self.right / self.accepted:.1%} of the accepted "
-            f"{unit} are right, not {percent(self.certificate.accuracy)}."
+            f"The promise does not hold here: {self._measured(unit)}, not "
+            f"{percent(self.certificate.accuracy)}."
         )
+
+    def finding(self, unit: str = "rows") -> str:
+        """Say what lies behind the verdict, or what to do about it."""
+        if self.broken:
+            return (
+                f"These {unit}, or their labels, differ from those that the threshold was "
+                "certified on. Find out how, and certify again before accepting more."
+            )
+        explanation = self.certificate.explanation(unit)
+        if not (self.accepted and self.certificate.certified):
+            return explanation
+        return f"{explanation} Here, {self._measured(unit)}."
+
+    def _measured(self, unit: str) -> str:
+        return f"{self.right / self.accepted:.1%} of the accepted {unit} are right"
 
 
 class Evidence(Protocol):
@@ -101,7 +116,9 @@ class Outcomes:
             )
         open_ = self[~self.held_back] if self.held_back.any() else self
         found = certify_threshold(open_.confidence, open_.correct, accuracy, level, open_.groups)
-        return replace(found, rows=len(self))
+        # Drift checks count a row that is held back at a confidence of 0.
+        shares = np.where(found.quantiles > 0, found.shares_from * len(open_) / len(self), 1)
+        return replace(found, rows=len(self), shares_from=shares)
 
     def accepted_by(self, certificate: Certificate) -> Bools:
         return certificate.accepts(self.confidence) & ~self.held_back
@@ -119,8 +136,4 @@ class Outcomes:
 
 def falls_short(correct: Bools, groups: Ints | None, share: float) -> bool:
     """Whether fewer than this share are right, by more than chance does one time in forty."""
-    if not len(correct):
-        return False
-    draws = independent_draws(correct, groups)
-    _, best_case = binomial_interval(np.array(correct.mean() * draws), np.array(draws))
-    return bool(best_case < share)
+    return len(correct) > 0 and share_interval(correct, groups)[1] < share

@@ -163,17 +163,18 @@ class TagCheck(Check):
         return {"promise_broken": int(self.broken)}
 
     def verdict(self, unit: str = "rows") -> str:
-        promise = self.certificate
-        sure = promise.measure == "precision"
-        if not self.broken:
-            share = self.right / max(self.true_tags, 1) if sure else self.tags / self.rows
-            return promise.verdict(unit, share)
+        if self.broken:
+            return super().verdict(unit)
+        sure = self.certificate.measure == "precision"
+        share = self.right / max(self.true_tags, 1) if sure else self.tags / self.rows
+        return self.certificate.verdict(unit, share)
+
+    def _measured(self, unit: str) -> str:
+        promise, share = self.certificate, f"{self.right / self.accepted:.1%}"
+        if promise.measure == "recall":
+            return f"{share} of the {promise.true_ones} are found"
         which = "tags" if promise.label is None else f"tags {promise.label!r}"
-        fared = f"sure {which} are right" if sure else f"{promise.true_ones} are found"
-        return (
-            f"The promise does not hold here: {self.right / self.accepted:.1%} of the {fared}, "
-            f"not {percent(promise.accuracy)}."
-        )
+        return f"{share} of the sure {which} are right"
 
 
 def split_tags(

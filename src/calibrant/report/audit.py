@@ -20,7 +20,7 @@ from calibrant.calibration import (
 from calibrant.calibration.bins import Binning
 from calibrant.calibration.certify import rough_percent
 from calibrant.calibration.checks import check_predictions
-from calibrant.calibration.noise import Noise
+from calibrant.calibration.noise import Noise, shared_groups, widening
 from calibrant.promises import Check, Outcomes
 
 MISTAKES_SHOWN = 15
@@ -66,11 +66,17 @@ class Audit:
 
     @cached_property
     def intervals(self) -> dict[str, tuple[float, float]]:
-        return intervals(*self.pairs, self.classes, self.bins, self.binning)
+        return intervals(*self.pairs, self.classes, self.bins, self.binning, groups=self.groups)
+
+    @cached_property
+    def widening(self) -> float:
+        """How many times wider the groups make a margin of error."""
+        return widening(*self.pairs, shared_groups(self.groups, len(self.outcomes)))
 
     @cached_property
     def noise(self) -> Noise:
-        return ece_noise(self.pairs[0], self.bins, self.binning)
+        alone = ece_noise(self.pairs[0], self.bins, self.binning)
+        return Noise(alone.typical * self.widening, alone.limit * self.widening)
 
     @cached_property
     def promise(self) -> Certificate:
@@ -94,23 +100,17 @@ class Audit:
         return self.check.verdict(self.unit)
 
     def promise_finding(self) -> str:
-        if self.promise_broken:
-            return (
-                f"These {self.unit}, or their labels, differ from those that the threshold was "
-                "certified on. Find out how, and certify again before accepting more."
-            )
-        explanation = self.promise.explanation(self.unit)
-        if "accepted_accuracy" not in self.decisions:
-            return explanation
-        measured = f"Here, {self.decisions['accepted_accuracy']:.1%} of the accepted were right."
-        unseen = "" if self.certificate else f" This assumes no training on these {self.unit}."
-        return f"{explanation} {measured}{unseen}"
+        finding = self.check.finding(self.unit)
+        if self.certificate or self.promise_broken or not self.check.accepted:
+            return finding
+        return f"{finding} This assumes no training on these {self.unit}."
 
     def drift_finding(self) -> str | None:
         if self.certificate is None:
             return None
         watch = DriftCheck(self.certificate)
-        watch.update(self.pairs[0])
+        # A row that is held back has no confidence to act on.
+        watch.update(np.where(self.outcomes.held_back, 0, self.pairs[0]))
         return watch.warning(self.unit)
 
     def calibration_finding(self) -> str:

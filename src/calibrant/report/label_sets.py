@@ -2,6 +2,7 @@
 
 from calibrant.files import StrPath
 from calibrant.labels.base import SetClassifier
+from calibrant.labels.by_label import label_figures
 from calibrant.labels.dataset import Dataset
 from calibrant.labels.features import Columns
 from calibrant.labels.features.photo_cells import Photo
@@ -9,6 +10,7 @@ from calibrant.labels.metrics import Evaluation
 from calibrant.labels.targets import decode_names
 from calibrant.report import Audit, write_report
 from calibrant.report.page import Picture
+from calibrant.report.tags import label_table, precision_and_recall, weak_labels
 
 
 def write_label_report(
@@ -41,7 +43,16 @@ def write_label_report(
         groups=model.groups_in(data),
         held_back=held_back if model.promise or not held_back.all() else None,
     )
-    write_report(path, audit, subject=subject, metrics=result.metrics)
+    figures = label_figures(data, result)
+    write_report(
+        path,
+        audit,
+        subject,
+        result.metrics,
+        [*precision_and_recall(data, result), label_table(figures)],
+        [check for check in result.checks if check is not result.check],
+        list(weak_labels(figures, model.certificate_)),
+    )
 
 
 def _pictured(photo: Photo) -> str:

@@ -12,7 +12,7 @@ from calibrant.files import StrPath, write_text
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
-_FIGURE_INCHES = (4.8, 3.7)
+_FIGURE_INCHES = (4.8, 4.0)
 
 
 class Picture(str):
@@ -31,7 +31,8 @@ class Section:
     """A heading, a sentence on how to read it, and a figure, a table or both.
 
     `draw` gets a Matplotlib axis. All text is shown as text, never as markup or mathematics.
-    A section without a figure takes the page's whole width.
+    A section without a figure takes the page's whole width. A `sortable` table is sorted by a
+    click on a column's name.
     """
 
     title: str
@@ -40,6 +41,7 @@ class Section:
     header: Sequence[str] = ()
     rows: Sequence[Sequence[str]] = ()
     slider: Mapping[str, Any] | None = None
+    sortable: bool = False
 
 
 def write_page(

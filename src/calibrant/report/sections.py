@@ -1,6 +1,7 @@
 """The report on one model's predictions."""
 
 from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
 
 import numpy as np
 
@@ -14,11 +15,13 @@ from calibrant.calibration import (
     plots,
 )
 from calibrant.files import StrPath
+from calibrant.promises import Check
 from calibrant.report.audit import Audit, surest_mistakes
 from calibrant.report.page import Picture, Section, write_page
 
 _CLASSES_SHOWN = 20
 _CELL_CHARACTERS = 240
+_PLAINLY = {"head": "Common", "body": "Less common", "tail": "Rare"}
 _MEANINGS = {
     "accuracy": "Share of predictions that are right.",
     "set_accuracy": "Share of rows whose labels are all exactly right.",
@@ -40,6 +43,11 @@ _MEANINGS = {
     "coverage@": "Largest share, surest first, that is this many percent right, in hindsight.",
     "accepted_share": "Share that reaches the certified threshold.",
     "accepted_accuracy": "Share of the accepted that is right.",
+    "sure_precision": "Share of the sure tags that is right.",
+    "sure_recall": "Share of the true tags that is among the sure ones.",
+    "possible_recall": "Share of the true tags that is among the possible ones.",
+    "possible_per_row": "Possible labels in a row, the sure ones included. Lower is better.",
+    "promise_broken": "1 if these rows disprove a promise, and else 0.",
     "R@": "Recall: true relations found among an image's top guesses.",
     "mR@": "Mean recall: the same, with every predicate counting equally.",
     "MR@": "The average of recall and mean recall.",
@@ -59,18 +67,34 @@ def write_report(
     subject: str = "Audit",
     metrics: Mapping[str, float] | None = None,
     extra: Sequence[Section] = (),
+    checks: Sequence[Check] = (),
+    remarks: Sequence[str] = (),
 ) -> None:
-    """Write the page. `metrics` replace the audit's own, and `extra` sections are added."""
-    sections = [_reliability(audit), _coverage(audit), *_classes(audit), *extra]
+    """Write the page. `metrics` replace the audit's own, and `extra` sections are added.
+
+    `checks` are of the model's other promises. They and the `remarks` join the opening.
+    """
+    sections = [_reliability(audit), _coverage(audit), *extra, *_classes(audit)]
     sections += [*_mistakes(audit), _metrics(audit, metrics or audit.metrics)]
-    findings = audit.promise_finding(), audit.drift_finding(), audit.calibration_finding()
+    promised = [(check, check.finding(audit.unit)) for check in checks]
+    if audit.certificate or not checks:
+        promised.insert(0, (audit.check, audit.promise_finding()))
+    promised.sort(key=lambda entry: not entry[0].broken)
+    (first, explanation), *others = promised
+    findings = [
+        explanation,
+        *(f"{check.verdict(audit.unit)} {text}" for check, text in others),
+        *remarks,
+        audit.drift_finding(),
+        audit.calibration_finding(),
+    ]
     write_page(
         path,
         subject,
-        audit.verdict(),
+        first.verdict(audit.unit),
         [finding for finding in findings if finding],
         sorted(sections, key=lambda section: section.draw is None),
-        good=audit.promise.certified and not audit.promise_broken,
+        good=all(check.certificate.certified and not check.broken for check, _ in promised),
     )
 
 
@@ -79,7 +103,9 @@ def _reliability(audit: Audit) -> Section:
         "Does the confidence mean what it says?",
         "Dots below the dashed line are too sure, and dots above it too modest. Whiskers show the "
         f"margin of error (95%). The grey bars count the {audit.unit} behind each dot.",
-        lambda ax: plots.plot_reliability(ax, *audit.pairs, audit.bins, audit.binning),
+        lambda ax: plots.plot_reliability(
+            ax, *audit.pairs, audit.bins, audit.binning, audit.widening
+        ),
     )
 
 
@@ -95,7 +121,7 @@ def _coverage(audit: Audit) -> Section:
         "How much can be accepted unchecked?",
         f"The more {audit.unit} you accept, the more mistakes get through. The slider shows what "
         "happened here; only a certified threshold carries a promise.",
-        lambda ax: plots.plot_coverage(ax, *audit.pairs, audit.promise),
+        lambda ax: plots.plot_coverage(ax, *audit.pairs, audit.promise, audit.widening),
         slider={
             "threshold": thresholds,
             "accepted": curve.accepted[points].tolist(),
@@ -115,11 +141,14 @@ def _classes(audit: Audit) -> Iterator[Section]:
     classes = audit.classes
     if classes is None:
         return
-    parts = by_frequency(*audit.pairs, classes, audit.class_counts)
+    parts = [
+        replace(part, name=_PLAINLY[part.name])
+        for part in by_frequency(*audit.pairs, classes, audit.class_counts)
+    ]
     yield Section(
         "Are rare classes served as well as common ones?",
-        "Head classes are the most common, and tail classes the rarest. Grouped by their true "
-        "class, rare ones look too sure even for a well calibrated model, as it misses them most.",
+        "Common classes occur more often than the average one. Grouped by their true class, rare "
+        "ones look too sure even for a well calibrated model, as it misses them most.",
         lambda ax: plots.plot_slices(ax, parts),
     )
     yield Section(
@@ -133,19 +162,20 @@ def _classes(audit: Audit) -> Iterator[Section]:
     each = by_class(*audit.pairs, classes)
     yield Section(
         "Class by class",
-        f"Head, body and tail, then the {min(len(each), _CLASSES_SHOWN)} largest of {len(each):,} "
-        "classes. ECE by chance is a fair yardstick only for groups known before the answer is.",
-        header=("Class", audit.unit.capitalize(), "Right", "Confidence", "ECE", "ECE by chance"),
-        rows=[_slice_row(f"All of the {part.name}", part, audit) for part in parts]
+        f"Common to rare classes, then the {min(len(each), _CLASSES_SHOWN)} largest of "
+        f"{len(each):,}. The gap is how far confidence is from accuracy on average. Luck alone "
+        "leaves some gap, and so does sorting by the true class.",
+        header=("Class", audit.unit.capitalize(), "Right", "Confidence", "Gap", "Gap from luck"),
+        rows=[_slice_row(f"All {part.name.lower()} classes", part, audit) for part in parts]
         + [_slice_row(part.name, part, audit) for part in each[:_CLASSES_SHOWN]],
     )
 
 
 def _slice_row(name: str, part: Slice, audit: Audit) -> list[str]:
     error = ece(part.confidence, part.correct, audit.bins, audit.binning)
-    noise = ece_noise(part.confidence, audit.bins, audit.binning).typical
+    noise = ece_noise(part.confidence, audit.bins, audit.binning).typical * audit.widening
     shares = part.accuracy, part.mean_confidence, error, noise
-    return [_cut(name) or "(none)", f"{part.rows:,}", *(f"{share:.1%}" for share in shares)]
+    return [cut(name) or "(none)", f"{part.rows:,}", *(f"{share:.1%}" for share in shares)]
 
 
 def _mistakes(audit: Audit) -> Iterator[Section]:
@@ -158,7 +188,7 @@ def _mistakes(audit: Audit) -> Iterator[Section]:
             "Look at these first. Some may be errors in the labels rather than in the model.",
             header=["Confidence", *names],
             rows=[
-                [f"{audit.pairs[0][row]:.1%}", *(_cut(about.get(name, "")) for name in names)]
+                [f"{audit.pairs[0][row]:.1%}", *(cut(about.get(name, "")) for name in names)]
                 for row, about in zip(rows, cells, strict=True)
             ],
         )
@@ -175,13 +205,17 @@ def _metrics(audit: Audit, metrics: Mapping[str, float]) -> Section:
         if isinstance(value, int):
             shown = f"{value:,}"
         else:
-            shown = f"{value:.3f}" if name in ("nll", "threshold") else f"{value:.1%}"
+            shown = (
+                f"{value:.3f}"
+                if name in ("nll", "threshold", "possible_per_row")
+                else f"{value:.1%}"
+            )
         meaning = _MEANINGS.get(name) or _MEANINGS.get(name.rstrip("0123456789"), "")
         rows.append((name, shown, interval, meaning))
     return Section("All the figures", header=("Metric", "Value", "95% range", "Meaning"), rows=rows)
 
 
-def _cut(text: str) -> str:
+def cut(text: str) -> str:
     if isinstance(text, Picture):
         return text
     return text if len(text) <= _CELL_CHARACTERS else text[:_CELL_CHARACTERS] + "…"
