@@ -9,8 +9,9 @@ import torch
 import transformers as hf
 
 from calibrant import load
+from calibrant.datasets import make_documents
 from calibrant.errors import CalibrantWarning, SettingError
-from calibrant.labels import BRRerank
+from calibrant.labels import BRRerank, train
 from calibrant.pretrained.encoder import Encoder
 
 TEXTS = ["a cat", "", "the quick brown fox " * 40, "dogs bark", "a cat"]
@@ -140,3 +141,20 @@ def test_an_incomplete_folder_is_refused(make_encoder, fault):
         shutil.rmtree(folder)
     with pytest.raises(SettingError, match="Cannot load the encoder"):
         Encoder.named(str(folder))
+
+
+def test_other_weights_leave_a_model_without_its_promises(make_encoder, tmp_path):
+    model = train(
+        make_documents(400, 0, labels=3), accuracy=0.2, recall=0.5, encoder=make_encoder()
+    )
+    model.save(tmp_path / "model.calibrant")
+    assert [promise.certificate.certified for promise in model.promises] == [True, True]
+    make_encoder(seed=1)
+    for user in (model, load(tmp_path / "model.calibrant")):
+        assert user.promises == []
+        with pytest.warns(CalibrantWarning, match="void, since the encoder's weights changed"):
+            user.warn_if_void()
+        with pytest.raises(SettingError, match="other weights"):
+            user.certify(make_documents(50, 1, labels=3), 0.3)
+    make_encoder(seed=0)
+    assert len(load(tmp_path / "model.calibrant").promises) == 2

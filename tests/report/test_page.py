@@ -6,6 +6,7 @@ from playwright.sync_api import sync_playwright
 
 from calibrant.calibration import by_class, certify_threshold
 from calibrant.calibration.plots import plot_slices
+from calibrant.promises import Outcomes
 from calibrant.report import Audit, Section, write_report
 
 NAMES = ["<script>alert(1)</script>", "$x$", "中文标签", r"$\broken{$"]
@@ -23,8 +24,11 @@ def opened(rows, tmp_path_factory):
     """The report in Chromium, and all that it logged, threw, showed or requested."""
     path = tmp_path_factory.mktemp("report") / "page.html"
     audit = Audit(*rows, describe=lambda row: {"<b>": rows[2][row]})
-    extra = Section("Each class", draw=lambda ax: plot_slices(ax, by_class(*rows)))
-    write_report(path, audit, "</title><img src=x>", extra=[extra])
+    extra = [
+        Section("Each class", draw=lambda ax: plot_slices(ax, by_class(*rows))),
+        Section("Sorted", header=["Rows"], rows=[["1,200"], [""], ["9"], ["80"]], sortable=True),
+    ]
+    write_report(path, audit, "</title><img src=x>", extra=extra)
     with sync_playwright() as playwright:
         browser = playwright.chromium.launch(executable_path=shutil.which("chromium"))
         page, events = browser.new_page(), []
@@ -66,6 +70,36 @@ def test_a_phone_needs_no_sideways_scrolling(opened):
     page, _ = opened
     page.set_viewport_size({"width": 360, "height": 700})
     assert page.evaluate("document.documentElement.scrollWidth") == 360
+    tables = "[...document.querySelectorAll('.scroll')].every(e => e.scrollWidth <= e.clientWidth)"
+    assert page.evaluate(tables)
+
+
+def test_a_table_sorts_by_value_with_empty_cells_last(opened):
+    page, events = opened
+    for expected in (["9", "80", "1,200", ""], ["1,200", "80", "9", ""]):
+        page.click(".sortable button")
+        assert page.locator(".sortable td").all_text_contents() == expected
+    assert events == []
+
+
+def test_rows_that_are_held_back_count_in_drift_as_they_did_in_certifying(rows):
+    confidence, correct, _ = rows
+    usual = np.arange(3000) % 4 == 0
+    cut = Outcomes(confidence, correct, held_back=usual).certify(0.8)
+    assert not Audit(confidence, correct, certificate=cut, held_back=usual).drift_finding()
+    assert (
+        "drifted" in Audit(confidence, correct, certificate=cut, held_back=~usual).drift_finding()
+    )
+
+
+def test_copies_do_not_narrow_the_margins(rows):
+    alone = Audit(*(column[:400] for column in rows))
+    copies = np.repeat(np.arange(400), 9)
+    together = Audit(*(column[copies] for column in rows), groups=copies)
+    for name in ("accuracy", "mse", "ece", "mece"):
+        widths = [np.ptp(audit.intervals[name]) for audit in (alone, together)]
+        assert widths[1] == pytest.approx(widths[0], rel=0.25)
+    assert together.noise.limit == pytest.approx(alone.noise.limit, rel=0.2)
 
 
 def test_a_broken_promise_is_the_verdict(rows):

@@ -55,7 +55,7 @@ def plot_reliability(
     ax.errorbar(
         x, y, [y - low, high - y], fmt="o-", color=BLUE, capsize=2, clip_on=False, label="Measured"
     )
-    _legend(ax)
+    legend_above(ax)
 
 
 def plot_class_reliability(
@@ -76,7 +76,7 @@ def plot_class_reliability(
         (averaged, ORANGE, "Every class counts the same"),
     ):
         ax.plot(table.confidence[used], y[used], "o-", color=colour, clip_on=False, label=label)
-    _legend(ax)
+    legend_above(ax)
 
 
 def plot_reliabilities(
@@ -92,7 +92,7 @@ def plot_reliabilities(
         used = table.count > 0
         x, y = table.confidence[used], table.accuracy[used]
         ax.plot(x, y, marker, markersize=4, alpha=0.8, clip_on=False, label=name)
-    _legend(ax)
+    legend_above(ax)
 
 
 def plot_coverage(
@@ -118,7 +118,7 @@ def plot_coverage(
         if certificate.certified:
             share = certificate.accepts(confidence).mean()
             ax.axvline(share, color=GREEN, linewidth=1, label="Certified threshold")
-    _legend(ax)
+    legend_above(ax)
 
 
 def plot_precision_recall(
@@ -135,7 +135,7 @@ def plot_precision_recall(
     styles = zip(cycle("oDs^v"), cycle((GREEN, ORANGE)))
     for (name, point), (marker, colour) in zip(points.items(), styles, strict=False):
         ax.plot(*point, marker, color=colour, markersize=8, clip_on=False, label=name)
-    _legend(ax)
+    legend_above(ax)
 
 
 def plot_slices(ax: "Axes", slices: Sequence[Slice]) -> None:
@@ -154,7 +154,7 @@ def plot_slices(ax: "Axes", slices: Sequence[Slice]) -> None:
     ax.set(ylim=(0, 1.08), yticks=np.linspace(0, 1, 6))
     ax.yaxis.set_major_formatter("{x:.0%}")
     ax.spines[["top", "right"]].set_visible(False)
-    _legend(ax)
+    legend_above(ax)
 
 
 def curve_points(
@@ -169,7 +169,7 @@ def curve_points(
     return np.unique(points)
 
 
-def _legend(ax: "Axes") -> None:
+def legend_above(ax: "Axes") -> None:
     """Put it above the frame, where nothing can cross it."""
     widest = max(map(len, ax.get_legend_handles_labels()[1]), default=1)
     columns = max(_LEGEND_CHARACTERS // (widest + 5), 1)

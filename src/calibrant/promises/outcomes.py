@@ -55,6 +55,12 @@ class Check:
             return explanation
         return f"{explanation} Here, {self._measured(unit)}."
 
+    def summary(self, unit: str = "rows") -> str:
+        """Give the verdict, with no more of the finding than it needs."""
+        if self.broken or not self.certificate.certified:
+            return f"{self.verdict(unit)} {self.finding(unit)}"
+        return self.verdict(unit) + (f" Here, {self._measured(unit)}." if self.accepted else "")
+
     def _measured(self, unit: str) -> str:
         return f"{self.right / self.accepted:.1%} of the accepted {unit} are right"
 

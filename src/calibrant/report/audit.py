@@ -54,6 +54,8 @@ class Audit:
     def __post_init__(self) -> None:
         self.outcomes = Outcomes(self.confidence, self.correct, self.groups, self.held_back)
         self.pairs = self.outcomes.confidence, self.outcomes.correct
+        # A row that is held back has no confidence to act on.
+        self.usable = np.where(self.outcomes.held_back, 0, self.outcomes.confidence)
 
     @cached_property
     def metrics(self) -> dict[str, float]:
@@ -109,8 +111,7 @@ class Audit:
         if self.certificate is None:
             return None
         watch = DriftCheck(self.certificate)
-        # A row that is held back has no confidence to act on.
-        watch.update(np.where(self.outcomes.held_back, 0, self.pairs[0]))
+        watch.update(self.usable)
         return watch.warning(self.unit)
 
     def calibration_finding(self) -> str:

@@ -11,6 +11,7 @@ from calibrant.calibration.plots import (
     BLUE,
     GREY,
     ORANGE,
+    legend_above,
     plot_class_reliability,
     plot_reliabilities,
 )
@@ -119,9 +120,10 @@ def _plot_confidence(ax: "Axes", confidence: Floats, predicates: ByPredicate) ->
     shown = np.flatnonzero(times)
     ax.plot(shown + 1, totals[shown] / times[shown], "o", color=BLUE, markersize=3)
     shares = predicates.training_counts[order] / predicates.training_counts.sum()
-    ax.plot(np.arange(len(order)) + 1, shares, color=ORANGE)
-    ax.legend(ax.lines, ["Mean confidence when predicted", "Share of training"], frameon=False)
-    ax.set_ylim(0, 1.2)
+    ax.plot(np.arange(len(order)) + 1, shares, color=ORANGE, label="Share of training")
+    ax.lines[0].set_label("Mean confidence when predicted")
+    legend_above(ax)
+    ax.set_ylim(0, 1.05)
     ax.set_yticks(np.linspace(0, 1, 6))
     ax.yaxis.set_major_formatter("{x:.0%}")
 
@@ -132,7 +134,7 @@ def _plot_weights(ax: "Axes", predicates: ByPredicate) -> None:
         np.arange(len(order)) + 1, predicates.norms[order], color=BLUE, label="Length of weights"
     )
     ax.plot(np.arange(len(order)) + 1, predicates.biases[order], color=ORANGE, label="Bias")
-    ax.legend(frameon=False)
+    legend_above(ax)
 
 
 def _by_frequency(ax: "Axes", predicates: ByPredicate) -> Ints:

@@ -76,14 +76,11 @@ def write_report(
     """
     sections = [_reliability(audit), _coverage(audit), *extra, *_classes(audit)]
     sections += [*_mistakes(audit), _metrics(audit, metrics or audit.metrics)]
-    promised = [(check, check.finding(audit.unit)) for check in checks]
-    if audit.certificate or not checks:
-        promised.insert(0, (audit.check, audit.promise_finding()))
-    promised.sort(key=lambda entry: not entry[0].broken)
-    (first, explanation), *others = promised
+    promised = [audit.check, *checks] if audit.certificate or not checks else checks
+    first, *others = sorted(promised, key=lambda check: not check.broken)
     findings = [
-        explanation,
-        *(f"{check.verdict(audit.unit)} {text}" for check, text in others),
+        audit.promise_finding() if first is audit.check else first.finding(audit.unit),
+        *(check.summary(audit.unit) for check in others),
         *remarks,
         audit.drift_finding(),
         audit.calibration_finding(),
@@ -94,7 +91,7 @@ def write_report(
         first.verdict(audit.unit),
         [finding for finding in findings if finding],
         sorted(sections, key=lambda section: section.draw is None),
-        good=all(check.certificate.certified and not check.broken for check, _ in promised),
+        good=all(check.certificate.certified and not check.broken for check in promised),
     )
 
 
@@ -110,7 +107,7 @@ def _reliability(audit: Audit) -> Section:
 
 
 def _coverage(audit: Audit) -> Section:
-    curve = coverage_curve(*audit.pairs)
+    curve = coverage_curve(audit.usable, audit.pairs[1])
     points = plots.curve_points(curve, audit.promise)
     certified = int((curve.threshold[points] >= audit.promise.threshold).sum())
     thresholds = [
@@ -121,7 +118,9 @@ def _coverage(audit: Audit) -> Section:
         "How much can be accepted unchecked?",
         f"The more {audit.unit} you accept, the more mistakes get through. The slider shows what "
         "happened here; only a certified threshold carries a promise.",
-        lambda ax: plots.plot_coverage(ax, *audit.pairs, audit.promise, audit.widening),
+        lambda ax: plots.plot_coverage(
+            ax, audit.usable, audit.pairs[1], audit.promise, audit.widening
+        ),
         slider={
             "threshold": thresholds,
             "accepted": curve.accepted[points].tolist(),
