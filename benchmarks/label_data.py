@@ -20,6 +20,7 @@ FILES = {
     "tmc2007-500": ("tmc2007-500-train.arff.gz", "tmc2007-500-test.arff.gz"),
     "delicious": ("delicious-train.arff.gz", "delicious-test.arff.gz"),
 }
+PHOTO_FILES = {"coco_tags": ("train.csv", "test.csv")}
 # The later rows of this test file repeat training rows with other labels.
 SOUND_TEST_ROWS = {"tmc2007-500": 5250}
 
@@ -30,7 +31,7 @@ def folder(name):
 
 def load(name):
     """Return the training and the test rows."""
-    train_file, test_file = (folder(name) / file for file in FILES[name])
+    train_file, test_file = (folder(name) / file for file in (FILES | PHOTO_FILES)[name])
     train = read_dataset(train_file)
     if name == "rcv1":
         # Its test file numbers the labels differently, so a quarter of the training file stands in.

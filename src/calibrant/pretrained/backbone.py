@@ -12,6 +12,7 @@ from calibrant.pretrained.batching import LoadedNetwork, PhotoNetwork
 from calibrant.pretrained.sources import Role, Source
 
 BACKBONE = Role("backbone", "facebook/dinov2-small or timm/resnet18.a1_in1k", "graphs")
+DEFAULT_BACKBONE = "facebook/dinov2-small"
 MAX_SIDE = 2048
 
 

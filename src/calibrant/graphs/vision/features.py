@@ -13,12 +13,11 @@ from calibrant.errors import DataError, SettingError, located
 from calibrant.files import StrPath
 from calibrant.graphs.data.dataset import GraphDataset, is_file
 from calibrant.graphs.vision.photo_sets import Outputs, network_outputs
-from calibrant.pretrained.backbone import BACKBONE, find_backbone
+from calibrant.pretrained.backbone import BACKBONE, DEFAULT_BACKBONE, find_backbone
 from calibrant.pretrained.batching import CachedArrays
 from calibrant.progress import Progress
 from calibrant.store import fields, storable
 
-DEFAULT_BACKBONE = "facebook/dinov2-small"
 OWN = "own"
 
 

@@ -86,8 +86,9 @@ def holds_photos(column: Array) -> bool:
 
 def names_photos(name: str, texts: Sequence[str], folder: Path = Path()) -> bool:
     """Whether a column of strings holds the paths of photos, of which some are there."""
-    filled = [text.strip() for text in texts if text.strip()[:5].lower() not in MISSING]
-    sample = filled[:: len(filled) // _SAMPLE + 1]
+    filled = list(filter(None, texts))
+    some = map(str.strip, filled[:: len(filled) // _SAMPLE + 1])
+    sample = [text for text in some if text[:5].lower() not in MISSING]
     paths = [text for text in sample if text.lower().endswith(SUFFIXES) and "://" not in text]
     if not paths or len(paths) < _NAMED_SHARE * len(sample):
         return False

@@ -15,13 +15,11 @@ from calibrant.arrays import Array, Floats, Ints
 from calibrant.errors import DataError
 from calibrant.labels.features.photo_cells import check_photos
 from calibrant.labels.threads import single_threaded_blas
-from calibrant.pretrained.backbone import BACKBONE
+from calibrant.pretrained.backbone import BACKBONE, DEFAULT_BACKBONE
 from calibrant.pretrained.batching import run_in_memory, run_on_photos
 from calibrant.pretrained.regions import RegionNetwork
 from calibrant.progress import Progress
 from calibrant.store import fields, storable
-
-DEFAULT_BACKBONE = "facebook/dinov2-small"
 
 _MOST_UNREADABLE = 0.1  # More than this is a wrong folder, not a few damaged files.
 _MOST_ROWS = 5000
@@ -82,7 +80,8 @@ class Regions:
 
     def __getitem__(self, rows: Ints) -> Array:
         """Return (rows, the whole photo and its regions, channels and the share of the area)."""
-        return np.array([photo.regions[self.section]() for photo in self.column[rows]], np.float32)
+        # Each is copied at once, since a mapped array keeps its file open.
+        return np.stack([p.regions[self.section]().astype(np.float32) for p in self.column[rows]])
 
     def chunks(self, rows: Ints | None = None) -> Iterator[tuple[Ints, Array]]:
         rows = self.rows if rows is None else rows
