@@ -14,6 +14,7 @@ class Constants:
     geometry_slope: float = 0.1  # of its leaky ReLUs
     region_cells: int = 2  # a region is pooled to this many cells a side
     count_floor: float = 0.001  # added to each share of the frequency table
+    signed_trust: bool = False  # whether the learned bias may hold a count against its predicate
     repeat_overlap: float = 0.5  # in SGDet, boxes with this IoU never get the same label
     most_pairs: int = 16384  # past this, one image's pairs go through the network in parts
 
@@ -33,6 +34,7 @@ class Constants:
         geometry_slope=fields.number(0, 1),
         region_cells=fields.integer(1, 16),
         count_floor=fields.number(1e-12, 1),
+        signed_trust=bool,
         repeat_overlap=fields.number(0, 1),
         most_pairs=fields.integer(1),
         attention_heads=fields.one_of(1, 2, 4, 8, 16),  # Widths are multiples of 16.

@@ -36,12 +36,13 @@ class CountEvidence(nn.Module):
 
     While training, an image's own annotations are taken out of the counts. Otherwise a triplet
     seen once would always be right, and the network would learn to trust rare counts blindly.
+    Trust is never negative, or it would learn to read those annotations in what the counts lack.
     """
 
     def __init__(self, schema: Schema, width: int) -> None:
         super().__init__()
         rows = schema.counts[schema.counts[:, 2] > 0]
-        self.wildcard = schema.classes + 1
+        self.wildcard, self.signed = schema.classes + 1, schema.constants.signed_trust
         views = self._views(rows[:, :2]).flatten(0, 1)
         self.table = PairTable(
             views, rows[:, 2].repeat(3) - 1, rows[:, 3].repeat(3), schema.predicates - 1
@@ -70,6 +71,7 @@ class CountEvidence(nn.Module):
         together = _smoothed(counts[2], apart / apart.sum(1, keepdim=True), smoothing[2])
         evidence = (torch.stack([by_subject, by_object, together]) / overall).log()
         trust = self.trust(features).float().T[..., None]
+        trust = trust if self.signed else trust.abs()
         return nn.functional.pad((trust * evidence).sum(0), (1, 0))
 
     def _own_counts(self, views: Tensor, labels: Tensor, batch: Batch) -> Tensor:

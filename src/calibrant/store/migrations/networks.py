@@ -33,6 +33,7 @@ def _gather_networks(node: Node) -> None:
         geometry_slope=0.1,
         region_cells=2,
         count_floor=0.001,
+        signed_trust=True,
         repeat_overlap=0.5,
         most_pairs=16384,
         attention_heads=8,
