@@ -3,7 +3,7 @@
 import numpy as np
 
 from calibrant.arrays import Bools, Floats, Ints, kernel
-from calibrant.graphs.data.boxes import overlap
+from calibrant.graphs.data.boxes import identities
 from calibrant.graphs.data.containers import GraphPrediction
 
 _USUAL_LENGTH = 10
@@ -12,19 +12,21 @@ _LOWEST_SHARE_OF_BEST = 0.05
 
 
 def distinct_triplets(prediction: GraphPrediction) -> Bools:
-    """Mark the likeliest triplet between any two objects.
+    """Mark the triplets of the likeliest pair between any two objects.
 
     That drops "shirt on man" beside "man wearing shirt", and the repeats that come from two boxes
     around one object.
     """
     chances = np.asarray(likelihoods(prediction), np.float64)
-    return _likeliest(prediction.boxes, prediction.labels, prediction.pairs, chances)
+    identity = identities(prediction.boxes, prediction.labels)
+    keys = prediction.pairs @ (len(identity), 1)
+    return np.isin(keys, keys[likeliest_between(identity, prediction.pairs, chances)], kind="table")
 
 
 @kernel
 def best_distinct(boxes: Floats, labels: Ints, pairs: Ints, scores: Floats, length: int) -> Ints:
     """Return the rows of `short_list` for scores that are also the chances, without sorting."""
-    left = np.where(_likeliest(boxes, labels, pairs, scores), scores, -np.inf)
+    left = np.where(likeliest_between(identities(boxes, labels), pairs, scores), scores, -np.inf)
     rows = np.empty(min(length, (left > -np.inf).sum()), np.int64)
     for place in range(len(rows)):
         rows[place] = left.argmax()
@@ -33,14 +35,9 @@ def best_distinct(boxes: Floats, labels: Ints, pairs: Ints, scores: Floats, leng
 
 
 @kernel
-def _likeliest(boxes: Floats, labels: Ints, pairs: Ints, chances: Floats) -> Bools:
-    identity = np.arange(len(boxes))
-    for box in range(len(boxes)):
-        for earlier in range(box):
-            if labels[earlier] == labels[box] and overlap(boxes[earlier], boxes[box]) >= 0.5:
-                identity[box] = earlier
-                break
-    best = np.full((len(boxes), len(boxes)), -1, np.int32)
+def likeliest_between(identity: Ints, pairs: Ints, chances: Floats) -> Bools:
+    """Mark the likeliest row between any two objects, whichever way and by whichever boxes."""
+    best = np.full((len(identity), len(identity)), -1, np.int32)
     for row in range(len(pairs)):
         first, second = identity[pairs[row, 0]], identity[pairs[row, 1]]
         low, high = min(first, second), max(first, second)
@@ -58,7 +55,7 @@ def short_list(prediction: GraphPrediction, length: int | None = None) -> GraphP
 
     By default keep up to ten, but after the likeliest only those that are worth reading.
     """
-    ranked = prediction.ranked()
+    ranked = prediction.listed().ranked()
     kept = distinct_triplets(ranked)
     if length is None and kept.any():
         chances = np.where(kept, likelihoods(ranked), -1)
@@ -75,7 +72,7 @@ def likelihoods(prediction: GraphPrediction) -> Floats:
     """Return the best estimate that there is of each triplet's chance, free of any balance."""
     if prediction.confidence is not None:
         return prediction.confidence
-    decided, probs = prediction.decided(), prediction.predicate_probs
-    if probs is None:
+    decided = prediction.decided()
+    if prediction.predicate_probs is None:
         return np.asarray(decided.scores)
-    return probs[np.arange(len(probs)), decided.predicates] * prediction.pair_weights()
+    return prediction.triplet_chances(np.asarray(decided.predicates))

@@ -26,6 +26,7 @@ TYPES_BY_MODULE = {
     ],
     "graphs.decisions.correction": ["logit-correction"],
     "graphs.decisions.decider": ["graph-decider"],
+    "graphs.decisions.listing": ["triplet-listing"],
     "graphs.decisions.system_calibrator": ["system-calibrator"],
     "graphs.decisions.triplet_calibrator": ["triplet-calibrator", "layout-ceiling"],
     "graphs.decisions.triplet_features": ["triplet-features"],

@@ -41,6 +41,18 @@ def same_objects(boxes: Floats, labels: Ints) -> Bools:
     return alike | np.eye(len(boxes), dtype=bool)
 
 
+@kernel
+def identities(boxes: Floats, labels: Ints) -> Ints:
+    """Return for each box the first of its `same_objects`."""
+    identity = np.arange(len(boxes))
+    for box in range(len(boxes)):
+        for earlier in range(box):
+            if labels[earlier] == labels[box] and overlap(boxes[earlier], boxes[box]) >= 0.5:
+                identity[box] = earlier
+                break
+    return identity
+
+
 def safe_boxes(boxes: Floats, size: tuple[int, int]) -> Floats:
     """Return boxes that are upright, in frame, and at least a pixel wide and high."""
     frame = np.array(size, np.float32)

@@ -4,8 +4,8 @@ Boxes are pixel `x1, y1, x2, y2`. Ids start at 0, and background is never a clas
 """
 
 from copy import copy
-from dataclasses import dataclass
-from typing import Any, Self
+from dataclasses import dataclass, replace
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 
@@ -21,7 +21,7 @@ MAX_COORDINATE = 1e7
 
 _BITS_OF_ONE = {4: np.float32(1).view(np.uint32), 8: np.float64(1).view(np.uint64)}
 _PER_PAIR = ["pairs", "predicate_probs", "predicates", "scores"]
-_PER_PAIR += ["predicate_confidence", "confidence", "accepted"]
+_PER_PAIR += ["predicate_confidence", "confidence", "accepted", "set_sizes"]
 
 
 @dataclass(eq=False)
@@ -61,12 +61,27 @@ class SceneGraph:
         return result
 
 
+class Triplets(NamedTuple):
+    """Rows that stand for those of a `GraphPrediction`, on the same objects. A pair may repeat."""
+
+    pairs: Ints
+    predicates: Ints
+    scores: Floats
+    predicate_confidence: Floats | None = None
+    confidence: Floats | None = None
+    accepted: Bools | None = None
+
+
 @dataclass(eq=False)
 class GraphPrediction:
     """A model's objects for one image, and its belief about each ordered pair of them.
 
     A row of `predicate_probs` sums to the chance that the pair is related at all. A short list
-    may leave it `None` and give `predicates` and `scores` instead.
+    may leave it `None` and give `predicates` and `scores` instead, and only then may it have
+    one pair in several rows, with different predicates.
+
+    A pair can have several predicates at once. Each one's own chance, given that the pair is
+    related, is its share of the row times the pair's entry in `set_sizes`.
 
     `confidence` is the chance that the whole triplet is right, and is `None` unless it has been
     calibrated. `predicate_confidence` is the predicate's, given two right and related objects.
@@ -75,7 +90,7 @@ class GraphPrediction:
     boxes: Floats  # (objects, 4)
     labels: Ints  # (objects,)
     label_scores: Floats  # (objects,)
-    pairs: Ints  # (pairs, 2): subject, object; no pair twice
+    pairs: Ints  # (pairs, 2): subject, object
     predicate_probs: Floats | None  # (pairs, predicates)
     predicates: Ints | None = None  # (pairs,); by default the likeliest
     scores: Floats | None = None  # (pairs,), for ranking; by default the standard product
@@ -84,6 +99,8 @@ class GraphPrediction:
     image: str | None = None
     size: tuple[int, int] | None = None
     accepted: Bools | None = None  # (pairs,), from a certified model
+    set_sizes: Floats | None = None  # (pairs,): how many predicates to expect; by default 1
+    triplets: Triplets | None = None  # from which short lists are cut; by default the rows above
 
     def __post_init__(self) -> None:
         self.boxes = _boxes(self.boxes)
@@ -93,8 +110,6 @@ class GraphPrediction:
         self.pairs = _ids("pairs", self.pairs, (-1, 2))
         _check_ends("pair", self.pairs, objects)
         pairs = len(self.pairs)
-        if pairs and np.bincount(self.pairs[:, 0] * objects + self.pairs[:, 1]).max() > 1:
-            raise DataError("pairs has the same pair twice. Give each pair one row.")
         if self.size is not None:
             self.size = _size(self.size)
         if self.predicates is not None:
@@ -116,6 +131,24 @@ class GraphPrediction:
             self.predicate_probs = probs
         elif self.predicates is None or self.scores is None:
             raise DataError("a prediction needs predicate_probs, or else predicates and scores.")
+        if self.set_sizes is not None:
+            self.set_sizes = _numbers("set_sizes", self.set_sizes, (pairs,), np.float32)
+            if not ((self.set_sizes >= 0) & (self.set_sizes <= MAX_ID)).all():
+                raise DataError("set_sizes must hold expected numbers of predicates, such as 1.5.")
+        self._check_repeats()
+        if self.triplets is not None:
+            self.triplets = replace(self.listed()).rows()  # checked like any other rows
+            probs, highest = self.probs, self.triplets.predicates.max(initial=-1)
+            if highest >= probs.shape[1]:
+                raise DataError(f"predicate_probs has no column for predicate {highest}.")
+
+    def _check_repeats(self) -> None:
+        keys = self.pairs[:, 0] * len(self.boxes) + self.pairs[:, 1]
+        if len(keys) and np.bincount(keys).max() > 1:
+            if self.predicate_probs is not None:
+                raise DataError("pairs has the same pair twice. Give each pair one row.")
+            if len(np.unique(keys * MAX_ID + self.predicates)) < len(keys):
+                raise DataError("pairs has the same pair twice with one predicate. Keep one.")
 
     @property
     def probs(self) -> Floats:
@@ -132,6 +165,20 @@ class GraphPrediction:
         scores = self.label_scores.astype(np.float64)
         return scores[self.pairs[:, 0]] * scores[self.pairs[:, 1]]
 
+    def predicate_chances(self) -> Floats:
+        """Return each predicate's own chance, given two right and related objects."""
+        related = np.maximum(self.probs.sum(axis=1, keepdims=True), np.finfo(np.float32).tiny)
+        return np.asarray(np.minimum(self.probs / related * self.sizes()[:, None], 1))
+
+    def triplet_chances(self, predicates: Ints) -> Floats:
+        """Return the model's own chance of each pair's whole triplet, with the given predicate."""
+        chosen = self.probs[np.arange(len(predicates)), predicates]
+        return np.asarray(chosen * self.pair_weights() * self.sizes())
+
+    def sizes(self) -> Floats:
+        """`set_sizes`, or else ones."""
+        return np.ones(len(self.pairs), np.float32) if self.set_sizes is None else self.set_sizes
+
     def decided(self) -> Self:
         """Return a copy with `predicates`, `scores` and `predicate_confidence` filled in."""
         if (probs := self.predicate_probs) is None:
@@ -139,25 +186,27 @@ class GraphPrediction:
         predicates = self.predicates
         if predicates is None:
             predicates = probs.argmax(axis=1) if len(probs) else np.empty(0, np.int64)
-        chosen = probs[np.arange(len(probs)), predicates].astype(np.float64)
-        share = chosen / np.maximum(probs.sum(axis=1, dtype=np.float64), np.finfo(float).tiny)
         result = copy(self)
         result.predicates = predicates
-        result.scores = chosen * self.pair_weights() if self.scores is None else self.scores
+        if self.scores is None:
+            result.scores = self.triplet_chances(predicates)
         if self.predicate_confidence is None:
-            result.predicate_confidence = share
+            related = np.maximum(probs.sum(axis=1, dtype=np.float64), np.finfo(float).tiny)
+            share = probs[np.arange(len(probs)), predicates] / related
+            result.predicate_confidence = np.minimum(share * self.sizes(), 1)
         return result
 
     def undecided(self) -> Self:
         """Return a copy with only the probabilities, from which to choose again."""
         result = copy(self)
-        vars(result).update(dict.fromkeys(_PER_PAIR), pairs=self.pairs)
+        vars(result).update(dict.fromkeys(Triplets._fields), pairs=self.pairs, triplets=None)
         result.predicate_probs = self.probs if len(self.pairs) else self.predicate_probs
         return result
 
     def take(self, rows: Array) -> Self:
-        """Return a copy with only the given pairs, in the given order."""
+        """Return a copy with only the given rows, in the given order, and no `triplets`."""
         result = copy(self)
+        result.triplets = None
         for name in _PER_PAIR:
             if (values := getattr(self, name)) is not None:
                 setattr(result, name, values[rows])
@@ -166,7 +215,28 @@ class GraphPrediction:
     def ranked(self, limit: int | None = None) -> Self:
         """Return the best pairs, best first, with the defaults filled in."""
         decided = self.decided()
-        return decided.take(np.argsort(-np.asarray(decided.scores), kind="stable")[:limit])
+        result = decided.take(np.argsort(-np.asarray(decided.scores), kind="stable")[:limit])
+        result.triplets = self.triplets if limit is None else None
+        return result
+
+    def rows(self) -> Triplets:
+        return Triplets(*(getattr(self, name) for name in Triplets._fields))
+
+    def listed(self) -> Self:
+        """Return a prediction whose rows are the `triplets`, if there are any."""
+        if self.triplets is None:
+            return self
+        result = copy(self)
+        vars(result).update(dict.fromkeys(_PER_PAIR) | self.triplets._asdict(), triplets=None)
+        return result
+
+    def one_a_pair(self) -> Self:
+        """Apply the graph constraint: of a pair's several rows, keep the one that ranks best."""
+        if self.predicate_probs is not None:
+            return self
+        order = np.argsort(-np.asarray(self.scores), kind="stable")
+        _, first = np.unique(self.pairs[order] @ (len(self.boxes), 1), return_index=True)
+        return self if len(first) == len(order) else self.take(np.sort(order[first]))
 
 
 def all_pairs(objects: int) -> Ints:

@@ -7,7 +7,8 @@ from typing import Any, Self
 
 import numpy as np
 
-from calibrant.arrays import Array, Bools, Floats, Ints
+from calibrant.arrays import Array, Bools, Floats, Ints, kernel
+from calibrant.graphs.data.boxes import identities
 from calibrant.graphs.data.containers import MAX_ID, SceneGraph
 from calibrant.graphs.data.copies import SeenImages
 from calibrant.graphs.data.dataset import GraphDataset
@@ -26,6 +27,7 @@ class TrainingCounts:
     images: SeenImages
     layouts: Ints  # (distinct, marks): how many of each triplet have each of `layout_marks`
     layout_limits: Floats
+    repeats: Ints  # (distinct, 4): how many of each triplet have each of `_repeat_marks`
 
     stored = fields.declare(
         triplets=fields.array("int64", "distinct", 3, low=0, high=MAX_ID - 1),
@@ -34,6 +36,7 @@ class TrainingCounts:
         images=SeenImages,
         layouts=fields.array("int32", "distinct", "6 * limits", low=0),
         layout_limits=fields.array("float64", 3, "limits"),
+        repeats=fields.array("int32", "distinct", 4, low=0),
     )
 
     @classmethod
@@ -45,6 +48,7 @@ class TrainingCounts:
         rows = np.vstack([np.empty((0, 3), np.int64), *map(class_triplets, graphs)])
         _, first, kinds = np.unique(_keys(*rows.T), return_index=True, return_inverse=True)
         ends = np.vstack([np.empty((0, 2, 4)), *(g.boxes[g.relations[:, :2]] for g in graphs)])
+        repeats = [_repeat_marks(g.boxes, g.labels, g.relations) for g in graphs]
         return cls(
             triplets=rows[first],
             counts=np.bincount(kinds),
@@ -52,6 +56,7 @@ class TrainingCounts:
             images=SeenImages.of(graphs),
             layouts=_sums(layout_marks(ends[:, 0], ends[:, 1], LIMITS), kinds, len(first)),
             layout_limits=LIMITS,
+            repeats=_sums(np.vstack([np.empty((0, 4), bool), *repeats]), kinds, len(first)),
         )
 
     @property
@@ -69,6 +74,7 @@ class TrainingCounts:
             counts=self.counts[kept],
             predicate_counts=self.predicate_counts[:predicates],
             layouts=self.layouts[kept],
+            repeats=self.repeats[kept],
         )
 
     def count(self, subjects: Ints, objects: Ints, predicates: Ints) -> Ints:
@@ -97,18 +103,39 @@ class TrainingCounts:
 
         The triplet's own count with `few` of its predicate's, and those with `few` of all others.
         """
-        keys, wanted = self._index[0], _keys(*triplets.T)
-        if not len(keys):
+        if not len(self.counts):
             return np.ones(len(triplets))
         by_predicate = self._predicate_layouts
         overall = (by_predicate.sum(axis=0) + 1) / (self.counts.sum() + 1)
         usual = (by_predicate + few * overall) / (self.predicate_counts[:, None] + few)
-        at = np.searchsorted(keys, wanted).clip(max=len(keys) - 1)
-        seen = (keys[at] == wanted)[:, None]
+        at, seen = self._find(triplets)
         shares = seen * self.layouts[at] + few * usual[triplets[:, 2]]
         shares /= seen * self.counts[at, None] + few
         marks = layout_marks(subjects, objects, self.layout_limits)
         return np.asarray(shares.min(axis=1, where=marks, initial=1))
+
+    def repeat_shares(self, triplets: Ints, few: float) -> Floats:
+        """Return how often such a subject, and such an object, has a second partner of that class.
+
+        Only images that offer one count. A triplet's own count with `few` of its predicate's.
+        """
+        if not len(self.counts):
+            return np.ones((len(triplets), 2))
+        by_predicate = self._predicate_repeats[triplets[:, 2]]
+        usual = (by_predicate[:, 2:] + 1) / (by_predicate[:, :2] + 2)
+        at, seen = self._find(triplets)
+        own = seen * self.repeats[at]
+        return np.asarray((own[:, 2:] + few * usual) / (own[:, :2] + few))
+
+    def _find(self, triplets: Ints) -> tuple[Ints, Bools]:
+        """Return each triplet's row, and a column that says whether it has one."""
+        keys, wanted = self._index[0], _keys(*triplets.T)
+        at = np.searchsorted(keys, wanted).clip(max=len(keys) - 1)
+        return at, (keys[at] == wanted)[:, None]
+
+    @cached_property
+    def _predicate_repeats(self) -> Ints:
+        return _sums(self.repeats, self.triplets[:, 2], len(self.predicate_counts))
 
     @cached_property
     def _predicate_layouts(self) -> Ints:
@@ -140,6 +167,29 @@ def class_triplets(graph: SceneGraph) -> Ints:
     rows = graph.relations.copy()
     rows[:, :2] = graph.labels[rows[:, :2]]
     return rows
+
+
+@kernel
+def _repeat_marks(boxes: Floats, labels: Ints, relations: Ints) -> Bools:
+    """Mark whether each relation's subject, and its object, could have another partner of the
+    same class; and then whether each has one, by the same predicate."""
+    identity = identities(boxes, labels)
+    count, ends = len(boxes), identity[relations[:, 0]] * len(boxes) + identity[relations[:, 1]]
+    known = set(relations[:, 2] * count**2 + ends)
+    marks = np.zeros((len(relations), 4), np.bool_)
+    for row in range(len(relations)):
+        subject, target = identity[relations[row, 0]], identity[relations[row, 1]]
+        said = relations[row, 2] * count**2
+        for other in identity:
+            if other in (subject, target):
+                continue
+            if labels[other] == labels[target]:
+                marks[row, 0] = True
+                marks[row, 2] |= said + subject * count + other in known
+            if labels[other] == labels[subject]:
+                marks[row, 1] = True
+                marks[row, 3] |= said + other * count + target in known
+    return marks
 
 
 def _sums(table: Array, kinds: Ints, count: int) -> Ints:

@@ -9,6 +9,7 @@ from calibrant.errors import DataError, SettingError
 from calibrant.graphs.data.containers import GraphPrediction, SceneGraph
 from calibrant.graphs.data.counts import TrainingCounts
 from calibrant.graphs.decisions.balance import ADDED_COUNT, predicate_utilities
+from calibrant.graphs.decisions.listing import Listing
 from calibrant.graphs.decisions.origin import OWN_DETECTOR, Origin
 from calibrant.graphs.decisions.rule import Rule, check_vocabulary
 from calibrant.graphs.decisions.triplet_calibrator import TripletCalibrator
@@ -34,6 +35,7 @@ class Decider:
     promises: Promises = field(default_factory=Promises)
     added_count: float = ADDED_COUNT
     lowest_likely: float = 0.02  # No promise is about triplets with less confidence.
+    listing: Listing | None = field(default_factory=Listing)  # None lists one predicate a pair
 
     stored = fields.declare(
         counts=fields.nested(TrainingCounts, "predicates"),
@@ -43,6 +45,7 @@ class Decider:
         promises=Promises,
         added_count=fields.number(1e-6, 1e6),
         lowest_likely=fields.number(0, 1),
+        listing=Listing | None,
     )
 
     def fit(
@@ -126,6 +129,7 @@ class Decider:
             rel_nms,
             own or next(iter(self.calibrators), None),
             self.lowest_likely,
+            self.listing,
             coverage,
             self.promises.find(coverage),
         )

@@ -12,6 +12,7 @@ from calibrant.graphs.data.copies import SeenImages
 from calibrant.graphs.data.counts import TrainingCounts
 from calibrant.graphs.decisions.balance import predicate_utilities
 from calibrant.graphs.decisions.correction import LogitCorrection
+from calibrant.graphs.decisions.listing import Listing
 from calibrant.graphs.decisions.origin import Origin
 from calibrant.graphs.decisions.triplet_features import (
     PREDICATE_FEATURES,
@@ -48,10 +49,10 @@ class LayoutCeiling:
     )
 
     def __call__(
-        self, prediction: GraphPrediction, counts: TrainingCounts, predicates: Ints
+        self, prediction: GraphPrediction, counts: TrainingCounts, rows: Ints, predicates: Ints
     ) -> Floats:
-        triplets = np.c_[prediction.labels[prediction.pairs], predicates]
-        subjects, objects = prediction.boxes[prediction.pairs.T]
+        triplets = np.c_[prediction.labels[prediction.pairs[rows]], predicates]
+        subjects, objects = prediction.boxes[prediction.pairs[rows].T]
         shares = counts.layout_shares(triplets, subjects, objects, self.smoothing)
         return np.asarray(np.maximum(shares / self.usual_share, self.lowest))
 
@@ -119,13 +120,13 @@ class TripletCalibrator:
         return self.is_named_like(origin) and (same_weights or origin.detector_weights is None)
 
     def predict(
-        self, prediction: GraphPrediction, counts: TrainingCounts, predicates: Ints
+        self, prediction: GraphPrediction, counts: TrainingCounts, predicates: Ints, rows: Ints
     ) -> tuple[Floats, Floats]:
-        """Return each pair's `predicate_confidence` and `confidence`, for its chosen predicate."""
-        local, wider = self.features(prediction, counts, np.arange(len(predicates)), predicates)
+        """Return the `predicate_confidence` and `confidence` of these predicates in these rows."""
+        local, wider = self.features(prediction, counts, rows, predicates)
         of_predicate = self.predicate.predict(local)
         # A triplet cannot be right unless its predicate is.
-        ceiling = np.minimum(of_predicate, self.ceiling(prediction, counts, predicates))
+        ceiling = np.minimum(of_predicate, self.ceiling(prediction, counts, rows, predicates))
         return of_predicate, np.minimum(self.triplet.predict(wider), ceiling)
 
 
@@ -146,8 +147,11 @@ def _examples(
     kept_share = np.minimum(np.maximum(10 * likely, _UNLIKELY_PAIRS_KEPT / len(probs)), 1)
     kept_share[links[:, PAIR]] = 1
     kept = np.flatnonzero(random.random(len(probs)) < kept_share)
-    choices = [(probs[kept] * utility).argmax(axis=1) for utility in utilities]
-    rows, predicates = np.divmod(np.unique(kept * probs.shape[1] + choices), probs.shape[1])
+    candidates = prediction.take(kept).predicate_chances() >= Listing.considered
+    for utility in utilities:
+        candidates[np.arange(len(kept)), (probs[kept] * utility).argmax(axis=1)] = True
+    places, predicates = np.nonzero(candidates)
+    rows = kept[places]
     local, wider = TripletFeatures()(prediction, counts, rows, predicates)
     weights, related = 1 / kept_share[rows], np.isin(rows, same[:, PAIR])
     return (

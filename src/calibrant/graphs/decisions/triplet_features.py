@@ -50,9 +50,10 @@ class TripletFeatures:
         # The share at twice the temperature, for systems that are too sharp or too flat.
         softened = np.sqrt(probability) / (np.sqrt(others).sum(axis=1) + _TINY)
         others[np.arange(len(rows)), predicates] = 0
+        sizes = prediction.sizes()
         scores, labels = _log(prediction.label_scores), prediction.labels
         local = [
-            *_with_bends(_logit(probability / related[rows]), self.predicate_knots),
+            *_with_bends(_logit(probability * sizes[rows] / related[rows]), self.predicate_knots),
             _log(others.max(axis=1) / related[rows]),
             _logit(softened),
             _log(spread),
@@ -64,8 +65,8 @@ class TripletFeatures:
             *_overlap_columns(prediction.boxes[subjects], prediction.boxes[objects]),
         ]
         weights = prediction.pair_weights()
-        whole = probability * weights[rows]
-        ranking = np.sort(prediction.probs.max(axis=1) * weights)
+        whole = probability * (weights * sizes)[rows]
+        ranking = np.sort(prediction.probs.max(axis=1) * (weights * sizes))
         rank = len(ranking) - np.searchsorted(ranking, whole, side="right")
         wider = [
             *_with_bends(_logit(whole), self.triplet_knots),

@@ -50,14 +50,14 @@ def _prediction(
         if np.isnan([row.score or 0 for row in rows]).any():
             raise DataError("a relation's score is NaN. Give each a number.")
         rows = sorted(rows, key=lambda row: -(row.score or 0))
-    # The graph constraint: of several predicates for one pair, only the best counts.
-    best: dict[tuple[int, int], jsonl.RelationRecord] = {}
+    # Format 1 has one predicate for a pair, so of several only the best counts.
+    format, best = _format(record), dict[object, jsonl.RelationRecord]()
     for row in rows:
-        best.setdefault((row.subject, row.object), row)
+        best.setdefault((row.subject, row.object, format > 1 and predicates.id(row.predicate)), row)
     rows = list(best.values())
     fields: dict[str, Any] = {
         field: jsonl.given(name, [getattr(row, name) for row in rows], "relations")
-        for field, name in confidence_names(_format(record)).items()
+        for field, name in confidence_names(format).items()
     }
     decisions = [str(row.decision).strip().lower() for row in rows]
     if rows and set(decisions) <= {"accept", "review"}:
@@ -66,7 +66,7 @@ def _prediction(
         "boxes": [item.box for item in record.objects],
         "labels": classes.ids(item.label for item in record.objects),
         "label_scores": record.label_scores() or np.ones(len(record.objects)),
-        "pairs": list(best),
+        "pairs": [(row.subject, row.object) for row in rows],
         "predicates": predicates.ids(row.predicate for row in rows),
         # Relations with no score rank in the order written.
         "scores": [
@@ -84,6 +84,17 @@ def _format(record: jsonl.ImageRecord) -> int:
 
 
 def record_of(prediction: GraphPrediction, names: Predictions) -> dict[str, Any]:
+    relations = _relations(prediction, names)
+    if prediction.triplets is not None and prediction.triplets.accepted is not None:
+        # A promise speaks of all accepted triplets together, a pair's further ones too.
+        accepted = _relations(prediction.listed().take(prediction.triplets.accepted), names)
+        chosen = {tuple(relation.values()) for relation in relations}
+        relations += [one for one in accepted if tuple(one.values()) not in chosen]
+    record = jsonl.image_record(prediction, names.classes)
+    return record | {"relations": relations, "calibrant_format": FORMAT}
+
+
+def _relations(prediction: GraphPrediction, names: Predictions) -> list[dict[str, Any]]:
     prediction = prediction.ranked()
     columns = {
         "subject": prediction.pairs[:, 0].tolist(),
@@ -97,6 +108,4 @@ def record_of(prediction: GraphPrediction, names: Predictions) -> dict[str, Any]
     if prediction.accepted is not None:
         columns["decision"] = np.where(prediction.accepted, "accept", "review").tolist()
     rows = zip(*columns.values(), strict=True)
-    relations = [dict(zip(columns, row, strict=True)) for row in rows]
-    record = jsonl.image_record(prediction, names.classes)
-    return record | {"relations": relations, "calibrant_format": FORMAT}
+    return [dict(zip(columns, row, strict=True)) for row in rows]

@@ -34,7 +34,7 @@ def write(path: Path, predictions: Predictions, truth: GraphDataset) -> None:
 
 
 def _entry(prediction: GraphPrediction, class_ids: Ints, predicate_ids: Ints) -> dict[str, Any]:
-    best = prediction.ranked(DEPTH)
+    best = prediction.one_a_pair().ranked(DEPTH)
     boxes, labels = short_numbers(prediction.boxes), class_ids[prediction.labels].tolist()
     entry = {
         # Its manual asks for the first two, and its parser reads the third.
@@ -44,7 +44,7 @@ def _entry(prediction: GraphPrediction, class_ids: Ints, predicate_ids: Ints) ->
         "triplets": np.column_stack([best.pairs, predicate_ids[best.predicates]]).tolist(),
     }
     if (probs := prediction.predicate_probs) is not None and probs.size:
-        scores = (probs * prediction.pair_weights()[:, None]).ravel()
+        scores = (probs * (prediction.pair_weights() * prediction.sizes())[:, None]).ravel()
         top = np.argpartition(-scores, min(DEPTH, scores.size) - 1)[:DEPTH]
         pairs, columns = np.divmod(top[np.argsort(-scores[top])], probs.shape[1])
         rows = np.column_stack([prediction.pairs[pairs], predicate_ids[columns]])

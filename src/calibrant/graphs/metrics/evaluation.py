@@ -101,7 +101,11 @@ class Evaluator:
 
     def add(self, truth: SceneGraph, prediction: GraphPrediction) -> None:
         """Score one image. One without annotations counts for no recall metric."""
-        probs, sure = prediction.predicate_probs, prediction.predicate_confidence
+        whole, prediction = prediction, prediction.one_a_pair()
+        probs, sizes = prediction.predicate_probs, prediction.set_sizes
+        if probs is not None and sizes is not None:
+            prediction, probs = prediction.decided(), probs * sizes[:, None]
+        sure = prediction.predicate_confidence
         if probs is not None:
             self._predicates = max(self._predicates, probs.shape[1])
         elif prediction.predicates is not None and len(prediction.pairs):
@@ -124,14 +128,16 @@ class Evaluator:
             objects = prediction.boxes, prediction.labels
             right = right[best_distinct(*objects, prediction.pairs, scores, BEST)]
         else:
-            right = matching_triplets(truth, short_list(prediction, BEST), self.task)[:BEST]
+            right = matching_triplets(truth, short_list(whole, BEST), self.task)[:BEST]
         self._best_right += int(np.count_nonzero(right))
+        if sizes is not None:
+            shares *= sizes[samples[:, 4].astype(np.int64), None]
         self._of_predicates.add(shares, annotated)
         if self.task == "sgdet":
             self._of_boxes.add(truth, prediction)
         if prediction.confidence is not None and len(prediction.pairs):
             image = len(self._annotations)
-            self._listed += mark_triplets(truth, short_list(prediction), self.task, image).tobytes()
+            self._listed += mark_triplets(truth, short_list(whole), self.task, image).tobytes()
         self._found += found.tobytes()
         self._samples += samples.tobytes()
         self._annotations.append(len(found))

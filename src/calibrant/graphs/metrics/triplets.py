@@ -8,7 +8,13 @@ import numpy as np
 
 from calibrant.arrays import Bools, Floats, Ints
 from calibrant.errors import DataError
-from calibrant.graphs.data.containers import TASKS, GraphPrediction, SceneGraph
+from calibrant.graphs.data.containers import (
+    MAX_ID,
+    MAX_OBJECTS,
+    TASKS,
+    GraphPrediction,
+    SceneGraph,
+)
 from calibrant.graphs.metrics.matching import MATCHES, PAIR, ROW, link_pairs
 
 
@@ -47,11 +53,14 @@ def mark_triplets(truth: SceneGraph, decided: GraphPrediction, task: str, image:
 
 
 def matching_triplets(truth: SceneGraph, prediction: GraphPrediction, task: str) -> Bools:
-    """Return which pairs, with their chosen predicates, match an annotation."""
-    links, matches = find_links(truth, prediction, task), np.zeros(len(prediction.pairs), bool)
-    links, chosen = links[links[:, MATCHES] > 0], np.asarray(prediction.decided().predicates)
-    matches[links[chosen[links[:, PAIR]] == truth.relations[links[:, ROW], 2], PAIR]] = True
-    return matches
+    """Return which rows, with their chosen predicates, match an annotation."""
+    prediction = prediction.decided()
+    links = find_links(truth, prediction, task)
+    links = links[links[:, MATCHES] > 0]
+    # A link names one row of its pair, which may have others with other predicates.
+    keys = prediction.pairs @ (MAX_OBJECTS * MAX_ID, MAX_ID)
+    annotated = keys[links[:, PAIR]] + truth.relations[links[:, ROW], 2]
+    return np.isin(keys + prediction.predicates, annotated)
 
 
 def find_links(truth: SceneGraph, prediction: GraphPrediction, task: str) -> Ints:

@@ -16,6 +16,7 @@ def _counts(node: Node) -> None:
     node["images"] = _seen_images(node["images"])
     node["layouts"] = np.empty((len(node["counts"]), 0), np.int32)
     node["layout_limits"] = np.empty((3, 0))
+    node["repeats"] = np.zeros((len(node["counts"]), 4), np.int32)
 
 
 @STEPS.of("graph-decider")
@@ -34,6 +35,7 @@ def _decider(node: Node) -> None:
             )
             entries.append(Node("promise", certificate=certificate, coverage=coverage))
     node.update(promises=Node("promises", entries=entries), added_count=3, lowest_likely=0.02)
+    node["listing"] = None  # Its promises are about one predicate a pair.
 
 
 @STEPS.of("graph-predictor")
