@@ -9,8 +9,8 @@ from pathlib import Path
 
 ROOT = Path(__file__).parent.parent
 PROJECT = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]
-# pandas is imported only to answer in kind to a caller who passed a DataFrame.
-CALLERS_OWN = {"pandas"}
+# These are imported only to answer in kind to a caller who passed a DataFrame.
+CALLERS_OWN = {"pandas", "polars"}
 # transformers needs torchvision for photos, and joblib reaches Dask by name.
 USED_THROUGH_OTHERS = {"torchvision", "dask"}
 

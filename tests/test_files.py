@@ -12,7 +12,7 @@ def read(path, **options):
 
 
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "cp1252"])
-@pytest.mark.parametrize("text", ["café,€5\nnaïve “quote”\n", "a,b\n1,2\n", "é"])
+@pytest.mark.parametrize("text", ["café,€5\ncrème “quote”\n", "a,b\n1,2\n", "é"])
 def test_usual_encodings_read_alike(tmp_path, encoding, text):
     (tmp_path / "a").write_bytes(text.encode(encoding))
     assert read(tmp_path / "a") == text

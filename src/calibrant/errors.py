@@ -1,5 +1,6 @@
 """Mistakes that a user can mend. Each message names the file, the place and the fix."""
 
+import logging
 import warnings
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
@@ -38,6 +39,11 @@ class CalibrantWarning(UserWarning):
 
 def warn(message: str, kind: type[CalibrantWarning] = CalibrantWarning) -> None:
     warnings.warn(message, kind, stacklevel=3)
+
+
+def note(message: str) -> None:
+    """Say what was done. The command line prints it, and a program finds it in its log."""
+    logging.getLogger("calibrant").info(message)
 
 
 @contextmanager

@@ -5,14 +5,16 @@ import gzip
 import io
 import lzma
 import os
+import re
 import secrets
+import stat
 import zlib
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import IO, Any, TypeAlias
 
-import charset_normalizer
+import chardet
 
 from calibrant.errors import DataError, OutputError, SettingError
 
@@ -21,8 +23,21 @@ StrPath: TypeAlias = str | os.PathLike[str]
 MAX_LINE_CHARACTERS = 50_000_000
 
 _OPENERS: dict[str, Callable[..., Any]] = {".gz": gzip.open, ".bz2": bz2.open, ".xz": lzma.open}
-_CODECS = {"utf_16": "utf_16", "utf_8": "utf_8_sig", "cp1252": "cp1252"}
-_SAMPLE_BYTES = 1 << 22
+_BLOCK_BYTES = 1 << 20
+# Those of the web, and the one in which Excel saves a CSV "for Macintosh".
+_ENCODINGS = (
+    "utf-8 utf-8-sig utf-16 utf-16-le utf-16-be utf-32 cp874 cp932 cp949 gb18030 big5 euc-jp "
+    "koi8-r cp1250 cp1251 cp1252 cp1253 cp1254 cp1255 cp1256 cp1257 mac-roman"
+)
+_UTF8_LETTERS = re.compile(
+    rb"[\xc2-\xc5][\x80-\xbf]|\xe2\x80|\xf0\x9f|(?:[\xce-\xe9][\x80-\xbf]+){3}"
+)
+# How each kind of file that we write begins.
+_BEGINNINGS = {
+    "model": re.compile(rb"PK.{28}arrays\.safetensors", re.DOTALL),
+    "report": re.compile(rb"\s*<(!doctype )?html", re.IGNORECASE),
+    "table of predictions": re.compile(rb".*confidence"),
+}
 
 
 def plain_name(path: StrPath) -> Path:
@@ -35,6 +50,11 @@ def plain_name(path: StrPath) -> Path:
 def open_bytes(path: StrPath) -> Iterator[IO[bytes]]:
     """Open a file for reading, unpacked. A missing, empty or cut-off file raises `DataError`."""
     try:
+        if Path(path).is_fifo() or Path(path).is_char_device():
+            raise DataError(
+                f"{path}: this is a pipe or a device, which cannot be read twice. "
+                "Save its content to a file, and give that."
+            )
         with _OPENERS.get(Path(path).suffix.lower(), open)(path, "rb") as file:
             if not file.peek(1):
                 raise DataError(f"{path}: the file is empty. Check that it was saved in full.")
@@ -61,7 +81,10 @@ def open_text(
         try:
             yield text
         except UnicodeError as error:
-            raise _not_text(path) from error
+            raise DataError(
+                f"{path}: it is not all in {encoding}. Save it as UTF-8, or name its encoding, "
+                "as in --encoding cp1252."
+            ) from error
 
 
 def read_lines(
@@ -79,54 +102,112 @@ def read_lines(
 
 
 def _encoding_of(path: StrPath) -> str:
-    with open_bytes(path) as file:
-        sample = file.read(_SAMPLE_BYTES)
-    if len(sample) == _SAMPLE_BYTES:
-        sample = sample[: sample.rfind(b"\n")]  # Never end inside a character.
-    matches = charset_normalizer.from_bytes(sample, cp_isolation=list(_CODECS), threshold=100)
-    # Nearly any bytes are valid cp1252, so it comes last however well it seems to read.
-    for name, codec in _CODECS.items():
-        if any(name in match.could_be_from_charset for match in matches):
-            return codec
-    raise _not_text(path)
-
-
-def _not_text(path: StrPath) -> DataError:
-    return DataError(
-        f"{path}: cannot read it as text. Check that this is the right file; "
-        "if so, save it as UTF-8, or give --encoding where the command has it."
+    telling = _beyond_ascii(path)
+    found = chardet.detect(
+        telling, include_encodings=_ENCODINGS.split(), max_bytes=_BLOCK_BYTES, compat_names=False
+    )
+    name = found["encoding"]
+    if name and name.startswith("utf"):
+        return "utf-8-sig" if name == "utf-8" else name
+    western = name and telling.decode(name, "replace") == telling.decode("cp1252", "replace")
+    if western and not _UTF8_LETTERS.search(telling):
+        return "cp1252"
+    if name is None and found["mime_type"] != "application/octet-stream":
+        raise DataError(
+            f"{path}: this is not text, but {found['mime_type']}. If it is an archive, unpack it "
+            "and give the file inside. Otherwise give it the name ending of its format."
+        )
+    guess = f"perhaps --encoding {name}, or " if name and not western else ""
+    raise DataError(
+        f"{path}: its encoding is unclear, or differs between rows. Save all of it as UTF-8. If it "
+        f"has one encoding, you can name that instead: {guess}--encoding cp1252 for Excel's usual."
     )
 
 
-def check_output(path: StrPath, inputs: Iterable[StrPath | None] = ()) -> None:
-    """Refuse, before any work is done, a path that cannot be written or that is an input."""
+def _beyond_ascii(path: StrPath) -> bytes:
+    """Return lines that say something about the encoding. The others would drown them out."""
+    lines = b""
+    with open_bytes(path) as file:
+        while len(lines) <= _BLOCK_BYTES and (block := file.read(_BLOCK_BYTES)):
+            block += (rest := file.readline(MAX_LINE_CHARACTERS))
+            if b"\0" in block:
+                lines += block
+            elif not block.isascii():
+                lines += b"".join(line for line in block.splitlines(True) if not line.isascii())
+            if len(rest) == MAX_LINE_CHARACTERS:
+                break
+    return lines
+
+
+def check_output(
+    path: StrPath, inputs: Iterable[StrPath | None] = (), kind: str | None = None
+) -> None:
+    """Refuse, before any work is done, a path that cannot be written or that is an input.
+
+    With `kind` ("model", "report" or "table of predictions"), only such a file may be replaced.
+    """
     path = Path(path)
-    if path.is_dir():
-        raise OutputError(f"{path}: this is a folder. Name a file to write.")
-    if not path.parent.is_dir():
-        raise OutputError(f"{path}: there is no folder {path.parent}. Create it first.")
-    if not os.access(path.parent, os.W_OK):
-        raise OutputError(f"{path}: cannot write in {path.parent}. Choose another folder.")
-    if path.exists() and any(s and Path(s).exists() and path.samefile(s) for s in inputs):
-        raise OutputError(f"{path}: this is one of the inputs. Choose another name to write to.")
+    with _writing(path):
+        if path.is_dir():
+            raise OutputError(f"{path}: this is a folder. Name a file to write.")
+        if not path.parent.is_dir():
+            raise OutputError(f"{path}: there is no folder {path.parent}. Create it first.")
+        if not os.access(path.parent, os.W_OK):
+            raise OutputError(f"{path}: cannot write in {path.parent}. Choose another folder.")
+        if not path.exists():
+            return
+        if any(source and Path(source).exists() and path.samefile(source) for source in inputs):
+            raise OutputError(
+                f"{path}: this is one of the inputs. Choose another name to write to."
+            )
+        if not os.access(path, os.W_OK):
+            raise OutputError(f"{path}: this file is read-only. Choose another name to write to.")
+        if kind and path.is_file() and path.stat().st_size and not _is_a(kind, path):
+            raise OutputError(
+                f"{path}: this file exists and is not a {kind}, so it is kept. "
+                "Choose another name, or delete it first."
+            )
+
+
+def _is_a(kind: str, path: Path) -> bool:
+    with suppress(DataError), open_bytes(path) as file:
+        return bool(_BEGINNINGS[kind].match(file.read(_BLOCK_BYTES)))
+    return False
 
 
 @contextmanager
 def replacing(path: StrPath) -> Iterator[Path]:
-    """Yield a temporary path to write, which takes the place of `path` only if all goes well."""
-    target = Path(path).resolve()
-    if target.exists() and not target.is_file():
-        raise OutputError(f"{path}: this is not a regular file. Name a file to write.")
-    partial = target.with_name(f".{target.name}.{secrets.token_hex(4)}.partial")
+    """Yield a temporary path to write, which takes the place of `path` only if all goes well.
+
+    The new file has the permissions of the one that it replaces.
+    """
+    with _writing(path):
+        target = Path(path).resolve()
+        before = target.stat() if target.exists() else None
+        if before and not stat.S_ISREG(before.st_mode):
+            raise OutputError(f"{path}: this is not a regular file. Name a file to write.")
+        partial = target.with_name(f".{target.name[:40]}.{secrets.token_hex(4)}.partial")
+        try:
+            if before:
+                partial.touch(0o600)
+            yield partial
+            with partial.open("rb+") as file:
+                os.fsync(file.fileno())
+            if before:
+                with suppress(OSError, AttributeError):  # Not ours to give, or not on Windows.
+                    os.chown(partial, -1, before.st_gid)
+                partial.chmod(stat.S_IMODE(before.st_mode))
+            partial.replace(target)
+        finally:
+            partial.unlink(missing_ok=True)
+
+
+@contextmanager
+def _writing(path: StrPath) -> Iterator[None]:
     try:
-        yield partial
-        with partial.open("rb+") as file:
-            os.fsync(file.fileno())
-        partial.replace(target)
+        yield
     except OSError as error:
         raise OutputError(f"{path}: cannot write it: {error.strerror or error}.") from error
-    finally:
-        partial.unlink(missing_ok=True)
 
 
 @contextmanager

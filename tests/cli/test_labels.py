@@ -128,13 +128,13 @@ def test_another_models_scores(cli, folder, tmp_path):
 @pytest.mark.parametrize(
     "content", [None, b"", b"\x89PNG\r\n\x1a\n\0\0\x81", b'id,text,labels\n1,"cut']
 )
-def test_a_bad_file_exits_2_and_leaves_the_model(cli, tmp_path, content):
+def test_a_bad_file_exits_2_and_leaves_the_model(cli, folder, tmp_path, content):
     if content is not None:
         (tmp_path / "bad.csv").write_bytes(content)
-    (tmp_path / "model").write_text("precious")
+    (tmp_path / "model").write_bytes(precious := (folder / "model").read_bytes())
     run = cli("labels", "train", tmp_path / "bad.csv", "--out", tmp_path / "model")
     assert run.status == 2 and "bad.csv" in run.err
-    assert (tmp_path / "model").read_text() == "precious"
+    assert (tmp_path / "model").read_bytes() == precious
 
 
 def test_mistakes_in_options_are_refused_before_the_work(cli, folder, tmp_path):

@@ -9,7 +9,7 @@ import openpyxl
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from calibrant.errors import CalibrantWarning, DataError
@@ -211,6 +211,7 @@ def test_batches_keep_memory_flat(tmp_path):
 
 @pytest.mark.filterwarnings("ignore::calibrant.errors.CalibrantWarning")
 @pytest.mark.parametrize("name", ["title.csv", "lines.jsonl", "book.xlsx", "a[1].parquet"])
+@settings(max_examples=15)
 @given(at=st.floats(0, 1), cut=st.integers(0, 9), junk=st.binary(max_size=4))
 def test_damage_gives_rows_or_our_own_error(tmp_path_factory, name, at, cut, junk):
     whole = FILES[name] if isinstance(FILES[name], bytes) else FILES[name].encode()

@@ -42,6 +42,18 @@ def main(arguments: list[str] | None = None) -> None:
         except CalibrantError as error:
             say(f"Error: {error}")
             raise SystemExit(2) from None
+        except SystemError as error:
+            if not _was_interrupted(error):
+                raise
+            say("Stopped.")
+            raise SystemExit(130) from None
+
+
+def _was_interrupted(error: BaseException | None) -> bool:
+    """Ctrl-C in a compiled kernel comes out wrapped in other errors."""
+    while error and not isinstance(error, KeyboardInterrupt):
+        error = error.__cause__ or error.__context__
+    return error is not None
 
 
 def _show_warning(message: Warning | str, *_: Any, **__: Any) -> None:

@@ -5,18 +5,30 @@ from typing import Annotated
 
 import typer
 
-from calibrant.cli.options import AsJson, Encoding, Level, Report
+from calibrant.cli.label_options import Blank
+from calibrant.cli.options import AsJson, Encoding, Level, Report, Scores
 from calibrant.cli.output import format_metric, print_json, print_table, say
 
 
 def audit(
-    file: Annotated[Path, typer.Argument(help="A table of predictions, marked right or wrong.")],
+    file: Annotated[Path, typer.Argument(help="A table of predictions, and which were right.")],
     confidence: Annotated[
         str, typer.Option(metavar="COL", help="The column of confidences, from 0 to 1.")
     ] = "confidence",
     correct: Annotated[
-        str, typer.Option(metavar="COL", help="The column of 1/0, true/false or yes/no.")
-    ] = "correct",
+        str | None, typer.Option(metavar="COL", help="The column of 1/0, true/false or yes/no.")
+    ] = None,
+    truth: Annotated[
+        str | None, typer.Option(metavar="COL", help="The true labels, in place of --correct.")
+    ] = None,
+    predicted: Annotated[
+        str | None,
+        typer.Option(
+            metavar="COL", help="The model's labels. Without, it gives the chance of a 1."
+        ),
+    ] = None,
+    scores: Scores = None,
+    blank: Blank = None,
     by: Annotated[
         str | None, typer.Option(metavar="COL", help="The true class, for MECE and breakdowns.")
     ] = None,
@@ -42,13 +54,17 @@ def audit(
     from calibrant.report import read_audit, write_report
 
     if report:
-        check_output(report, [file])
+        check_output(report, [file], "report")
     found = read_audit(
         file,
         confidence,
         correct,
         by,
         group,
+        truth=truth,
+        predicted=predicted,
+        scores=scores or "probabilities",
+        blank=blank,
         with_mistakes=report is not None,
         header=header,
         encoding=encoding,

@@ -47,7 +47,7 @@ def evaluate(
     from calibrant.graphs.held_out.paired import PairedPredictions
 
     if report:
-        check_output(report, [source, file, train, detector, calibrator])
+        check_output(report, [source, file, train, detector, calibrator], "report")
     data, curve = shared.read_part(file, split, images, "test"), CURVE if report else ()
     if is_model_file(source):
         _refuse("a model", calibrator=calibrator)
@@ -94,7 +94,7 @@ def calibrate(
 
     data = shared.read_part(file, split, images, "val")
     if is_model_file(source):
-        check_output(out := out or source, [file, detector])
+        check_output(out := out or source, [file, detector], "model")
         model = shared.load_model(source)
         with shared.input_options(task, detector, class_map, features) as options:
             origin = model.calibrate(data, seed=seed, **options)
@@ -103,7 +103,7 @@ def calibrate(
         _refuse("predictions", detector=detector, features=features, map=class_map)
         if out is None or train is None:
             raise SettingError("Predictions need --train, for the counts, and --out, to write to.")
-        check_output(out, [source, file, train])
+        check_output(out, [source, file, train], "model")
         found, trained_on = read_predictions(source), shared.read_part(train, None, None, "train")
         fitted = calibrate_system(found, data, trained_on, task, seed)
         fitted.save(out)
@@ -132,7 +132,7 @@ def certify(
     from calibrant.files import check_output
     from calibrant.graphs.decisions.rule import UNIT
 
-    check_output(out or source, [file, detector])
+    check_output(out or source, [file, detector], "model")
     data, model = shared.read_part(file, split, images, "val"), shared.load_model(source)
     with shared.input_options(task, detector, class_map, features) as options:
         attempt = model.certify(data, accuracy, level, balance, seed=seed, **options)

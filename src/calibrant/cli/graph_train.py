@@ -61,7 +61,7 @@ def train(
     from calibrant.graphs import read_graphs
     from calibrant.graphs.settings import settings_from
 
-    check_output(out, [*files, val, settings, detector])
+    check_output(out, [*files, val, settings, detector], "model")
     given = settings_from(
         settings,
         task=task,
@@ -118,7 +118,7 @@ def compare(
     from calibrant.graphs.settings import settings_from
 
     if report:
-        check_output(report, [train, test, val, settings, detector])
+        check_output(report, [train, test, val, settings, detector], "report")
     given = settings_from(
         settings,
         task=task,

@@ -64,7 +64,7 @@ def compare(
 
     names = comparison.check_methods(methods.replace(",", " ").split() if methods else None)
     if report:
-        check_output(report, [train, test])
+        check_output(report, [train, test], "report")
     known = read_dataset(train, **reading(context))
     unseen = read_dataset(test, like=known, **reading(context))
     result = comparison.compare(

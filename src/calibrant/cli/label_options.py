@@ -32,6 +32,7 @@ Blank = Annotated[
     str | None,
     typer.Option(metavar="none|skip", help="A blank cell means no labels, or not yet labelled."),
 ]
+Keep = Annotated[str | None, _column("Columns to copy beside the predictions: a,b or '*'.")]
 Separator = Annotated[str | None, typer.Option(help="What joins the labels in a cell.")]
 ColumnNames = Annotated[
     str | None, typer.Option(metavar="A,B", help="The columns of a table that has no header.")
@@ -70,8 +71,10 @@ Jobs = Annotated[int, typer.Option(help="The number of threads; -1 for all cores
 def reading(context: typer.Context) -> dict[str, Any]:
     """Return those of a command's options that `read_dataset` takes."""
     names = ["text", "labels", "id", "ignore", "use", "group", "time", "blank"]
-    names += ["separator", "columns", "encoding", "image", "backbone"]
+    names += ["separator", "columns", "encoding", "image", "backbone", "scores", "keep"]
     options = {name: context.params[name] for name in names if context.params.get(name)}
     if "columns" in options:
         options["columns"] = options["columns"].split(",")
+    if context.params.get("method") == "scores":
+        options.setdefault("scores", "probabilities")
     return options

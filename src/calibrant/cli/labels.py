@@ -20,6 +20,7 @@ from calibrant.cli.label_options import (
     Id,
     Ignore,
     Jobs,
+    Keep,
     Labels,
     MaxLabels,
     MinLabels,
@@ -33,7 +34,7 @@ from calibrant.cli.label_options import (
     reading,
 )
 from calibrant.cli.label_photos import failing_for_unreadable_photos
-from calibrant.cli.options import AsJson, Encoding, Level, Report, Seed
+from calibrant.cli.options import AsJson, Encoding, Level, Report, Scores, Seed
 from calibrant.cli.output import print_metrics, printable, say, stage_bars
 
 app = typer.Typer(help="Predict label sets for texts, tables or features.", no_args_is_help=True)
@@ -71,6 +72,7 @@ def train(
     id: Id = None,
     ignore: Ignore = None,
     use: Use = None,
+    scores: Scores = None,
     group: Group = None,
     time: Time = None,
     blank: Blank = None,
@@ -83,6 +85,7 @@ def train(
     """Train a model on labelled rows. A promise sets a fifth of them aside."""
     from calibrant.files import check_output
     from calibrant.labels import read_dataset, workflow
+    from calibrant.labels.formats.summary import describe
     from calibrant.labels.methods import make_method
     from calibrant.promises.certifying import Goals
 
@@ -90,16 +93,14 @@ def train(
     make_method(method, **settings)
     Goals(accuracy, precision, recall, label, level)
     settings |= _tags(context)
-    check_output(out, [file])
+    check_output(out, [file], "model")
     data, started = read_dataset(file, **reading(context)), perf_counter()
-    say(f"Training on {len(data):,} rows with {len(data.label_names):,} labels.")
+    say(describe(data))
     with stage_bars() as stages:
         model = workflow.train(
             data, method, accuracy, level, seed, stages=stages, n_jobs=jobs, **settings
         )
     model.save(out)
-    if model.preparer_.columns:
-        say(f"Used {model.preparer_.summary()}. {data.layout.summary()}".strip())
     say(f"Saved {out} after {perf_counter() - started:.1f} s.")
     if model.promises:
         print("\n\n".join(printable(promise.certificate.describe()) for promise in model.promises))
@@ -124,6 +125,7 @@ def predict(
     max_labels: MaxLabels = None,
     text: Text = None,
     id: Id = None,
+    keep: Keep = None,
     columns: ColumnNames = None,
     encoding: Encoding = None,
     jobs: Jobs = -1,
@@ -132,7 +134,7 @@ def predict(
     from calibrant.files import check_output
     from calibrant.labels import predict_file
 
-    check_output(out, [model, file])
+    check_output(out, [model, file], "table of predictions")
     rows, accepted = predict_file(
         _load(context), file, out, top, probabilities, explain, **reading(context)
     )
@@ -168,7 +170,7 @@ def evaluate(
     from calibrant.labels import read_dataset
 
     if report:
-        check_output(report, [model, file])
+        check_output(report, [model, file], "report")
     if by_label:
         check_output(by_label, [model, file, *([report] if report else [])])
     loaded = _load(context)
@@ -215,7 +217,7 @@ def certify(
     from calibrant.files import check_output
     from calibrant.labels import read_dataset
 
-    check_output(out or model, [file])
+    check_output(out or model, [file], "model")
     loaded = _load(context)
     data = read_dataset(file, like=loaded, **reading(context))
     attempt = loaded.certify(data, accuracy, level, **_tags(context))

@@ -11,4 +11,11 @@ Report = Annotated[Path | None, typer.Option(metavar="PAGE", help="Also write an
 Encoding = Annotated[
     str | None, typer.Option(help="The file's encoding, if not UTF-8, UTF-16 or cp1252.")
 ]
+Scores = Annotated[
+    str | None,
+    typer.Option(
+        metavar="KIND",
+        help="Another model's scores are probabilities, logits or log-probabilities.",
+    ),
+]
 Level = Annotated[float, typer.Option(help="The chance with which the promise must hold.")]

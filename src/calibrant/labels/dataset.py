@@ -19,6 +19,7 @@ class Layout:
     which of them hold numbers; for a matrix it is None. `blank` is the user's answer to what a
     blank cell of labels means. `left_out` says what each column is that was not learned from.
     `photos` are the columns that hold the paths of photos, for the network `backbone` to look at.
+    `scores` is the scale of another model's scores, if those are the features.
     """
 
     stored = fields.declare(
@@ -37,6 +38,7 @@ class Layout:
         left_out=fields.dict_of(str),
         photos=fields.list_of(str),
         backbone=str | None,
+        scores=fields.one_of(None, "probabilities", "logits", "log-probabilities"),
     )
 
     label_names: list[str]
@@ -54,10 +56,12 @@ class Layout:
     left_out: dict[str, str] = field(default_factory=dict)
     photos: list[str] = field(default_factory=list)
     backbone: str | None = None
+    scores: str | None = None
 
     def summary(self) -> str:
         """Say what became of the columns that are neither labels nor features."""
         roles = {name: f"is {role}" for name, role in self.left_out.items()}
+        roles.pop(self.id_column or "", None)
         if self.time_column:
             roles[self.time_column] = "dates the rows"
         if self.group_column:
@@ -73,6 +77,7 @@ class Dataset:
     `ids` come from the file, or else count its rows from 1. Rows with the same name in `groups`
     belong together, unless it is "". `times` grow with the rows' dates, and are NaN for undated
     rows. `outputs` has the file's `decision` and `confidence`, if `predict` wrote part of it.
+    `kept` has the cells of the columns that the user wants carried into the predictions.
     """
 
     X: Any
@@ -83,6 +88,7 @@ class Dataset:
     groups: Array | None = None
     times: Floats | None = None
     outputs: dict[str, Array] = field(default_factory=dict)
+    kept: dict[str, Array] = field(default_factory=dict)
 
     @property
     def label_names(self) -> list[str]:
@@ -102,4 +108,5 @@ class Dataset:
             groups=None if self.groups is None else self.groups[rows],
             times=None if self.times is None else self.times[rows],
             outputs={name: column[rows] for name, column in self.outputs.items()},
+            kept={name: column[rows] for name, column in self.kept.items()},
         )

@@ -7,8 +7,10 @@ from typing import Any, ClassVar, Self, TypeVar
 import numpy as np
 from joblib import Parallel, delayed
 from scipy import sparse
+from scipy.special import logit
 from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.exceptions import NotFittedError
+from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import validate_data
 
 from calibrant.arrays import Array, Floats
@@ -166,6 +168,14 @@ class SetEstimator(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         job = f"A table of {X.shape[0]:,} rows by {labels:,} labels"
         check_memory(16 * X.shape[0] * labels, job, "Use label_chances, or fewer rows at a time.")
         return np.vstack(self._each_batch(self._chances, X))
+
+    # scikit-learn's scorers take two labels for two classes, and would keep only one column of
+    # `predict_proba`. They leave this whole, but would negate it for a single label.
+    @available_if(lambda self: not hasattr(self, "form_") or len(self.form_.names) > 1)  # type: ignore[untyped-decorator]
+    def decision_function(self, X: Any) -> Floats:
+        """Return the log-odds of each label; of two classes, only those of the second."""
+        odds = np.asarray(logit(self.predict_proba(X)))
+        return odds[:, 1] if self.form_.kind == "classes" and odds.shape[1] == 2 else odds
 
     def label_chances(self, X: Any) -> sparse.csr_array:
         """Like `predict_proba`, but sparse: only each row's likeliest labels, up to 512.

@@ -1,5 +1,6 @@
 """The rows that `predict` gives: for one batch, and for a file of any size."""
 
+from itertools import chain
 from typing import Any
 
 import numpy as np
@@ -64,7 +65,8 @@ def predict_file(
 ) -> tuple[int, int | None]:
     """Write one row for each row of `source`. Return how many there are, and how many accepted.
 
-    `reading` has `read_dataset`'s options, and the others are those of `predict_rows`.
+    `reading` has `read_dataset`'s options and `keep`, the columns to write beside the predictions.
+    The others are those of `predict_rows`.
     """
     model.warn_if_void()
     for failed in tag_certificates(model.promises):
@@ -73,10 +75,15 @@ def predict_file(
     made = [promise.certificate for promise in model.promises if promise.certificate.certified]
     drift = DriftCheck(made[0]) if made else None
     rows = accepted = 0
-    with write_table(out, output_columns(model, top, probabilities, explain)) as write:
-        for batch in read_batches(source, model, **reading):
+    columns = output_columns(model, top, probabilities, explain)
+    batches = read_batches(source, model, **reading)
+    first = next(batches)
+    kept = {name: f"input_{name}" if name.lower() in columns else name for name in first.kept}
+    with write_table(out, [*columns, *kept.values()]) as write:
+        for batch in chain([first], batches):
             found, decisions = _predict(model, batch, top, probabilities, explain)
-            write(found)
+            blank = [None] * len(batch)
+            write(found | {new: batch.kept.get(name, blank) for name, new in kept.items()})
             rows += len(batch)
             accepted += found.get("decision", []).count("accept")
             if drift:

@@ -86,7 +86,7 @@ def check_probabilities(values: ArrayLike, names: Sequence[str] = ()) -> Floats:
         raise DataError(
             f"Row {row + 1}, column {names[column] if names else column + 1}: "
             f"{probabilities[row, column]} is not a probability. Give numbers from 0 to 1, with no "
-            "NaN. If these are logits, apply a sigmoid first."
+            "NaN. If these are logits, apply a sigmoid first, or train with --scores logits."
         )
     return probabilities
 

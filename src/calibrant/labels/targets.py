@@ -15,11 +15,11 @@ from calibrant.labels.sets import Sets, as_sets, sets_from, sizes
 from calibrant.store import fields, storable
 from calibrant.tables.cells import clean_name
 
-Form: TypeAlias = Literal["dense", "sparse", "sparse-matrix", "frame", "names", "classes"]
+Form: TypeAlias = Literal["dense", "sparse", "sparse-matrix", "frame", "polars", "names", "classes"]
 
 _FORMS = (
     "Give a 0/1 matrix of shape (rows, labels), dense, sparse or a DataFrame; or a list of names "
-    'for each row, as in [["cat"], ["cat", "dog"], []]; or a NumPy array with one class a row.'
+    'for each row, as in [["cat"], ["cat", "dog"], []]; or a NumPy array or Series with one class a row.'
 )
 
 
@@ -34,6 +34,29 @@ def encode_names(
     labels = [position for row in cleaned for position in sorted(column[name] for name in row)]
     offsets = np.cumsum([0, *map(len, cleaned)], dtype=np.int32)
     return sets_from(offsets, np.array(labels, np.int32), len(names)), names
+
+
+def from_series(Y: Any) -> Any:
+    """Return a Series of pandas or polars as a list of sets, or as an array of classes."""
+    if len(getattr(Y, "columns", ())) == 1 and np.asarray(Y).dtype.kind in "OU":
+        (name,) = Y.columns
+        Y = Y if _are_flags(Y[name].to_list()) else Y[name]
+    if not hasattr(Y, "to_list"):
+        return Y
+    rows = (Y.astype(object).mask(Y.isna(), None) if hasattr(Y, "isna") else Y).to_list()
+    if any(isinstance(row, Collection) and not isinstance(row, str) for row in rows):
+        return rows
+    for row in set(rows):
+        if isinstance(row, str) and ("|" in row or row.startswith("[")):
+            raise DataError(
+                f"Y has {row[:40]!r}, which looks like several labels in one string. Split them, "
+                f"as with Y.str.split('|'), or give `train` the whole table. {_FORMS}"
+            )
+    return rows if None in rows else np.array(rows)
+
+
+def _are_flags(cells: list[Any]) -> bool:
+    return all(isinstance(cell, bool | int | float) for cell in cells)
 
 
 def decode_names(sets: Sets, names: Sequence[Any]) -> list[list[Any]]:
@@ -76,6 +99,7 @@ class TargetForm:
         """Return Y's form and its sets. Where Y names its labels, the `known` ones come first."""
         if Y is None:
             raise DataError(f"Fitting requires y to be passed, but the target y is None. {_FORMS}")
+        Y = from_series(Y)
         if sparse.issparse(Y):
             _check_indicators(sparse.csr_array(Y).data)
             names = list(range(Y.shape[1]))
@@ -85,7 +109,8 @@ class TargetForm:
             values = np.asarray(Y)
             _check_indicators(values)
             dtype = values.dtype.name if values.dtype.kind in "biuf" else "int8"
-            return cls("frame", list(Y.columns), dtype), as_sets(values)
+            kind = "polars" if type(Y).__module__.startswith("polars") else "frame"
+            return cls(kind, list(Y.columns), dtype), as_sets(values)
         if not isinstance(Y, np.ndarray) and hasattr(Y, "__iter__"):
             Y = list(Y)
             if any(isinstance(row, str | bytes) for row in Y):
@@ -128,12 +153,16 @@ class TargetForm:
                 import pandas
 
                 return pandas.DataFrame(sets.toarray().astype(self.dtype), columns=self.names)
+            case "polars":
+                import polars
+
+                return polars.DataFrame(sets.toarray().astype(self.dtype), self.names, orient="row")
         return sets.toarray().astype(self.dtype)
 
     def align(self, Y: Any) -> Sets:
         """Return true labels in our columns. Labels that we lack follow, with one warning."""
         form, sets = self.read(Y, self.names)
-        if form.kind == "frame":
+        if form.kind in ("frame", "polars"):
             sets, form.names = rename_columns(sets, form.names, self.names)
         elif sets.shape[1] < len(self.names):
             raise DataError(f"Y has {sets.shape[1]} labels, but the model has {len(self.names)}.")

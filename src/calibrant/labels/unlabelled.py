@@ -7,6 +7,7 @@ import numpy as np
 
 from calibrant.arrays import Bools, Ints
 from calibrant.errors import DataError, warn
+from calibrant.labels.targets import from_series
 
 
 def announce(unlabelled: Bools, place: str) -> None:
@@ -22,7 +23,8 @@ def announce(unlabelled: Bools, place: str) -> None:
 
 def labelled_only(Y: Any, count: int) -> tuple[Ints, Any]:
     """Return which of `count` rows have labels, and not None or NaN; and Y for those rows."""
-    unlabelled = _unlabelled(Y)
+    is_series = hasattr(Y, "to_list")
+    unlabelled = _unlabelled(Y := from_series(Y))
     if unlabelled is None or not unlabelled.any():
         return np.arange(count), Y
     if count != len(unlabelled):
@@ -31,13 +33,18 @@ def labelled_only(Y: Any, count: int) -> tuple[Ints, Any]:
     rows = np.flatnonzero(~unlabelled)
     if hasattr(Y, "iloc"):
         return rows, Y.iloc[rows]
-    return rows, Y[rows] if isinstance(Y, np.ndarray) else [Y[row] for row in rows.tolist()]
+    if hasattr(Y, "shape"):
+        return rows, Y[rows]
+    kept = [Y[row] for row in rows.tolist()]
+    return rows, np.array(kept) if is_series and np.isscalar(kept[0]) else kept
 
 
 def _unlabelled(Y: Any) -> Any:
     """Return a mask of rows, or None for a form of Y that cannot leave a row unlabelled."""
     if hasattr(Y, "isna"):
         return np.asarray(Y.isna()).reshape(len(Y), -1).any(axis=1) if len(Y) else None
+    if hasattr(Y, "null_count"):  # polars
+        return np.any([Y[name].is_null().to_numpy() for name in Y.columns], axis=0)
     if isinstance(Y, np.ndarray) and Y.dtype != object:
         return np.isnan(Y).any(axis=1) if Y.dtype.kind == "f" and Y.ndim == 2 else None
     if isinstance(Y, Mapping) or not (isinstance(Y, list | tuple) or getattr(Y, "ndim", 0) == 1):

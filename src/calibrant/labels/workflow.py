@@ -15,6 +15,7 @@ from calibrant.labels.dataset import Dataset
 from calibrant.labels.decisions import known_label
 from calibrant.labels.features import Preparer
 from calibrant.labels.folds import FOLDS, assign_folds, fold_groups
+from calibrant.labels.formats import read_dataset
 from calibrant.labels.methods import make_method
 from calibrant.labels.metrics import Evaluation
 from calibrant.labels.sets import with_unused_labels
@@ -40,11 +41,15 @@ def train(
 ) -> SetClassifier:
     """Fit a method by name. The model remembers how the file was laid out.
 
+    `data` may also be anything that `read_dataset` reads, such as a DataFrame.
+
     With `accuracy`, `precision` or `recall`, a fifth of the rows, up to 10,000, is set aside for
     `model.certify`: in whole groups, and the latest if the rows are dated.
     """
     model = make_method(method, seed, **settings)
     promised = Goals(accuracy, precision, recall, label, level).shares
+    if not isinstance(data, Dataset):
+        data = read_dataset(data, scores="probabilities" if method == "scores" else None)
     data = _photos_as_seen_by(model, method, data)
     with located(data.source):
         if extra := model.extra_labels(data.X, data.label_names):

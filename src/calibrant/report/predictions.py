@@ -8,11 +8,13 @@ import numpy as np
 
 from calibrant.arrays import Array, Floats
 from calibrant.calibration.checks import describe_bad_confidence
-from calibrant.errors import DataError
+from calibrant.errors import DataError, located, warn
 from calibrant.files import StrPath
 from calibrant.report.audit import Audit, surest_mistakes
+from calibrant.report.marking import Marking
 from calibrant.tables import Table, read_batches
 from calibrant.tables.cells import as_text, clean_name
+from calibrant.tables.scores import as_chances, read_scores
 
 _COLUMNS_SHOWN = 6
 
@@ -20,10 +22,14 @@ _COLUMNS_SHOWN = 6
 def read_audit(
     path: StrPath,
     confidence: str = "confidence",
-    correct: str = "correct",
+    correct: str | None = None,
     by: str | None = None,
     group: str | None = None,
     *,
+    truth: str | None = None,
+    predicted: str | None = None,
+    scores: str = "probabilities",
+    blank: str | None = None,
     with_mistakes: bool = True,
     header: bool | Sequence[str] = True,
     encoding: str | None = None,
@@ -31,46 +37,65 @@ def read_audit(
 ) -> Audit:
     """Read the named columns. `settings` go to `Audit`.
 
-    Of the other columns only the surest mistakes are kept, to save memory.
+    A row is right if `correct` says so, or if `truth` agrees with `predicted`. With only `truth`,
+    `confidence` is the chance of a 1. Of the other columns only the surest mistakes are kept.
     """
-    named = {"--confidence": confidence, "--correct": correct, "--by": by, "--group": group}
-    wanted = {option: name for option, name in named.items() if name is not None}
-    parts: dict[str, list[Array]] = {option: [] for option in wanted}
+    marking = Marking(correct, truth, predicted, blank)
+    named = {option: name for option, name in {"--by": by, "--group": group}.items() if name}
+    expected = [confidence, *(marking.columns or ["correct"]), *named.values()]
+    # Columns that are found by their usual names are not known yet.
+    only = not with_mistakes and bool(truth) == bool(predicted)
+    parts: list[list[Array]] = []
     mistakes: dict[int, dict[str, str]] = {}
     one_spelling = cache(clean_name)
-    start = 0
-    for table in read_batches(
-        path, list(wanted.values()), only=not with_mistakes, header=header, encoding=encoding
-    ):
-        used = [table.require(name, option) for option, name in wanted.items()]
-        pairs = _confidences(table, confidence), table.flags(correct)
-        names = (np.fromiter(map(one_spelling, table.texts(name)), object) for name in used[2:])
-        for part, values in zip(parts.values(), (*pairs, *names), strict=True):
-            part.append(values)
-        if with_mistakes:
-            others = [name for name in table.columns if name not in used[:2]][:_COLUMNS_SHOWN]
-            mistakes |= {start + row: _about(table, row, others) for row in surest_mistakes(*pairs)}
+    start = unknown = 0
+    for table in read_batches(path, expected, only=only, header=header, encoding=encoding):
+        chances = _chances(table, table.require(confidence, "--confidence"), scores)
+        marking = marking if parts else marking.settled(table, chances)
+        sure, right, known = marking.mark(table, chances)
+        if not known.all():
+            unknown += len(table) - int(known.sum())
+            table, sure, right = table.take(known.nonzero()[0].tolist()), sure[known], right[known]
+        texts = (table.texts(table.require(name, option)) for option, name in named.items())
+        parts.append([sure, right, *(np.fromiter(map(one_spelling, t), object) for t in texts)])
+        if with_mistakes and len(table):
+            hidden = (table.require(confidence), marking.correct)
+            others = [name for name in (*marking.columns, *table.columns) if name not in hidden]
+            shown = list(dict.fromkeys(others))[:_COLUMNS_SHOWN]
+            mistakes |= {
+                start + at: _about(table, at, shown) for at in surest_mistakes(sure, right)
+            }
         start += len(table)
-    columns = {option: np.concatenate(part) for option, part in parts.items()}
-    return Audit(
-        columns["--confidence"],
-        columns["--correct"],
-        classes=columns.get("--by"),
-        groups=columns.get("--group"),
-        describe=mistakes.__getitem__ if with_mistakes else None,
-        **settings,
-    )
+    if unknown:
+        warn(f"{path}: {unknown:,} of {start + unknown:,} rows have no truth, and are left out.")
+    sure, right, *rest = map(np.concatenate, zip(*parts, strict=True))
+    columns = dict(zip(named, rest, strict=True))
+    with located(path):
+        return Audit(
+            sure,
+            right,
+            classes=columns.get("--by"),
+            groups=columns.get("--group"),
+            describe=mistakes.__getitem__ if with_mistakes else None,
+            **settings,
+        )
 
 
-def _confidences(table: Table, column: str) -> Floats:
-    values = table.numbers(column)
-    valid = (values >= 0) & (values <= 1)
+def _chances(table: Table, column: str, scale: str) -> Floats:
+    scores = read_scores(table, column, scale)
+    chances = as_chances(scores, scale)
+    valid = (chances >= 0) & (chances <= 1)
     if not valid.all():
         row = int(valid.argmin())
-        raise DataError(
-            f"{table.place(row, column)}: the confidence {describe_bad_confidence(values[row])}"
+        problem = (
+            describe_bad_confidence(scores[row])
+            if np.isnan(scores[row])
+            else f"is {scores[row]}, outside {'[0, 1]' if scale == 'probabilities' else scale}. "
+            "Give --scores logits or --scores log-probabilities if that is what they are. Write "
+            "percentages as 87% or 0.87."
         )
-    return values
+        raise DataError(f"{table.place(row, column)}: the confidence {problem}")
+    return chances
 
 
 def _about(table: Table, row: int, columns: list[str]) -> dict[str, str]:

@@ -1,4 +1,4 @@
-"""Read CSV, TSV, JSON Lines, Parquet and xlsx; write CSV, TSV and JSON Lines."""
+"""Read CSV, TSV, JSON Lines, Parquet and workbooks; write CSV, TSV and JSON Lines."""
 
 from calibrant.tables.reading import is_table, read_batches, read_table
 from calibrant.tables.table import Table

@@ -3,6 +3,8 @@
 import math
 import re
 import unicodedata
+from collections.abc import Sequence
+from contextlib import suppress
 from typing import Any
 
 MISSING = frozenset({"", "na", "n/a", "#n/a", "nan", "null", "none", "?", "-"})
@@ -10,13 +12,17 @@ FLAGS = {
     **dict.fromkeys(("1", "1.0", "1,0", "true", "yes"), True),
     **dict.fromkeys(("0", "0.0", "0,0", "false", "no"), False),
 }
-# Wide enough for what `as_number` refuses with advice, such as 1,234.5.
-NUMBER_LIKE = re.compile(
-    r"[-+]?([.,]?\d+([.,]\d+|\s\d{3})*\.?([eE][-+]?\d+)?\s?%?|(?i:inf|infinity))"
-    r"|#(DIV/0|VALUE|NUM|REF)!"
-)
+# What people also write to say whether a label applies.
+MARKS = {
+    **FLAGS,
+    **dict.fromkeys(
+        ("x", "y", "t", "✓", "✔", "wahr", "ja", "vrai", "oui", "verdadero", "sí"), True
+    ),
+    **dict.fromkeys(("n", "f", "falsch", "nein", "faux", "non", "falso"), False),
+}
 CURRENCY = re.compile(r"\s?([$€£¥₹₩₽])\s?")
-MAYBE_THOUSANDS = re.compile(r"[-+]?[1-9]\d{0,2},\d{3}")
+# What a spreadsheet would run, after any ' that we or the user put before it to prevent that.
+FORMULA = re.compile(r"'*+(?![-+]\d+(\.\d+)?(e-?\d+)?\Z)(\s*[-+=@＝＋－＠]|[\t\r])")
 
 
 def clean_name(name: str) -> str:
@@ -40,8 +46,21 @@ def as_text(cell: Any) -> str:
     return str(cell)
 
 
+def unguarded(cells: Sequence[Any]) -> Sequence[Any]:
+    """Take off the ' that keeps a spreadsheet from running a cell."""
+    with suppress(TypeError):
+        if "'" not in "".join(cells):
+            return cells
+    return [
+        cell[1:] if isinstance(cell, str) and cell[:1] == "'" and FORMULA.match(cell) else cell
+        for cell in cells
+    ]
+
+
 def bare(text: str) -> str:
     """Return a number's text with plain digits and minus, and without a currency sign."""
+    if text.isascii() and "$" not in text:
+        return text
     return CURRENCY.sub("", unicodedata.normalize("NFKC", text), 1).replace("−", "-")
 
 

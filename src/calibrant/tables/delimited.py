@@ -3,7 +3,7 @@
 import csv
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
-from itertools import chain, islice
+from itertools import chain, islice, tee
 
 from calibrant.errors import DataError
 from calibrant.files import MAX_LINE_CHARACTERS, read_lines
@@ -25,9 +25,11 @@ def read(request: TableRequest) -> Iterator[Table]:
 
 
 def _merit(head: list[str], separator: str, request: TableRequest) -> tuple[int, ...]:
+    if separator != _SEPARATORS[0] and not any(separator in line for line in head):
+        return (-1,)
     rows: list[grid.Row] = []
     with suppress(DataError):  # The head may end inside a quoted cell.
-        rows.extend(_rows(head, separator, request))
+        rows.extend(filter(grid.is_filled, _rows(head, separator, request)))
     if request.header is True:
         return max((grid.header_merit(row, request) for row in rows), default=(-1,))
     widths = [len(cells) for _, cells in rows] or [0]
@@ -37,16 +39,38 @@ def _merit(head: list[str], separator: str, request: TableRequest) -> tuple[int,
 
 
 def _rows(lines: Iterable[str], separator: str, request: TableRequest) -> Iterator[grid.Row]:
-    reader = csv.reader(lines, delimiter=separator, skipinitialspace=True, strict=True)
-    start = 1
-    try:
-        for cells in reader:
-            if (cells and cells[0].strip()) or any(map(str.strip, cells)):
+    """Many programs write cells as they are, so a quote that starts one may be only text."""
+    start, width = 1, 0 if isinstance(request.header, bool) else len(request.header)
+    while True:
+        ahead, lines = tee(lines)
+        reader = csv.reader(ahead, delimiter=separator, skipinitialspace=True, strict=True)
+        before = start - 1
+        try:
+            for cells in reader:
+                if (end := before + reader.line_num) == start:
+                    next(lines)
+                elif _are_rows(spanned := list(islice(lines, end - start + 1)), separator, width):
+                    break
                 yield start, cells
-            start = reader.line_num + 1
-    except csv.Error as error:
-        raise DataError(
-            f"{request.path}, line {start}: a cell starts with a quote but does not end with one "
-            f"({error}). Put quotes around the whole cell and double those inside it, and check "
-            "that the file was saved in full."
-        ) from error
+                start, width = end + 1, len(cells) or width
+            else:
+                return
+        except csv.Error as error:
+            spanned = [next(lines)]
+            if separator != "\t" or not _are_rows(spanned, separator, width):
+                raise DataError(
+                    f"{request.path}, line {start}: a cell starts with a quote but does not end "
+                    f"with one ({error}). Put quotes around the whole cell and double those inside "
+                    "it, and check that the file was saved in full."
+                ) from error
+        yield from enumerate((line.rstrip("\r\n").split(separator) for line in spanned), start)
+        start += len(spanned)
+
+
+def _are_rows(lines: list[str], separator: str, width: int) -> bool:
+    """Whether each line is a whole row once its quotes are taken for text."""
+    filled = [line for line in lines if not line.isspace()]
+    if width < 2 or any(line.count(separator) != width - 1 for line in filled):
+        return False
+    # The lines of a paragraph can have a comma each, too.
+    return separator == "\t" or (len(filled) > 2 and not any(f"{separator} " in x for x in filled))

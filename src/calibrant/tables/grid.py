@@ -2,21 +2,25 @@
 
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
-from itertools import chain, islice
-from operator import itemgetter
+from itertools import dropwhile, islice, tee
 from typing import Any, TypeAlias
 
 from calibrant.errors import DataError, warn
-from calibrant.tables.cells import NUMBER_LIKE, as_text
+from calibrant.tables.cells import as_text, unguarded
+from calibrant.tables.numbers import NUMBER_LIKE
 from calibrant.tables.request import MAX_COLUMNS, TableRequest
 from calibrant.tables.table import Table, loose
 
-# A row's position in the file, and its cells. Empty rows are left out.
+# A row's position in the file, and its cells.
 Row: TypeAlias = tuple[int, Sequence[Any]]
 
 HEAD_ROWS = 30
 # Holding many small lists at once keeps Python's garbage collector busy.
 _ROWS_AT_ONCE = 256
+
+
+def is_filled(row: Row) -> bool:
+    return any(_names(row[1][:1])) or any(_names(row[1]))
 
 
 def header_merit(row: Row, request: TableRequest) -> tuple[int, bool, int, int]:
@@ -32,42 +36,75 @@ def header_merit(row: Row, request: TableRequest) -> tuple[int, bool, int, int]:
 def batches(
     rows: Iterator[Row], request: TableRequest, unit: str, decimal_comma: bool = False
 ) -> Iterator[Table]:
-    head = list(islice(rows, HEAD_ROWS))
+    rows, ahead = tee(rows)
+    head = list(islice(filter(is_filled, ahead), HEAD_ROWS))
+    del ahead
     if not head:
         return
-    names, body = _split_header(head, request, unit)
+    names, header = _header(head, request, unit)
     # A column without a name is an index that pandas or R added.
     kept = set(request.choose_columns(names)) - {""}
-    getters = {name: itemgetter(index) for index, name in enumerate(names) if name in kept}
-    rows = chain(body, rows)
+    wanted = {name: index for index, name in enumerate(names) if name in kept}
+    body = _body(
+        dropwhile(lambda row: row[0] <= header[0], rows),
+        header[1] if len(names) > 1 else (),
+        len(names) if request.blank_rows and request.blank_rows(names) else None,
+    )
     while True:
-        data: dict[str, list[Any]] = {name: [] for name in getters}
+        data: dict[str, list[Any]] = {name: [] for name in wanted}
         positions: list[int] = []
-        while part := list(islice(rows, min(_ROWS_AT_ONCE, request.batch_rows - len(positions)))):
+        while part := list(islice(body, min(_ROWS_AT_ONCE, request.batch_rows - len(positions)))):
             numbers, cells = zip(*part, strict=True)
             if set(map(len, cells)) != {len(names)}:
                 _check_widths(part, len(names), request, unit)
             positions += numbers
-            for name, getter in getters.items():
-                data[name] += map(getter, cells)
+            columns = list(zip(*cells, strict=False))
+            for name, index in wanted.items():
+                data[name] += unguarded(columns[index])
         if not positions:
             return
         yield Table(request.path, data, positions, unit, decimal_comma)
 
 
-def _split_header(head: list[Row], request: TableRequest, unit: str) -> tuple[list[str], list[Row]]:
+def _header(head: list[Row], request: TableRequest, unit: str) -> tuple[list[str], Row]:
+    """Return the columns' names, and the row that has them: at 0 if it is not in the file."""
     if request.header is False:
-        return [str(number + 1) for number in range(len(head[0][1]))], head
+        return [str(number + 1) for number in range(len(head[0][1]))], (0, ())
     if request.header is not True:
-        return _distinct(_names(request.header), "The given column names"), head
+        names = _distinct(_names(request.header), "The given column names")
+        return names, (0, names)
     at = head.index(max(head, key=lambda row: header_merit(row, request)))
-    names = _names(head[at][1])
+    names = _names(unguarded(head[at][1]))
     while not names[-1]:
         names.pop()
     place = f"{request.path}, {unit} {head[at][0]}"
     if len(names) > 1 and any(sum(map(bool, _names(row))) >= len(names) for _, row in head[:at]):
         warn(f"{place} is the header, so the full rows above it are not read.")
-    return _distinct(names, place), head[at + 1 :]
+    return _distinct(names, place), head[at]
+
+
+def _body(rows: Iterator[Row], header: Sequence[Any], width: int | None) -> Iterator[Row]:
+    """Leave out empty rows, and the header where it comes again in files that were joined.
+
+    With `width`, an empty row stays if it has so many cells and is not just the file's end.
+    """
+    starts = {header[0], f"\ufeff{header[0]}", f'\ufeff"{header[0]}"'} if header else set()
+    waiting: list[Row] = []
+    for row in rows:
+        position, cells = row
+        first = cells[0] if cells else ""
+        if first in starts and cells[1:] == header[1:]:
+            continue
+        if (first and not (isinstance(first, str) and first.isspace())) or is_filled(row):
+            if waiting:
+                yield from waiting
+                waiting = []
+            yield row
+        elif width == 1 or (width and len(cells) >= width):
+            waiting.append((position, [""] * width))
+            if cells == [""]:  # Written as "", so meant as a row.
+                yield from waiting
+                waiting = []
 
 
 def _names(cells: Iterable[Any]) -> list[str]:

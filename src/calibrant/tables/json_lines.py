@@ -1,4 +1,4 @@
-"""JSON Lines, one object a line, and JSON files that are one list of objects."""
+"""JSON Lines, one object a line, and JSON files that hold one list of objects."""
 
 from collections.abc import Iterator, Sequence
 from itertools import chain, islice
@@ -7,7 +7,7 @@ from typing import Any
 from pydantic_core import from_json
 
 from calibrant.errors import DataError
-from calibrant.files import read_lines
+from calibrant.files import plain_name, read_lines
 from calibrant.tables.request import TableRequest
 from calibrant.tables.table import Table
 
@@ -19,12 +19,37 @@ def read(request: TableRequest) -> Iterator[Table]:
     numbered = enumerate(read_lines(request.path, request.encoding), 1)
     lines = (line for line in numbered if not line[1].isspace())
     head = list(islice(lines, 1))
-    if head and head[0][1].lstrip().startswith("["):
+    if head and (head[0][1].lstrip().startswith("[") or head[0][1].strip() == "{"):
         whole = _parse("".join(line for _, line in chain(head, lines)), head[0][0], request)
-        yield from _batches(enumerate(whole, 1), request, "record")
+        yield from _batches(enumerate(_records(whole), 1), request, "record")
     else:
         records = ((at, _parse(line, at, request)) for at, line in chain(head, lines))
-        yield from _batches(records, request, "line")
+        first = list(islice(records, 2))
+        if len(first) == 1 and plain_name(request.path).suffix.lower() == ".json":
+            yield from _batches(enumerate(_records(first[0][1]), 1), request, "record")
+        else:
+            yield from _batches(chain(first, records), request, "line")
+
+
+def _records(whole: Any) -> Any:
+    """Find the rows of a file that is one value: a list, or what pandas and others wrap it in."""
+    match whole:
+        case [[str(), dict()], *_]:  # spaCy's pairs of a text and its annotations.
+            return [_as_record(pair) for pair in whole]
+        case {"data": [dict(), *_] as rows}:
+            return rows
+        case dict() if whole and all(isinstance(column, dict) for column in whole.values()):
+            first, *others = whole.values()
+            if all(column.keys() == first.keys() for column in others):
+                return [{name: column[row] for name, column in whole.items()} for row in first]
+    return whole if isinstance(whole, list) else [whole]
+
+
+def _as_record(pair: Any) -> Any:
+    match pair:
+        case [str(text), dict(annotations)]:
+            return {"text": text, **annotations}
+    return pair
 
 
 def table_of(records: Sequence[Any], name: str) -> Table:

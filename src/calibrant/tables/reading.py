@@ -1,7 +1,7 @@
 """Read a table of any format, whole or in batches."""
 
 import sys
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from importlib import import_module
 
 from calibrant.errors import DataError
@@ -19,8 +19,13 @@ FORMATS = {
     ".json": "json_lines",
     ".parquet": "parquet",
     ".pq": "parquet",
+    ".arrow": "parquet",
+    ".feather": "parquet",
     ".xlsx": "spreadsheet",
     ".xlsm": "spreadsheet",
+    ".xlsb": "spreadsheet",
+    ".xls": "spreadsheet",
+    ".ods": "spreadsheet",
 }
 
 
@@ -52,15 +57,17 @@ def read_batches(
     header: bool | Sequence[str] = True,
     encoding: str | None = None,
     rows: int = 10_000,
+    blank_rows: Callable[[list[str]], bool] | None = None,
 ) -> Iterator[Table]:
     """Yield a table `rows` at a time, plain or compressed. Any unknown suffix is read as CSV.
 
     `expect` names the columns that should be there; they tell the header from a title above it,
     and `only` drops the others. For a file without a header, give `header` the columns' names, or
-    False to number them from "1". Empty rows are skipped, and a table with no rows is refused.
+    False to number them from "1". A table with no rows is refused. Empty rows are skipped, unless
+    `blank_rows` says of the columns' names that they count.
     """
     module = FORMATS.get(plain_name(path).suffix.lower(), "delimited")
-    request = TableRequest(str(path), expect, only, header, encoding, rows)
+    request = TableRequest(str(path), expect, only, header, encoding, rows, blank_rows)
     empty = True
     for batch in import_module(f"calibrant.tables.{module}").read(request):
         empty = False

@@ -1,6 +1,6 @@
 """What a caller knows about a table before it is read, and the limits on any table."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -18,6 +18,7 @@ class TableRequest:
     header: bool | Sequence[str]
     encoding: str | None
     batch_rows: int
+    blank_rows: Callable[[list[str]], bool] | None = None
 
     @cached_property
     def expected(self) -> frozenset[str]:

@@ -1,66 +1,70 @@
-"""Excel workbooks. The sheet is the first that has the expected columns."""
+"""Workbooks. The table is on every visible sheet that has its columns."""
 
-import zipfile
-from collections import defaultdict
+import sys
 from collections.abc import Iterator
+from dataclasses import dataclass, replace
 from itertools import islice
 from typing import Any
 
-from python_calamine import CalamineError, CalamineSheet, CalamineWorkbook
-
-from calibrant.errors import DataError
-from calibrant.files import open_bytes
+from calibrant.errors import note
 from calibrant.tables import grid
+from calibrant.tables.cells import as_text
+from calibrant.tables.decoders import decode
 from calibrant.tables.request import TableRequest
-from calibrant.tables.table import Table
+from calibrant.tables.table import Table, listed, loose
 
-MAX_UNPACKED_BYTES = 4 << 30
+_FIX = "Save it again as .xlsx without a password, or as CSV."
+
+
+@dataclass
+class _Sheet:
+    name: str
+    rows: list[grid.Row]
+    columns: set[str]
 
 
 def read(request: TableRequest) -> Iterator[Table]:
-    with open_bytes(request.path) as file:
-        try:
-            if (
-                sum(part.file_size for part in zipfile.ZipFile(file).infolist())
-                > MAX_UNPACKED_BYTES
-            ):
-                raise DataError(
-                    f"{request.path}: it unpacks to over {MAX_UNPACKED_BYTES >> 30} GB. "
-                    "Save the sheet as CSV."
-                )
-            file.seek(0)
-            workbook = CalamineWorkbook.from_filelike(file)
-            sheets = (
-                workbook.get_sheet_by_name(name, load_merged_cells=True)
-                for name in workbook.sheet_names
-            )
-            sheet = max(sheets, key=lambda sheet: _merit(sheet, request), default=None)
-        except (CalamineError, zipfile.BadZipFile, NotImplementedError, UnicodeError) as error:
-            raise DataError(
-                f"{request.path}: cannot read it as a workbook ({error}). "
-                "Save it again as .xlsx without a password, or as CSV."
-            ) from error
-    if sheet is not None:
-        yield from grid.batches(_rows(sheet), request, f"sheet {sheet.name!r}, row")
+    sheets = []
+    for name, rows in decode("workbook", request.path, "a workbook", _FIX):
+        if head := list(islice(filter(grid.is_filled, rows), grid.HEAD_ROWS)):
+            _, header = max(head, key=lambda row: grid.header_merit(row, request))
+            sheets.append(_Sheet(name, rows, {loose(as_text(cell)) for cell in header} - {""}))
+    if not sheets:
+        return
+    main = max(sheets, key=lambda sheet: (len(sheet.columns & request.expected), len(sheet.rows)))
+    chosen = [sheet for sheet in sheets if sheet is main or _continues(sheet, main, request)]
+    if len(sheets) > 1:
+        others = [sheet.name for sheet in sheets if sheet not in chosen]
+        passed = f"; not {listed(others)}, for other columns" if others else ""
+        note(f"{request.path}: reading the sheets {listed(s.name for s in chosen)}{passed}.")
+    whole = replace(request, batch_rows=sys.maxsize)
+    tables = [
+        table
+        for sheet in chosen
+        for table in grid.batches(iter(sheet.rows), whole, f"sheet {sheet.name!r}, row")
+    ]
+    if tables:
+        yield from _joined(tables).batches(request.batch_rows)
 
 
-def _merit(sheet: CalamineSheet, request: TableRequest) -> int:
-    head = islice(_rows(sheet), grid.HEAD_ROWS)
-    return max((grid.header_merit(row, request)[0] for row in head), default=-1)
+def _continues(sheet: _Sheet, main: _Sheet, request: TableRequest) -> bool:
+    if request.header is not True:
+        return len(sheet.rows[0][1]) == len(main.rows[0][1])
+    needed = main.columns & request.expected - {"id"}
+    if len(needed) > 1 or request.blank_rows:
+        return bool(needed) and needed <= sheet.columns
+    return needed <= sheet.columns and len(sheet.columns & main.columns) > len(main.columns) / 2
 
 
-def _rows(sheet: CalamineSheet) -> Iterator[grid.Row]:
-    """Yield the rows that are not empty. A merged cell holds for all its rows."""
-    merges = defaultdict(list)
-    for (top, left), (bottom, _) in sheet.merged_cell_ranges:
-        merges[top].append((left - (sheet.start or (0, 0))[1], bottom))
-    merged: dict[int, tuple[int, Any]] = {}
-    for row, cells in enumerate(sheet.iter_rows() if sheet.height else ()):
-        for column, bottom in merges.get(row, ()):
-            if 0 <= column < len(cells):
-                merged[column] = bottom, cells[column]
-        if any(not isinstance(cell, str) or cell.strip() for cell in cells):
-            for column, (bottom, cell) in merged.items():
-                if row <= bottom:
-                    cells[column] = cell
-            yield row + 1, cells
+def _joined(tables: list[Table]) -> Table:
+    """Stack tables by the names of their columns. One that a table lacks is blank there."""
+    if len(tables) == 1:
+        return tables[0]
+    names = {loose(name): name for table in reversed(tables) for name in table.columns}
+    order = dict.fromkeys(names[loose(name)] for table in tables for name in table.columns)
+    data: dict[str, list[Any]] = {name: [] for name in order}
+    for table in tables:
+        for name, cells in data.items():
+            cells += table.cells(name) if table.find(name) else [""] * len(table)
+    places = [f"{t.unit.removeprefix('sheet ')} {at}" for t in tables for at in t.positions]
+    return Table(tables[0].path, data, places, "sheet")

@@ -3,9 +3,9 @@
 import difflib
 import re
 import unicodedata
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
 
@@ -16,14 +16,19 @@ from calibrant.errors import DataError
 from calibrant.tables.cells import (
     CURRENCY,
     FLAGS,
-    MAYBE_THOUSANDS,
     MISSING,
-    NUMBER_LIKE,
     as_number,
     as_text,
     bare,
 )
 from calibrant.tables.dates import holds_dates
+from calibrant.tables.numbers import (
+    NUMBER_LIKE,
+    VERSION,
+    unclear_comma,
+    unclear_point,
+    without_thousands,
+)
 
 _NUMERIC_SHARE = 0.95
 _SHOWN = 12
@@ -40,14 +45,15 @@ class Table:
 
     A column is asked for by name, in any letter case and spacing. `positions` has the `unit`
     (line, row or record) of the file at which each row starts. `decimal_comma` says that 1,234
-    is known to be a fraction.
+    is known to be a fraction. `classes` has the names for which a column's numbers stand.
     """
 
     path: str
     data: dict[str, list[Any]]
-    positions: Sequence[int]
+    positions: Sequence[int | str]
     unit: str = "line"
     decimal_comma: bool = False
+    classes: dict[str, list[str]] = field(default_factory=dict)
 
     def __len__(self) -> int:
         return len(self.positions)
@@ -55,6 +61,14 @@ class Table:
     @property
     def columns(self) -> list[str]:
         return list(self.data)
+
+    def take(self, rows: Sequence[int]) -> "Table":
+        data = {name: [cells[row] for row in rows] for name, cells in self.data.items()}
+        return replace(self, data=data, positions=[self.positions[row] for row in rows])
+
+    def batches(self, rows: int) -> Iterator["Table"]:
+        for start in range(0, len(self), rows):
+            yield self if rows >= len(self) else self.take(range(len(self))[start : start + rows])
 
     def place(self, row: int, column: str | None = None) -> str:
         """Name a row or a cell for an error message: `a.csv, line 7, column 'x'`."""
@@ -67,18 +81,19 @@ class Table:
             return name
         found = self._spellings.get(loose(name), [])
         if len(found) > 1:
-            raise DataError(f"{self.path}: {name!r} could be {_listed(found)}. Spell it exactly.")
+            raise DataError(f"{self.path}: {name!r} could be {listed(found)}. Spell it exactly.")
         return found[0] if found else None
 
-    def require(self, name: str, option: str | None = None) -> str:
+    def require(self, name: str, option: str | None = None, fix: str | None = None) -> str:
         """Like `find`, but refuse a missing column. `option` is how users can name another."""
         found = self.find(name)
         if found is None:
             close = difflib.get_close_matches(name, self.columns, 1)
+            usual = f"Name the right one with {option}." if option else "Add or rename a column."
             raise DataError(
-                f"{self.path}: there is no column {name!r}. It has {_listed(self.columns)}. "
+                f"{self.path}: there is no column {name!r}. It has {listed(self.columns)}. "
                 + (f"Did you mean {close[0]!r}? " if close else "")
-                + (f"Name the right one with {option}." if option else "Add or rename a column.")
+                + (fix or usual)
             )
         return found
 
@@ -104,8 +119,11 @@ class Table:
         if self._plain_numbers(name) is not None:
             return True
         filled = [text for text in self.texts(name) if text.lower() not in MISSING]
-        numeric = sum(len(text) < 50 and bool(NUMBER_LIKE.fullmatch(bare(text))) for text in filled)
-        return numeric >= _NUMERIC_SHARE * len(filled) > 0 and not self.holds_lists(name)
+        strays = (t for t in filled if len(t) >= 50 or not NUMBER_LIKE.fullmatch(bare(t)))
+        for count, text in enumerate(strays, 1):
+            if len(filled) - count < _NUMERIC_SHARE * len(filled) or VERSION.fullmatch(text):
+                return False
+        return bool(filled) and not self.holds_lists(name)
 
     def holds_dates(self, name: str) -> bool:
         return holds_dates(self.cells(name))
@@ -117,10 +135,10 @@ class Table:
         written = self.texts(name)
         if len(signs := set(CURRENCY.findall("".join(written)))) > 1:
             raise DataError(
-                f"{self.path}, column {name!r}: it mixes {_listed(sorted(signs))}. "
+                f"{self.path}, column {name!r}: it mixes {listed(sorted(signs))}. "
                 "Convert the amounts to one currency."
             )
-        texts = list(map(bare, written))
+        texts = without_thousands(list(map(bare, written)))
         numbers = np.empty(len(texts))
         for row, text in enumerate(texts):
             try:
@@ -128,9 +146,9 @@ class Table:
             except ValueError:
                 raise DataError(
                     f"{self.place(row, name)}: {written[row][:40]!r} is not a plain, finite "
-                    "number. Remove any words, units and thousands separators."
+                    "number. Remove any words and units, or leave the cell empty."
                 ) from None
-        self._check_commas(name, texts)
+        self._check_marks(name, texts)
         return numbers
 
     def flags(self, name: str, blank: bool | None = None) -> Bools:
@@ -147,28 +165,22 @@ class Table:
 
     def _plain_numbers(self, name: str) -> Floats | None:
         """The usual case, at the speed of C."""
-        cells = self.cells(name)
-        with suppress(TypeError, ValueError, OverflowError):
-            numbers = np.fromiter(map(float, cells), float, len(cells))
-            # Python reads 1_0 as ten; in a table it is a code.
-            coded = isinstance(cells[0], str) and "_" in "".join(map(str, cells))
-            if not coded and not np.isinf(numbers).any():
-                return numbers
-        return None
+        if name not in self._parsed:
+            self._parsed[name] = _plain(self.cells(name), self.decimal_comma)
+        return self._parsed[name]
 
-    def _check_commas(self, name: str, texts: list[str]) -> None:
-        with_comma = [row for row, text in enumerate(texts) if "," in text]
-        if not with_comma:
-            return
-        unclear = not self.decimal_comma and all(
-            MAYBE_THOUSANDS.fullmatch(texts[row]) for row in with_comma
-        )
-        if unclear or any("." in text for text in texts):
-            raise DataError(
-                f"{self.place(with_comma[0], name)}: the comma in {texts[with_comma[0]]!r} could "
-                "mark decimals or thousands. Write the column with decimal points and no "
-                "thousands separators."
-            )
+    def _check_marks(self, name: str, texts: list[str]) -> None:
+        for mark, find in {"comma": unclear_comma, "point": unclear_point}.items():
+            if (row := find(texts, self.decimal_comma)) is not None:
+                raise DataError(
+                    f"{self.place(row, name)}: the {mark} in {texts[row]!r} could mark decimals "
+                    "or thousands. Write the column without thousands separators, as 1067, or "
+                    "with decimal points and a fourth digit, as 1.0670."
+                )
+
+    @cached_property
+    def _parsed(self) -> dict[str, Floats | None]:
+        return {}
 
     @cached_property
     def _spellings(self) -> dict[str, list[str]]:
@@ -178,7 +190,19 @@ class Table:
         return spellings
 
 
-def _listed(names: Iterable[str]) -> str:
+def _plain(cells: list[Any], decimal_comma: bool) -> Floats | None:
+    with suppress(TypeError, ValueError, OverflowError):
+        numbers = np.fromiter(map(float, cells), float, len(cells))
+        if isinstance(cells[0], str):
+            written = "".join(cells)
+            unclear = "." in written and unclear_point(cells, decimal_comma) is not None
+            if unclear or "_" in written:  # Python reads 1_0 as ten; in a table it is a code.
+                return None
+        return None if np.isinf(numbers).any() else numbers
+    return None
+
+
+def listed(names: Iterable[str]) -> str:
     shown = [repr(name[:40]) for name in names]
     more = f" and {len(shown) - _SHOWN:,} more" if len(shown) > _SHOWN else ""
     return ", ".join(shown[:_SHOWN]) + more

@@ -1,7 +1,6 @@
 """Write a table in batches, whole or not at all."""
 
 import csv
-import re
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from typing import Any
@@ -11,10 +10,9 @@ from pydantic_core import to_json
 
 from calibrant.errors import OutputError
 from calibrant.files import StrPath, plain_name, write_text
-from calibrant.tables.cells import as_text
+from calibrant.tables.cells import FORMULA, as_text
 
 _SEPARATORS = {".csv": ",", ".tsv": "\t", ".jsonl": None, ".ndjson": None}
-_FORMULA = re.compile(r"(?![-+]\d+(\.\d+)?(e-?\d+)?\Z)(\s*[-+=@＝＋－＠]|[\t\r])")
 
 
 @contextmanager
@@ -52,4 +50,4 @@ def write_table(
 def _inert(cells: Sequence[Any]) -> Sequence[Any]:
     if set(map(type, cells)) <= {int, float}:
         return cells
-    return ["'" + text if _FORMULA.match(text) else text for text in map(as_text, cells)]
+    return ["'" + text if FORMULA.match(text) else text for text in map(as_text, cells)]

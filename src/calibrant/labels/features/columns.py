@@ -69,7 +69,7 @@ def as_columns(X: Any, find_photos: bool = False) -> Columns | None:
         return Columns(columns)
     if hasattr(X, "columns"):
         return as_columns({name: X[name] for name in X.columns}, find_photos)
-    if isinstance(X, list | tuple) or getattr(X, "ndim", None) == 1:
+    if isinstance(X, list | tuple) or len(getattr(X, "shape", ())) == 1:
         return _one_column(X, find_photos)
     return None
 

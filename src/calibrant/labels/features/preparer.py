@@ -206,6 +206,13 @@ class Preparer:
         return X if self.scaler is None else self.scaler(X)
 
 
+def kind_of(column: Array, is_text: bool) -> str:
+    """Say what `fit` will take a column for."""
+    if not is_text and not holds_strings(column):
+        return "numbers"
+    return "categories" if not is_text and _categories(column) else "text"
+
+
 def _categories(column: Array) -> list[str]:
     """Return the values that recur, if the column is made of a few short ones."""
     if max(map(len, column), default=0) > _MAX_CATEGORY_LENGTH:

@@ -1,6 +1,8 @@
 """ARFF, dense or sparse, from Mulan or MEKA. liac-arff splits the lines; we give them meaning."""
 
 import csv
+import re
+from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from itertools import chain
@@ -18,7 +20,7 @@ from calibrant.labels.features.roles import DATE, non_features
 from calibrant.labels.formats.arff_labels import find_labels
 from calibrant.labels.formats.blanks import Gaps, labelled_rows
 from calibrant.labels.formats.request import DatasetRequest
-from calibrant.labels.formats.selection import ignored, select_columns
+from calibrant.labels.formats.selection import ignored, kept_columns, select_columns
 from calibrant.labels.formats.table import with_groups_and_times
 from calibrant.labels.sets import Sets, as_sets
 from calibrant.labels.targets import rename_columns
@@ -26,12 +28,16 @@ from calibrant.tables.cells import FLAGS, clean_name
 from calibrant.tables.table import Table, loose
 
 _PROBLEMS = {
-    arff.BadAttributeName: "an earlier attribute has this name. Rename one.",
-    arff.BadAttributeType: "the type must be numeric, string or a list such as {0,1}.",
+    arff.BadAttributeType: "the type must be numeric, string, date or a list such as {0,1}.",
     arff.BadDataFormat: "the values do not match the attributes. Was the file cut short?",
     arff.BadNominalValue: "a value is not among those that its @attribute line lists.",
     arff.BadNumericalValue: "a numeric attribute has a value that is no number.",
 }
+_ATTRIBUTE = re.compile(
+    r"""\s*@attribute\s++(?:'((?:[^'\\]|\\.)*+)'|"((?:[^"\\]|\\.)*+)"|([^\s{]++))\s*+(.+)""",
+    re.IGNORECASE,
+)
+_WEIGHT = re.compile(r"(?:,\s*+|(?<=\})\s++)\{\s*+[\d.eE+-]++\s*+\}\s*$")
 _MALFORMED = (
     "this is not valid ARFF here. Mend the line, or copy the file again if it is cut short."
 )
@@ -50,11 +56,15 @@ def read(request: DatasetRequest) -> Iterator[Dataset]:
     others = {*labels, id_name, *ignored(request, list(file.types))}
     others.update(name for name in beside if not (like and name in (like.features or ())))
     features = [name for name in file.types if name not in others]
+    declared = dict.fromkeys((name for name in features if name in file.dates), DATE)
+    features = [name for name in features if name not in declared]
+    kept = select_columns(request.keep, list(file.types), request.path) if request.keep else []
     labels = labels if request.labelled else []
     tabular = like.numbers is not None if like else "STRING" in map(file.types.get, features)
     for numbers, rows in request.batches(file.rows()):
         batch = _Batch(file, rows)
         left_out = {} if like or file.sparse else _non_features(request, batch, features)
+        left_out |= {} if like else declared
         features = [name for name in features if name not in left_out]
         if tabular:
             X: Any = Columns({name: batch.column(name) for name in features})
@@ -68,7 +78,9 @@ def read(request: DatasetRequest) -> Iterator[Dataset]:
         Y, label_names = rename_columns(sets, labels, request.known_labels)
         layout = Layout(label_names, len(names), names, numeric, left_out=left_out)
         ids = numbers if id_name is None else batch.ids(id_name)
-        data = Dataset(X, Y, ids, layout, request.path)
+        data = Dataset(
+            X, Y, ids, layout, request.path, kept=kept_columns(request, batch.table(kept))
+        )
         if labels:
             dates = [name for name, role in left_out.items() if role == DATE]
             table = batch.table([*beside, *dates])
@@ -96,6 +108,9 @@ class _File:
 
     def __init__(self, request: DatasetRequest) -> None:
         self.request, self.line, self.relation = request, 0, ""
+        self.names: list[str] = []
+        self.dates: set[str] = set()
+        self._weighted = False
         starts = (line.lstrip()[:1] for _, line in request.lines())
         self.sparse = next((start for start in starts if start not in ("", "%", "@")), "") == "{"
         try:
@@ -104,10 +119,11 @@ class _File:
             )
         except (arff.ArffException, ValueError, IndexError, csv.Error) as error:
             raise self._explained(error) from error
-        self.types = {clean_name(name): kind for name, kind in self._decoded["attributes"]}
+        self.types = {self.names[int(at)]: kind for at, kind in self._decoded["attributes"]}
         self.positions = {name: position for position, name in enumerate(self.types)}
         if len(self.types) < len(self._decoded["attributes"]):
-            raise DataError(f"{request.path}: two attributes have the same name. Rename one.")
+            twice = Counter(self.names).most_common(1)[0][0]
+            raise DataError(f"{request.path}: two attributes are named {twice!r}. Rename one.")
         if empty := [name for name, kind in self.types.items() if not kind]:
             raise DataError(
                 f"{request.path}: the attribute {empty[0]!r} lists no values. Add some."
@@ -133,7 +149,24 @@ class _File:
         for self.line, text in self.request.lines():  # noqa: B020
             if text.lstrip()[:9].lower() == "@relation":
                 self.relation, text = text, "@relation r"  # MEKA's options are often unquoted.
+            elif text.lstrip()[:10].lower() == "@attribute":
+                text = self._numbered(text)
+            elif weight := _WEIGHT.search(text[-40:]) if text.rstrip().endswith("}") else None:
+                text = text[: -len(weight[0])]
+                if not self._weighted:
+                    warn(f"{self.request.path}, line {self.line}: the rows' weights are not used.")
+                self._weighted = True
             yield text.replace("\t", " ") if text.lstrip().startswith("@") else text
+
+    def _numbered(self, text: str) -> str:
+        """liac-arff knows neither escapes in names nor dates, so it gets a number and a string."""
+        if not (found := _ATTRIBUTE.match(text)):
+            raise self.request.error(self.line, _MALFORMED)
+        name = clean_name(re.sub(r"\\(['\"\\%])", r"\1", found[1] or found[2] or found[3] or ""))
+        self.names.append(name)
+        if is_date := found[4][:4].lower() == "date":
+            self.dates.add(name)
+        return f"@attribute {len(self.names) - 1} {'string' if is_date else found[4]}"
 
     def _explained(self, error: Exception) -> DataError:
         if isinstance(error, DataError):

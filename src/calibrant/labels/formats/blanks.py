@@ -18,12 +18,15 @@ _UNASKED_SHARE = 0.02
 class Gaps:
     """The rows that are `unknown` for sure, as with null, and the `blank` ones, which may be.
 
-    `unasked` is the answer for too few blank rows to ask about.
+    `unasked` is the answer for too few blank rows to ask about. `state` and `advice` go into
+    the question.
     """
 
     unknown: Bools
     blank: Bools
     unasked: str = "none"
+    state: str = "blank"
+    advice: str = ""
 
 
 def labelled_rows(
@@ -34,17 +37,17 @@ def labelled_rows(
     data = replace(data, layout=replace(data.layout, blank=answer))
     if answer is None and (count := int(gaps.blank.sum())):
         found = (
-            f"{place(int(gaps.blank.argmax()))}: the labels are blank in {count:,} of "
+            f"{place(int(gaps.blank.argmax()))}: the labels are {gaps.state} in {count:,} of "
             f"{len(data):,} rows, first here."
         )
         if count >= _UNASKED_SHARE * np.sum(~gaps.unknown):
             raise DataError(
                 f"{found} Give --blank none if no label applies to such rows, or --blank skip if "
-                "they are not labelled yet."
+                f"they are not labelled yet.{gaps.advice}"
             )
         answer = gaps.unasked
         if answer == "none":
-            warn(f"{found} No label applies to them, unless you give --blank skip.")
+            warn(f"{found} No label applies to them, unless you give --blank skip.{gaps.advice}")
     unlabelled = gaps.unknown | gaps.blank if answer == "skip" else gaps.unknown
     if not unlabelled.any():
         return data

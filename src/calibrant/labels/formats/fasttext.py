@@ -10,6 +10,7 @@ from calibrant.labels.dataset import Dataset, Layout
 from calibrant.labels.features import Columns
 from calibrant.labels.formats.blanks import Gaps, labelled_rows
 from calibrant.labels.formats.request import DatasetRequest
+from calibrant.labels.formats.selection import kept_columns
 from calibrant.labels.sets import sizes
 from calibrant.labels.targets import encode_names
 from calibrant.tables import Table
@@ -25,7 +26,7 @@ def read(request: DatasetRequest) -> Iterator[Dataset]:
             f"{request.path}: this is plain text, but the model was trained on other features. "
             "Give a file like its training file."
         )
-    for ids, rows in request.batches(row for row in request.lines() if row[1].strip()):
+    for ids, rows in request.batches(_lines(request)):
         numbers, lines = zip(*rows, strict=True)
         Y, names = encode_names(map(LABEL.findall, lines), request.known_labels)
         if request.labelled and not Y.nnz:
@@ -33,7 +34,20 @@ def read(request: DatasetRequest) -> Iterator[Dataset]:
         texts = np.array([LABEL.sub("", line).strip() for line in lines], object)
         X = Columns({features[0]: texts}, texts=frozenset(features))
         data = Dataset(X, Y, ids, Layout(names, 1, features, numbers=[]), request.path)
+        table = Table(request.path, {features[0]: texts.tolist()}, numbers)
+        data.kept = kept_columns(request, table)
         if request.labelled:
             gaps = Gaps(np.zeros(len(data), bool), sizes(Y) == 0)
-            data = labelled_rows(request, data, gaps, Table(request.path, {}, numbers).place)
+            data = labelled_rows(request, data, gaps, table.place)
         yield data
+
+
+def _lines(request: DatasetRequest) -> Iterator[tuple[int, str]]:
+    """To predict, a blank line among the texts is a row too, so that ids are lines' numbers."""
+    last = 0
+    for number, line in request.lines():
+        if line.strip():
+            if not request.labelled:
+                yield from ((blank, "") for blank in range(last + 1, number))
+            yield number, line
+            last = number

@@ -1,12 +1,14 @@
-"""Read the labels of a table: one column each, a column of lists, or a column of joined names."""
+"""Find and read the labels of a table: a column of flags for each, or columns that name them."""
 
-import ast
 import re
-from collections.abc import Collection
-from typing import Any
+import shlex
+from collections import Counter
+from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
 
+from calibrant.arrays import Floats
 from calibrant.errors import DataError
 from calibrant.labels.formats.blanks import Gaps
 from calibrant.labels.formats.request import DatasetRequest
@@ -14,11 +16,22 @@ from calibrant.labels.formats.selection import select_columns
 from calibrant.labels.sets import Sets, as_sets
 from calibrant.labels.targets import encode_names, rename_columns
 from calibrant.tables import Table
-from calibrant.tables.cells import FLAGS, as_text, clean_name
+from calibrant.tables.cells import MARKS, MISSING, as_number, clean_name
+from calibrant.tables.names import CUT, note_cut, read_names
+from calibrant.tables.table import loose
 
-USUAL_NAMES = ("labels", "label", "tags", "tag")
+USUAL_NAMES = ("labels", "label", "tags", "tag", "cats")
 
-_WRITTEN_LIST = re.compile(r"\[.*\]", re.DOTALL)
+_SLOT = re.compile(r"(label|tag)s?\d+")
+_FLAG_SHARE = 0.8
+_FEW_VALUES = 25
+
+
+class Labels(NamedTuple):
+    sets: Sets
+    names: list[str]
+    separator: str | None
+    gaps: Gaps
 
 
 def find_label_columns(request: DatasetRequest, table: Table) -> list[str]:
@@ -27,94 +40,139 @@ def find_label_columns(request: DatasetRequest, table: Table) -> list[str]:
     like = request.like
     if like and like.label_columns and all(map(table.find, like.label_columns)):
         return [table.require(name) for name in like.label_columns]
+    free = [name for name in table.columns if not (like and name in (like.features or ()))]
     for name in USUAL_NAMES:
-        if (found := table.find(name)) and not (like and found in (like.features or ())):
-            return [found]
+        if table.find(name) in free:
+            return [table.require(name)]
     if like and like.label_names and all(map(table.find, like.label_names)):
         return [table.require(name) for name in like.label_names]
-    values = {n: {t.lower() for t in table.texts(n) if t} for n in table.columns}
-    flags = [name for name, found in values.items() if found and found <= FLAGS.keys()]
-    example = f"--labels '{flags[0]}..{flags[-1]}'" if len(flags) > 1 else "--labels"
-    return [table.require("labels", f"{example}; if it has no header, name all with --columns")]
+    if len(slots := [name for name in free if _SLOT.fullmatch(loose(name))]) > 1:
+        return slots
+    return [table.require("labels", fix=_how_to_name(table))]
 
 
-def read_labels(
-    request: DatasetRequest, table: Table, columns: list[str]
-) -> tuple[Sets, list[str], str | None]:
-    """Return the sets, their vocabulary, and the separator that joined names, if any."""
+def _how_to_name(table: Table) -> str:
+    others = [name for name in table.columns if loose(name) not in ("text", "id")]
+    flags = [name for name in others if _holds_flags(Counter(table.texts(name)))]
+    if len(flags) > 1:
+        first, last = map(table.columns.index, (flags[0], flags[-1]))
+        run = last - first + 1 == len(flags)
+        option = f"{flags[0]}..{flags[-1]}" if run else ",".join(flags)
+        return f"If each label has a column, give --labels {option!r}."
+    if any(len(name.split()) > 3 for name in table.columns):
+        return header_hint(table, "labels")
+    return "Name the right one with --labels; if it has no header, name all with --columns."
+
+
+def header_hint(table: Table, *wanted: str, text: str = "text") -> str:
+    """Advice for a table whose header looks like a row. The longest cell is taken for the text."""
+    longest, others = max(table.columns, key=len), iter(wanted)
+    names = [
+        text if name == longest else next(others, f"column{at}")
+        for at, name in enumerate(table.columns, 1)
+    ]
+    return f"If it has no header, name its columns, as in --columns {shlex.quote(','.join(names))}."
+
+
+def _holds_flags(counts: Counter[str]) -> bool:
+    """A few strays do not change what a column is meant as. Reading it will point at them."""
+    filled = {text: count for text, count in counts.items() if text.lower() not in MISSING}
+    if len(filled) > _FEW_VALUES:
+        return False
+    flags = sum(count for text, count in filled.items() if _share(text) is not None)
+    return flags >= _FLAG_SHARE * sum(filled.values()) > 0
+
+
+def read_labels(request: DatasetRequest, table: Table, columns: list[str]) -> Labels:
+    """Return the sets over the known labels and then the new ones, and the rows that have none."""
+    if len(columns) > 1 and not _name_labels(table, columns):
+        return _from_flags(request, table, columns)
     known = request.known_labels
-    if len(columns) > 1:
-        flags = as_sets(np.column_stack([table.flags(name, blank=False) for name in columns]))
-        spelled = {table.find(name): name for name in known}
-        names = [spelled.get(name, clean_name(name)) for name in columns]
-        return *rename_columns(flags, names, known), None
-    (column,) = columns
-    if table.holds_lists(column):
-        rows = [cell if isinstance(cell, list) else [cell] for cell in table.cells(column)]
-        return *encode_names(map(_names, rows), known), None
-    cells = table.texts(column)
-    if all(_WRITTEN_LIST.fullmatch(cell) for cell in cells if cell):
-        lists = (_written_list(table, column, row, cell) for row, cell in enumerate(cells))
-        return *encode_names(map(_names, lists), known), None
-    cells = ["" if cell == "[]" else cell for cell in cells]
-    whole = set(known)
-    separator = request.separator or _separator(request, table, column, set(cells) - whole)
-    split = ([cell] if cell in whole or not separator else cell.split(separator) for cell in cells)
-    return *encode_names(map(_names, split), known), separator
-
-
-def find_gaps(table: Table, columns: list[str]) -> Gaps:
-    """Find the rows whose labels are null or blank."""
-    null: Any = np.zeros((len(columns), len(table)), bool)
-    blank = null.copy()
-    for at, name in enumerate(columns):
-        cells = table.cells(name)
-        for row in [row for row, text in enumerate(table.texts(name)) if not text]:
-            if not isinstance(cells[row], list):
-                (blank if isinstance(cells[row], str) else null)[at, row] = True
-    empty = null | blank
-    if len(columns) > 1 and empty.any():
-        ticked = np.array([table.flags(name, blank=False) for name in columns])
-        # Where "no" is written out, a gap is something else. Elsewhere it is how one says no.
-        says_no = (~ticked & ~empty).any(axis=1)
-        if says_no.any():
-            unknown = null[says_no].any(axis=0)
-            return Gaps(unknown, blank[says_no].any(axis=0) & ~unknown, unasked="skip")
-    return Gaps(null.all(axis=0), empty.all(axis=0) & ~null.all(axis=0))
-
-
-def _names(items: Collection[object]) -> list[str]:
-    return [name for item in items if (name := as_text(item).strip())]
-
-
-def _written_list(table: Table, column: str, row: int, cell: str) -> list[object]:
-    """Read a list as pandas writes it into a CSV file."""
-    # NumPy prints its arrays without commas, and Python would join the names into one.
-    spelled = re.sub(r"""(?<=['"\d])\s+(?=['"\d])""", ",", cell) if "," not in cell else cell
-    try:
-        return list(ast.literal_eval(spelled or "[]"))
-    except (SyntaxError, ValueError, TypeError, MemoryError, RecursionError):
-        raise DataError(
-            f"{table.place(row, column)}: cannot read the list {cell[:40]!r}. "
-            "Put its names in quotes, or write them as a|b."
-        ) from None
-
-
-def _separator(request: DatasetRequest, table: Table, column: str, cells: set[str]) -> str | None:
+    if not (known and all(map(str.isdecimal, known))):
+        table = _with_class_names(table, columns)
     usual = request.like.separator if request.like else None
-    for separator in filter(None, (usual, "|")):
-        if any(separator in cell for cell in cells):
-            return separator
-    found = [separator for separator in ";," if any(separator in cell for cell in cells)]
-    # "haze primary" is two labels and "machine learning" is one. Only counting can tell.
-    words = {word for cell in cells for word in cell.split()}
-    if not found and any(" " in cell for cell in cells) and len(words) < len(cells):
-        found = [" ", "|"]
-    if len(found) > 1:
-        example = min(cell for cell in cells if found[0] in cell)
+    found = read_names(table, columns, known, request.separator, usual)
+    distinct, names = encode_names([*found.sets, found.offered], known)
+    codes, null, blank, partial = (
+        cells.reshape(len(columns), -1)
+        for cells in (found.codes, found.null, found.blank, found.partial)
+    )
+    sets = distinct[codes[0]]
+    for further in codes[1:]:
+        sets = sets.maximum(distinct[further])
+    unknown = np.asarray(null.all(axis=0))
+    gaps = Gaps(unknown, (null | blank).all(axis=0) & ~unknown)
+    if partial.any():
+        gaps = Gaps(unknown, gaps.blank | partial.any(axis=0), "skip", "blank or incomplete")
+    elif word := found.placeholder:
+        advice = f" If {word!r} is a label, write it as [{word}]."
+        gaps = replace(gaps, state=f"blank or {word!r}", advice=advice)
+    return Labels(as_sets(sets), names, found.separator, gaps)
+
+
+def _name_labels(table: Table, columns: list[str]) -> bool:
+    """Whether columns are slots for names or codes, as `tag_1` and `tag_2` may be."""
+    counts: Counter[str] = Counter()
+    for name in columns:
+        counts.update(table.texts(name)[:1000])
+    filled = Counter({text: n for text, n in counts.items() if text.lower() not in MISSING})
+    others = [text for text in filled if _share(text) is None]
+    numbered = len({name.rstrip("0123456789") for name in columns}) == 1
+    named = [text for text in others if numbered or not text.lstrip("-").isdecimal()]
+    return sum(map(filled.__getitem__, named)) > filled.total() / 2
+
+
+def _with_class_names(table: Table, columns: list[str]) -> Table:
+    """Hugging Face's datasets numbers the classes, with -1 for a row that is not labelled."""
+    data = dict(table.data)
+    for column in table.classes.keys() & columns:
+        names = {-1: None, **dict(enumerate(table.classes[column]))}
+        data[column] = [
+            [names.get(item, item) for item in cell]
+            if isinstance(cell, list)
+            else (name := names.get(cell, cell)) and [name]
+            for cell in data[column]
+        ]
+    return replace(table, data=data)
+
+
+def _from_flags(request: DatasetRequest, table: Table, columns: list[str]) -> Labels:
+    shares = np.array([_shares(table, name) for name in columns])
+    note_cut(table.path, shares[(shares > 0) & (shares < 1)][:1])
+    spelled = {table.find(name): name for name in request.known_labels}
+    names = [spelled.get(name, clean_name(name)) for name in columns]
+    sets, names = rename_columns(as_sets((shares >= CUT).T), names, request.known_labels)
+    empty = np.isnan(shares)
+    null = np.zeros_like(empty)
+    for at in np.flatnonzero(empty.any(axis=1)):
+        null[at] = empty[at] & [not isinstance(cell, str) for cell in table.cells(columns[at])]
+    # Where "no" is written out, a gap is something else. Elsewhere it is how one says no.
+    if (says_no := (shares == 0).any(axis=1)).any():
+        unknown = null[says_no].any(axis=0)
+        gaps = Gaps(unknown, empty[says_no].any(axis=0) & ~unknown, unasked="skip")
+    else:
+        gaps = Gaps(null.all(axis=0), empty.all(axis=0) & ~null.all(axis=0))
+    return Labels(sets, names, None, gaps)
+
+
+def _shares(table: Table, name: str) -> Floats:
+    texts = table.texts(name)
+    meaning = {text: _share(text) for text in set(texts)}
+    if None in meaning.values():
+        row = next(row for row, text in enumerate(texts) if meaning[text] is None)
         raise DataError(
-            f"{table.place(table.texts(column).index(example), column)}: it is unclear what "
-            f"separates the labels in {example[:60]!r}. Say so with --separator {found[0]!r}, "
-            f"or --separator {found[1]!r} if {found[0]!r} is part of their names."
+            f"{table.place(row, name)}: found {texts[row][:40]!r}. Write 1 or 0, yes or no, or a "
+            "share between 0 and 1."
         )
-    return found[0] if found else None
+    return np.fromiter(map(meaning.__getitem__, texts), float, len(texts))
+
+
+def _share(text: str) -> float | None:
+    """Return how far a cell says yes: NaN if it is missing, and None if it is something else."""
+    if (mark := MARKS.get(text.lower())) is not None:
+        return float(mark)
+    try:
+        share = as_number(text)
+    except ValueError:
+        return None
+    return None if share < 0 or share > 1 else share

@@ -35,6 +35,8 @@ class _Row:
 
 def read(request: DatasetRequest) -> Iterator[Dataset]:
     request.refuse_columns("LIBSVM")
+    if request.keep:
+        raise DataError(f"{request.path}: LIBSVM has no columns to keep. Leave out --keep.")
     like = request.like
     if like and like.numbers is not None:
         raise DataError(

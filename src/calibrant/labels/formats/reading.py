@@ -1,16 +1,19 @@
 """Recognise a file's format, and read it whole or in batches."""
 
+import os
 import sys
 from collections.abc import Callable, Iterator, Sequence
 from itertools import islice
+from pathlib import Path
 from typing import Any
 
 from calibrant.errors import DataError
 from calibrant.files import StrPath, plain_name
-from calibrant.labels.dataset import Dataset, Layout
+from calibrant.labels.dataset import Dataset
 from calibrant.labels.formats import arff, fasttext, libsvm, photos, table
 from calibrant.labels.formats.request import DatasetRequest
 from calibrant.tables import is_table
+from calibrant.tables.frames import table_in
 
 Reader = Callable[[DatasetRequest], Iterator[Dataset]]
 
@@ -19,7 +22,7 @@ _SAMPLE_LINES = 50
 
 
 def read_dataset(
-    path: StrPath,
+    path: StrPath | Any,
     *,
     like: Any = None,
     text: str | None = None,
@@ -35,8 +38,11 @@ def read_dataset(
     use: str | None = None,
     image: str | None = None,
     backbone: str | None = None,
+    scores: str | None = None,
 ) -> Dataset:
     """Read ARFF, LIBSVM, fastText or a table, plain or compressed.
+
+    In place of a path, a DataFrame or a list of dicts is read by the rules for a file.
 
     Parameters
     ----------
@@ -55,27 +61,34 @@ def read_dataset(
     use : Columns to learn from, although they look like row numbers or give the labels away.
     image : Columns of photos' paths, relative to the table. Usually they are found without it.
     backbone : The network that is to look at the photos.
+    scores : For the method `scores`: "probabilities", "logits" or "log-probabilities".
     """
-    options: tuple[Any, ...]
     options = (text, labels, id, ignore, separator, columns, encoding, group, time, blank, use)
-    options += (image, backbone)
-    (data,) = _read(DatasetRequest(str(path), sys.maxsize, _layout_of(like), True, *options))
+    (data,) = _read(path, sys.maxsize, like, True, *options, image, backbone, scores)
     return data
 
 
 def read_batches(
-    path: StrPath, like: Any, *, labelled: bool = False, rows: int = 8192, **options: Any
+    path: StrPath | Any, like: Any, *, labelled: bool = False, rows: int = 8192, **options: Any
 ) -> Iterator[Dataset]:
-    """Yield a file in batches that match a model. The options are those of `read_dataset`."""
-    return _read(DatasetRequest(str(path), rows, _layout_of(like), labelled, **options))
+    """Yield a file in batches that match a model.
+
+    The options are those of `read_dataset`, and `keep`, which names the columns for `Dataset.kept`.
+    """
+    return _read(path, rows, like, labelled, **options)
 
 
-def _layout_of(like: Any) -> Layout | None:
-    return None if like is None else like.layout
-
-
-def _read(request: DatasetRequest) -> Iterator[Dataset]:
-    for data in _reader(request)(request):
+def _read(source: Any, rows: int, model: Any, *options: Any, **named: Any) -> Iterator[Dataset]:
+    is_path = isinstance(source, str | os.PathLike)
+    layout = None if model is None else model.layout
+    request = DatasetRequest(
+        str(source) if is_path else "The data", rows, layout, *options, **named
+    )
+    if is_path:
+        batches = _reader(request)(request)
+    else:
+        batches = table.datasets_of(request, table_in(source, request.path).batches(rows), Path())
+    for data in batches:
         like = request.like
         if like and like.numbers is None and data.X.shape[1] != like.width:
             raise DataError(
@@ -103,11 +116,11 @@ def _reader(request: DatasetRequest) -> Reader:
         return libsvm.read
     features = request.like.features if request.like else None
     # Lines of text to predict, unless the first is a header that names the model's column.
-    if features and len(features) == 1 and sample and not _is_header(sample[0], features[0]):
-        return fasttext.read
+    if features and len(features) == 1 and sample and not (request.text or request.id):
+        return table.read if _is_header(sample[0], features[0]) else fasttext.read
     return table.read
 
 
 def _is_header(line: str, column: str) -> bool:
-    cells = line.translate(str.maketrans(";\t", ",,", '"')).casefold().split(",")
+    cells = line.translate(str.maketrans(";\t|", ",,,", '"')).casefold().split(",")
     return column.casefold() in map(str.strip, cells)

@@ -8,9 +8,10 @@ from typing import TypeVar
 import numpy as np
 
 from calibrant.arrays import Array
-from calibrant.errors import DataError, SettingError
+from calibrant.errors import DataError, SettingError, choose
 from calibrant.files import read_lines
 from calibrant.labels.dataset import Layout
+from calibrant.tables.scores import SCALES
 
 T = TypeVar("T")
 
@@ -36,8 +37,12 @@ class DatasetRequest:
     use: str | None = None
     image: str | None = None
     backbone: str | None = None
+    scores: str | None = None
+    keep: str | None = None
 
     def __post_init__(self) -> None:
+        if self.scores:
+            choose(SCALES, self.scores, "kind of scores")
         if self.blank not in (None, "none", "skip"):
             raise SettingError(
                 f"--blank cannot be {self.blank!r}. Give none if no label applies to a row whose "
@@ -57,6 +62,11 @@ class DatasetRequest:
     @property
     def known_labels(self) -> list[str]:
         return self.like.label_names if self.like else []
+
+    @property
+    def scale(self) -> str | None:
+        """The scale of another model's scores, if the file has those for features."""
+        return self.scores or (self.like.scores if self.like else None)
 
     @property
     def blank_answer(self) -> str | None:

@@ -3,9 +3,12 @@
 from collections.abc import Sequence
 from fnmatch import fnmatchcase
 
+import numpy as np
+
+from calibrant.arrays import Array
 from calibrant.errors import DataError
 from calibrant.labels.formats.request import DatasetRequest
-from calibrant.tables.table import loose
+from calibrant.tables.table import Table, loose
 
 
 def select_columns(option: str, columns: Sequence[str], path: str) -> list[str]:
@@ -29,6 +32,11 @@ def select_columns(option: str, columns: Sequence[str], path: str) -> list[str]:
             )
         chosen.update(found)
     return [columns[position] for position in sorted(chosen)]
+
+
+def kept_columns(request: DatasetRequest, table: Table) -> dict[str, Array]:
+    names = select_columns(request.keep, table.columns, table.path) if request.keep else []
+    return {name: np.fromiter(table.cells(name), object, len(table)) for name in names}
 
 
 def ignored(request: DatasetRequest, columns: Sequence[str]) -> list[str]:

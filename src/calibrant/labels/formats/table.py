@@ -1,6 +1,6 @@
-"""CSV, TSV, JSON Lines, Parquet and xlsx. A column is a feature unless it has another role."""
+"""CSV, TSV, JSON Lines, Parquet and workbooks. A column is a feature unless it has another role."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -15,66 +15,123 @@ from calibrant.labels.features.columns import holds_strings
 from calibrant.labels.features.giveaways import giveaways
 from calibrant.labels.features.photo_cells import holds_photos
 from calibrant.labels.formats.blanks import labelled_rows
+from calibrant.labels.formats.exports import unwrap
+from calibrant.labels.formats.ids import evident_id, may_have_ids, named_id
 from calibrant.labels.formats.label_cells import (
     USUAL_NAMES,
-    find_gaps,
     find_label_columns,
+    header_hint,
     read_labels,
 )
 from calibrant.labels.formats.photos import with_photos
 from calibrant.labels.formats.request import DatasetRequest
-from calibrant.labels.formats.selection import ignored, select_columns
+from calibrant.labels.formats.scores import column_scores, listed_scores
+from calibrant.labels.formats.selection import ignored, kept_columns, select_columns
 from calibrant.labels.formats.timing import find_timing
-from calibrant.labels.targets import encode_names
+from calibrant.labels.sets import keys, sets_from
+from calibrant.labels.targets import decode_names
 from calibrant.tables import Table, read_batches
-from calibrant.tables.table import loose
+from calibrant.tables.scores import read_scores
+from calibrant.tables.table import listed, loose
+
+_FEWEST_ALIKE = 20
 
 
 def read(request: DatasetRequest) -> Iterator[Dataset]:
-    like, done = request.like, 0
-    expected = [request.text or "text", request.labels or USUAL_NAMES[0], request.id or "id"]
-    if like:
-        expected += [*(like.features or ()), *like.label_columns]
-    for table in read_batches(
+    like = request.like
+    expected = [
+        request.text or "text",
+        request.id or "id",
+        *((like.features or ()) if like else ()),
+    ]
+    if request.labelled:
+        expected += [request.labels or USUAL_NAMES[0], *(like.label_columns if like else ())]
+    tables = read_batches(
         request.path,
         expected,
         header=request.columns or True,
         encoding=request.encoding,
         rows=request.rows,
-    ):
-        yield dataset_of(request, table, done, Path(request.path).parent)
-        done += len(table)
+        # Where predictions are matched with rows by counting, an empty row must count too.
+        blank_rows=None if request.labelled else lambda names: not may_have_ids(request, names),
+    )
+    return datasets_of(request, tables, Path(request.path).parent)
 
 
-def dataset_of(
-    request: DatasetRequest, table: Table, done: int, folder: Path | None = None
-) -> Dataset:
-    like = request.like
+def datasets_of(request: DatasetRequest, tables: Iterable[Table], folder: Path) -> Iterator[Dataset]:
+    done = 0
+    for table in tables:
+        yield (data := dataset_of(request, table, done, folder))
+        request, done = replace(request, id=data.layout.id_column), done + len(table)
+
+
+def dataset_of(request: DatasetRequest, table: Table, done: int, folder: Path | None = None) -> Dataset:
+    """Read one batch, which follows `done` rows. Paths of photos start at `folder`."""
+    like, table = request.like, unwrap(table, request.labelled, request.labels)
     label_columns = find_label_columns(request, table) if request.labelled else []
-    id_column = _id_column(request, table)
+    labels = read_labels(request, table, label_columns) if label_columns else None
+    names = labels.names if labels else request.known_labels
+    id_column = named_id(request, table)
+    others = {*label_columns, id_column}
+    X, left_out = _features_and_others(request, table, others, names, folder)
+    if not id_column and not done:
+        id_column = evident_id(request, table, left_out)
     ids = _strings(table, id_column) if id_column else np.arange(done + 1, done + len(table) + 1)
-    if like and like.features:
-        X = _features_like(request, table, like.features, like.numbers)
-    else:
-        named = [table.find(name) for name in (request.group, request.time) if name]
-        X = _features(request, table, {*label_columns, id_column, *named})
-    X = with_photos(request, table, X, folder)
-    if label_columns:
-        Y, names, separator = read_labels(request, table, label_columns)
-    else:
-        (Y, names), separator = encode_names([()] * len(table), request.known_labels), None
-    layout = Layout(names, 0, None, None, label_columns, separator, id_column)
-    data = _with_features(Dataset(X, Y, ids, layout, table.path), X)
-    if not label_columns:
-        return data
-    left_out = {} if like else roles.non_features(X, names)
+    layout = Layout(names, 0, None, None, label_columns, None, id_column, scores=request.scale)
+    nothing = sets_from(np.zeros(len(table) + 1, np.int32), np.empty(0, np.int32), len(names))
+    data = Dataset(X, nothing, ids, layout, table.path, kept=kept_columns(request, table))
+    if not labels:
+        return _with_features(data, X)
+    layout = replace(layout, separator=labels.separator)
+    data = _with_features(replace(data, Y=labels.sets, layout=layout, outputs=_outputs(table)), X)
     dates = [name for name, role in left_out.items() if role == roles.DATE]
     if not dates and not like:
         dates = [n for n, c in X.values.items() if roles.is_period(n, c) and n not in X.trusted]
-    data = with_groups_and_times(request, table, replace(data, outputs=_outputs(table)), dates)
+    data = with_groups_and_times(request, table, data, dates)
     place = partial(table.place, column=label_columns[0] if len(label_columns) == 1 else None)
-    data = labelled_rows(request, data, find_gaps(table, label_columns), place)
-    return data if like else _without_non_features(data, left_out)
+    data = labelled_rows(request, data, labels.gaps, place)
+    if like:
+        return data
+    _check_variety(data)
+    return _without_non_features(data, left_out)
+
+
+def _features_and_others(
+    request: DatasetRequest, table: Table, others: set[str | None], labels: list[str], folder: Path | None
+) -> tuple[Columns, dict[str, str]]:
+    """Return the columns that may be features, and the role of those that turn out not to be."""
+    like, scale = request.like, request.scale
+    others |= {table.find(name) for name in (request.group, request.time) if name}
+    others.update(ignored(request, table.columns))
+    if scale and like and like.features:
+        if not all(map(table.find, like.features)):
+            others.update(map(table.find, like.label_columns))
+            if X := listed_scores(table, others, scale, like.label_names, fixed=True):
+                return Columns(dict(zip(like.features, X.values.values(), strict=False))), {}
+        X = Columns({name: read_scores(table, name, scale) for name in like.features})
+        return column_scores(table, X, scale), {}
+    if like and like.features:
+        X = _features_like(request, table, like.features, like.numbers)
+        return with_photos(request, table, X, folder), {}
+    if scale and (X := listed_scores(table, others, scale, labels, fixed=False)):
+        return X, {}
+    X = _features(request, table, others)
+    X = X if scale else with_photos(request, table, X, folder)
+    left_out = {} if like else roles.non_features(X, labels)
+    if scale:
+        left_out = {name: role for name, role in left_out.items() if name[:2].lower() != "p_"}
+        X = replace(X, values=X.values | column_scores(table, X.without(left_out), scale).values)
+    return X, left_out
+
+
+def _check_variety(data: Dataset) -> None:
+    if len(data) >= _FEWEST_ALIKE and len(np.unique(keys(data.Y))) == 1:
+        (found,) = decode_names(data.Y[:1], data.label_names)
+        raise DataError(
+            f"{data.source}: all {len(data):,} rows have the labels [{listed(found)}]"
+            f" in {listed(data.layout.label_columns)}, so there is nothing to learn. Name the "
+            "right column with --labels, or add rows with other labels."
+        )
 
 
 def with_groups_and_times(
@@ -135,30 +192,23 @@ def _outputs(table: Table) -> dict[str, Array]:
     return outputs
 
 
-def _id_column(request: DatasetRequest, table: Table) -> str | None:
-    if request.id:
-        return table.require(request.id, "--id")
-    usual = request.like.id_column if request.like else None
-    return table.find(usual or "id") or table.find("id")
-
-
 def _features(request: DatasetRequest, table: Table, others: set[str | None]) -> Columns:
     text = table.require(request.text, "--text") if request.text else table.find("text")
     trusted = select_columns(request.use, table.columns, table.path) if request.use else []
-    others = others.union(ignored(request, table.columns))
     values = {}
     for name in table.columns:
         if name not in others:
             key = "text" if name == text and loose(name) == "text" else name
-            values[key] = _strings(table, name) if name == text else _values(table, name)
+            values[key] = (
+                _strings(table, name) if name == text else _values(table, name, request.scale)
+            )
     return Columns(values, frozenset({"text", text or "text"}), frozenset(trusted))
 
 
-def _values(table: Table, name: str) -> Array:
-    # 01.02.2024 looks like a number with thousands separators.
-    if not table.holds_dates(name) and table.holds_numbers(name):
-        return table.numbers(name)
-    return _strings(table, name)
+def _values(table: Table, name: str, scale: str | None) -> Array:
+    if not table.holds_numbers(name):
+        return _strings(table, name)
+    return read_scores(table, name, scale) if scale else table.numbers(name)
 
 
 def _features_like(
@@ -168,13 +218,20 @@ def _features_like(
     texts = [name for name in features if name not in numeric]
     values = {}
     for name in features:
-        if name in numeric:
-            values[name] = table.numbers(name)
-        elif texts == [name] or name == "text":
-            values[name] = _strings(table, table.require(request.text or name, "--text"))
-        else:
-            values[name] = _strings(table, name)
+        is_text = texts == [name] or name == "text"
+        wanted = (request.text or name) if is_text else name
+        column = table.find(wanted) or table.require(wanted, fix=_if_absent(table, name, features))
+        values[name] = table.numbers(column) if name in numeric else _strings(table, column)
     return Columns(values)
+
+
+def _if_absent(table: Table, name: str, features: list[str]) -> str:
+    if not any(map(table.find, features)) and any(len(n.split()) > 3 for n in table.columns):
+        return header_hint(table, text=features[0])
+    again = f"If new rows lack it, train again with --ignore {name!r}."
+    if any(map(table.find, features)):
+        return f"The model learned from it. Add it, or rename a column. {again}"
+    return "Name the one with the text with --text; if it has no header, name all with --columns."
 
 
 def _strings(table: Table, name: str) -> Array:

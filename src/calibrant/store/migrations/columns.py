@@ -10,6 +10,7 @@ STEPS = Steps()
 def _add_roles_of_columns(layout: Node) -> None:
     layout.update(group_column=None, time_column=None, day_first=None, blank=None, left_out={})
     layout.update(photos=[], backbone=None)
+    layout["scores"] = None
 
 
 @STEPS.of("preparer")

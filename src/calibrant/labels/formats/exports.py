@@ -1,0 +1,139 @@
+"""Turn the exports of labelling tools into plain tables, without the tools' own bookkeeping."""
+
+from collections import Counter
+from collections.abc import Collection, Iterator
+from dataclasses import replace
+from typing import Any
+
+from calibrant.errors import DataError, located, note
+from calibrant.tables import Table
+from calibrant.tables.grammar import parse
+
+_TASK_KEYS = {"annotations", "completions", "predictions"}
+_STUDIO = {"annotator", "annotation_id", "created_at", "updated_at", "lead_time", "agreement"}
+_PRODIGY = {
+    "answer",
+    "accept",
+    "label",
+    "options",
+    "config",
+    "meta",
+    "score",
+    "priority",
+    "flagged",
+}
+_SPACY = {"ents", "sents", "spans", "tokens"}
+
+
+def unwrap(table: Table, labelled: bool = True, labels: str | None = None) -> Table:
+    """Return any other table as it is. `labels` may name one of Label Studio's questions."""
+    columns = table.data.keys()
+    if _holds(table, "data", dict) and (columns & _TASK_KEYS or columns <= {"id", "data", "meta"}):
+        return _from_tasks(table, labelled, labels)
+    if not labelled:
+        return table
+    if {"annotator", "annotation_id"} <= columns:
+        return _from_flat_tasks(table, labels)
+    if "answer" in columns and columns & {"label", "accept"}:
+        answers = set(table.texts("answer")) - {""}
+        if answers and answers <= {"accept", "reject", "ignore"}:
+            return _from_prodigy(table, labels)
+    if "cats" in columns and _holds(table, "tokens", list):
+        return _without(table, _SPACY)
+    if "label" in columns and _holds(table, "Comments", list):
+        # doccano writes the same empty list whether or not a person has seen the row.
+        return _without(table, {"Comments"}, label=[cell or "" for cell in table.data["label"]])
+    return table
+
+
+def _holds(table: Table, column: str, kind: type) -> bool:
+    return column in table.data and all(isinstance(cell, kind) for cell in table.data[column])
+
+
+def _without(table: Table, columns: Collection[str], **added: list[Any]) -> Table:
+    kept = {name: cells for name, cells in table.data.items() if name not in columns}
+    return replace(table, data=kept | added)
+
+
+def _from_tasks(table: Table, labelled: bool, question: str | None) -> Table:
+    """Label Studio's JSON. Where several people answered, each has a vote."""
+    fields = table.data["data"]
+    data = {"id": table.data["id"]} if "id" in table.data else {}
+    for name in dict.fromkeys(name for row in fields for name in row):
+        data[name] = [row.get(name) for row in fields]
+    answers = table.data.get("annotations") or table.data.get("completions")
+    if not labelled or answers is None or (question in data and question != "labels"):
+        return replace(table, data=data)
+    tasks = []
+    for row, annotations in enumerate(answers):
+        with located(table.place(row)):
+            tasks.append([set(_choices(results)) for results in _results(annotations)])
+    pairs = set().union(*(chosen for task in tasks for chosen in task))
+    asked = {name for name, _ in pairs}
+    if question in asked:
+        pairs = {pair for pair in pairs if pair[0] == question}
+    shared = Counter(choice for _, choice in pairs)
+    names = {
+        (q, choice): choice if shared[choice] == 1 else f"{q}: {choice}" for q, choice in pairs
+    }
+    votes = (Counter(names[p] for chosen in task for p in chosen if p in names) for task in tasks)
+    data[question if question and question in asked else "labels"] = [
+        {name: count / len(task) for name, count in counts.items()} if task else None
+        for task, counts in zip(tasks, votes, strict=True)
+    ]
+    return replace(table, data=data)
+
+
+def _results(annotations: Any) -> list[Any]:
+    """Skipped annotations do not count, and one that is marked as the truth counts alone."""
+    if not isinstance(annotations or [], list) or not all(
+        isinstance(a, dict) and isinstance(a.get("result") or [], list) for a in annotations or ()
+    ):
+        raise DataError("its annotations are not as Label Studio writes them. Export it again.")
+    done = [a for a in annotations or () if not (a.get("was_cancelled") or a.get("skipped"))]
+    return [a.get("result") or [] for a in [a for a in done if a.get("ground_truth")] or done]
+
+
+def _choices(results: list[Any]) -> Iterator[tuple[str, str]]:
+    for result in results:
+        match result:
+            case {"value": {"choices": list(chosen)} | {"taxonomy": list(chosen)}}:
+                yield from ((str(result.get("from_name")), name) for name in parse(chosen) or ())
+
+
+def _from_flat_tasks(table: Table, labels: str | None) -> Table:
+    """Label Studio's CSV and JSON-MIN, where the labels' column has the name of the question."""
+    marks = ('{"choices"', "{'choices'", '[{"taxonomy"', "{'taxonomy'")
+    asked = [n for n in table.columns if any(t.startswith(marks) for t in table.texts(n))]
+    if labels or len(asked) != 1 or table.find("labels"):
+        return _without(table, _STUDIO)
+    answers = zip(table.data[asked[0]], table.texts("annotation_id"), strict=True)
+    cells = [cell or ([] if annotation else None) for cell, annotation in answers]
+    return _without(table, {*_STUDIO, *asked}, labels=cells)
+
+
+def _from_prodigy(table: Table, labels: str | None) -> Table:
+    """A row has the options that were chosen, or says whether one label fits its text."""
+    answers = table.texts("answer")
+    own = {name for name in table.columns if name.startswith("_")} | _PRODIGY | _SPACY
+    name = labels if labels in ("label", "accept") else "labels"
+    if "accept" in table.data:
+        chosen = zip(table.data["accept"], answers, strict=True)
+        cells = [cell if answer == "accept" else None for cell, answer in chosen]
+        return _without(table, own, **{name: cells})
+    plain = _without(table, own)
+    same = [key for key in ("_input_hash", "text") if key in table.data][:1] or plain.columns
+    inputs = list(zip(*map(table.texts, same), strict=True)) or [(a,) for a in answers]
+    asked = table.texts("label")
+    first: dict[tuple[str, ...], int] = {}
+    said: dict[tuple[str, ...], dict[str, bool]] = {}
+    for row, (key, label, answer) in enumerate(zip(inputs, asked, answers, strict=True)):
+        first.setdefault(key, row)
+        said.setdefault(key, {})
+        if label and answer in ("accept", "reject"):
+            said[key][label] = answer == "accept"
+    if len(first) < len(table):
+        note(f"{table.path}: its {len(table):,} answers are about {len(first):,} rows.")
+    open_ = dict.fromkeys(label for row in said.values() for label in row)
+    merged = [open_ | row if row else None for row in said.values()]
+    return _without(plain.take(list(first.values())), (), **{name: merged})
