@@ -1,4 +1,6 @@
 import gzip
+import os
+import zipfile
 
 import pytest
 
@@ -68,3 +70,59 @@ def test_unusable_outputs_are_refused(tmp_path):
     for name, reason in cases.items():
         with pytest.raises(OutputError, match=reason):
             check_output(tmp_path / name, [source])
+
+
+PLAIN = "an ordinary line,of plain text\n" * 150_000
+
+
+@pytest.mark.parametrize(
+    ("encoding", "text"),
+    [
+        ("utf-8", '{"a": "' + "é猫" * 1_000_000 + '"}'),
+        ("utf-16-be", PLAIN + "é\n"),
+        ("utf-8", '<meta charset="windows-1252">\ncafé\n'),
+        ("cp1252", PLAIN + "a café in Zürich\n"),
+    ],
+    ids=["one line", "no byte-order mark", "declared", "late"],
+)
+def test_size_and_content_do_not_mislead(tmp_path, encoding, text):
+    (tmp_path / "a").write_bytes(text.encode(encoding))
+    assert read(tmp_path / "a") == text
+
+
+@pytest.mark.parametrize(
+    "content",
+    [
+        PLAIN.encode() + "где мой заказ\n".encode("cp1251"),
+        "我的订单在哪里,物流\n".encode("gbk") * 3,
+        "注文はどこですか,配送\n".encode("shift_jis") * 3,
+        "déjà vu\n".encode() * 9 + "Zürich\n".encode("cp1252"),
+    ],
+    ids=["cp1251", "gbk", "shift_jis", "mixed"],
+)
+def test_other_encodings_are_never_garbled(tmp_path, content):
+    (tmp_path / "a").write_bytes(content)
+    with pytest.raises(DataError, match="--encoding"):
+        read(tmp_path / "a")
+
+
+@pytest.mark.skipif(os.name != "posix", reason="needs pipes and file modes")
+def test_pipes_and_archives_are_refused_as_such(tmp_path):
+    os.mkfifo(tmp_path / "pipe")
+    with zipfile.ZipFile(tmp_path / "zip", "w") as archive:
+        archive.writestr("a.csv", "a,b\n1,2\n")
+    for name, reason in {"pipe": "this is a pipe", "zip": "application/zip.*unpack"}.items():
+        with pytest.raises(DataError, match=reason):
+            read(tmp_path / name)
+
+
+@pytest.mark.skipif(os.name != "posix", reason="needs pipes and file modes")
+@pytest.mark.parametrize("mode", [0o600, 0o664])
+def test_a_replaced_file_keeps_its_mode_under_any_name(tmp_path, mode):
+    (path := tmp_path / ("n" * 255)).touch()
+    path.chmod(mode)
+    with write_text(path) as file:
+        file.write("new")
+    assert (path.read_text(), path.stat().st_mode & 0o777) == ("new", mode)
+    with pytest.raises(OutputError, match="too long"):
+        check_output(tmp_path / ("n" * 256))

@@ -36,6 +36,7 @@ _UTF8_LETTERS = re.compile(
 _BEGINNINGS = {
     "model": re.compile(rb"PK.{28}arrays\.safetensors", re.DOTALL),
     "report": re.compile(rb"\s*<(!doctype )?html", re.IGNORECASE),
+    "table of labels": re.compile(rb".*precision"),
     "table of predictions": re.compile(rb".*confidence"),
 }
 
@@ -144,7 +145,7 @@ def check_output(
 ) -> None:
     """Refuse, before any work is done, a path that cannot be written or that is an input.
 
-    With `kind` ("model", "report" or "table of predictions"), only such a file may be replaced.
+    With `kind` (a key of `_BEGINNINGS`), only such a file may be replaced.
     """
     path = Path(path)
     with _writing(path):

@@ -66,3 +66,38 @@ def test_a_published_models_scores(cli, real_data):
     found = cli("audit", file, "--by", "true_predicate", "--json").json
     expected = {"accuracy": 0.564546, "mse": 0.205138, "ece": 0.047885, "mece": 0.377588}
     assert {name: found[name] for name in expected} == pytest.approx(expected, abs=1e-6)
+
+
+@pytest.mark.parametrize(
+    ("content", "options", "confidence", "correct"),
+    [
+        ("y_true,y_pred,confidence\na|b,\"['b', 'A']\",0.9\na,a|b,0.4", "", [0.9, 0.4], [1, 0]),
+        ("t,p,confidence\n2,2.0,0.9\n1,2.0,0.4", "--truth t --predicted p", [0.9, 0.4], [1, 0]),
+        (
+            "t,p,confidence\n[0 1],[1 0],0.9\n[1 1],[1 1],1",
+            "--truth t --predicted p",
+            [0.9, 1],
+            [0, 1],
+        ),
+        ("t,confidence\n0,0.1\nyes,0.3\n1,0.8", "--truth t", [0.9, 0.7, 0.8], [1, 0, 1]),
+        ("target,confidence\n0,0.1\n1,0.3", "--correct target", [0.9, 0.7], [1, 0]),
+        ("y_true,y_pred,confidence\n0,0,0.1\n0,1,0.4", "", [0.9, 0.4], [1, 0]),
+        ("y_true,y_pred,confidence\n0,0,0.9\n0,1,0.6", "", [0.9, 0.6], [1, 0]),
+        ("truth,pred,confidence\n,,0.9\na,,0.6", "--blank none", [0.9, 0.6], [1, 0]),
+        ("truth,pred,confidence\n,,0.9\na,,0.6\na,a,1", "--blank skip", [0.6, 1], [0, 1]),
+        ("correct,confidence\n1,1.0000001\n0,-1e-9", "", [1, 0], [1, 0]),
+        ("correct,confidence\n1,1000\n0,0", "--scores logits", [1, 0.5], [1, 0]),
+        ("correct,confidence\n1,0\n0,-inf", "--scores log-probabilities", [1, 0], [1, 0]),
+    ],
+)
+def test_other_models_outputs_as_they_come(cli, tmp_path, content, options, confidence, correct):
+    (tmp_path / "a.csv").write_text(content)
+    expected = {
+        "rows": len(correct),
+        "accuracy": np.mean(correct),
+        **summarize(confidence, correct),
+    }
+    command = "audit", tmp_path / "a.csv", "--json"
+    assert cli(*command, *options.split()).json == pytest.approx(expected)
+    if options.startswith(("--blank", "--scores")):
+        assert options in cli(*command).err

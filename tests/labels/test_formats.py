@@ -220,3 +220,18 @@ def test_matrices_have_the_32_bit_indices_that_scikit_learn_needs(file):
     for path in (file("a.arff", SPARSE), file("a.svm", "1 1:2\n")):
         data = read_dataset(path)
         assert data.X.indices.dtype == read_dataset(path, like=data).X.indices.dtype == np.int32
+
+
+@pytest.mark.parametrize("rows", ["{}, {}, {}, {{2}}", "{{0 {}, 1 {}, 2 {}}}, {{0.5}}"])
+def test_arff_escapes_dates_and_weights(file, rows):
+    header = r"""@relation 'r: -C -1'
+@attribute x numeric
+@attribute seen date "yyyy-MM-dd HH:mm"
+@attribute 'Ann\'s \"cat\"' {0,1}
+@data
+"""
+    lines = [rows.format(x, f"'2024-03-0{x} 10:00'", x % 2) for x in (3, 4)]
+    with pytest.warns(CalibrantWarning, match="line 6: the rows' weights are not used"):
+        data = read_dataset(file("a.arff", header + "\n".join(lines)))
+    assert (sets_of(data), dense(data.X).tolist()) == ([['Ann\'s "cat"'], []], [[3], [4]])
+    assert np.diff(data.times) == 86_400

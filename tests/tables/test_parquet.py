@@ -9,6 +9,7 @@ import pytest
 
 from calibrant.errors import DataError
 from calibrant.tables import read_batches, read_table
+from calibrant.tables.decoders import decode
 
 CELLS = [
     (pa.float32(), 0.7, "0.7"),
@@ -49,4 +50,13 @@ def test_packed_and_cut_files(tmp_path, capfd):
     path.write_bytes(path.read_bytes()[:-20])
     with pytest.raises(DataError, match="its end is missing"):
         read_table(path)
+    assert not capfd.readouterr().err
+
+
+def test_a_decoder_that_aborts_takes_nothing_with_it(tmp_path, capfd):
+    (tmp_path / "script.py").write_text("import os\ndef decode(_):\n yield 1\n os.abort()")
+    found = decode(str(tmp_path / "script"), str(tmp_path / "script.py"), "a table", "")
+    assert next(found) == 1
+    with pytest.raises(DataError, match="it is damaged"):
+        next(found)
     assert not capfd.readouterr().err

@@ -6,6 +6,7 @@ import tracemalloc
 
 import numpy as np
 import openpyxl
+import pandas as pd
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
@@ -144,6 +145,11 @@ def test_full_rows_above_the_header_are_not_dropped_silently(tmp_path):
         (["1,234", "0,5"], [1.234, 0.5]),
         (["57%", "−2", "３"], [0.57, -2, 3]),
         (["$1.5", "-$2", "3 $"], [1.5, -2, 3]),
+        (["1,234.5", "1,000", "970"], [1234.5, 1000, 970]),
+        (["1.234.567", "1.067", "0,5"], [1234567, 1067, 0.5]),
+        (["1.067", "2.125", "3.500"], [1.067, 2.125, 3.5]),
+        (["1.2"] * 30 + ["1.2.10"], None),
+        (["555.010.4477", "030 123 456"], None),
         (["red", "3"], None),
         (["1_0", "2_0"], None),
         (["", "NA"], None),
@@ -176,6 +182,7 @@ def test_a_spreadsheet_error_does_not_turn_numbers_into_text(tmp_path):
         ("a.csv", "a,b\ninf,2\n", "'inf' is not"),
         ("a.csv", 'a,b\n"1,234",2\n', "decimals or thousands"),
         ("a.csv", "a;b\n1,5;2\n1.234;2\n", "decimals or thousands"),
+        ("a.csv", "a;b\n970;2\n1.067;2\n", "line 3, column 'a': the point in '1.067'"),
         ("a.jsonl", '{"a": 1}\n{"a": ', "line 2: this is not valid JSON"),
         ("a.jsonl", '{"a": 1}\n3\n', "line 2: this is not an object"),
         ("a.parquet", "a,b\n1,2\n", "cannot read it as Parquet"),
@@ -222,3 +229,48 @@ def test_damage_gives_rows_or_our_own_error(tmp_path_factory, name, at, cut, jun
         assert len(table.numbers("score")) == len(table)
     except DataError as error:
         assert name in str(error)
+
+
+@pytest.mark.parametrize("separator", "\t,")
+@pytest.mark.parametrize("order", [slice(None), slice(None, None, -1)])
+def test_stray_quotes_swallow_no_rows(tmp_path, separator, order):
+    texts = ["first", '"never again', "between", 'a screen of 15"', "last"]
+    texts += ['"Blue" is its name', '"open to the end', "x"] * (separator == "\t")
+    rows = [("id", "text"), *((str(at), text) for at, text in enumerate(texts))]
+    path = saved(tmp_path, "a.csv", "\n".join(separator.join(row[order]) for row in rows))
+    assert read_table(path, ["text"]).texts("text") == texts
+
+
+def test_lines_that_each_have_a_comma_can_be_one_cell(tmp_path):
+    text = "Hello, all\nit broke, again\nthanks"
+    path = saved(tmp_path, "a.csv", delimited([[text, "bug"]], ["text", "labels"]))
+    assert read_table(path).texts("text") == [text]
+
+
+def test_the_header_of_a_joined_file_is_no_row(tmp_path):
+    path = saved(tmp_path, "a.csv", FILES["bom.csv"] * 2 + delimited().encode())
+    assert read_table(path, ["text"]).texts("id") == COLUMNS["id"] * 3
+
+
+def test_every_visible_sheet_with_the_columns_is_read(tmp_path):
+    book = openpyxl.Workbook()
+    for name, rows in {
+        "old": [["text", "labels"], ["hidden", "x"]],
+        "May": [["text", "labels"], ["one", "a"]],
+        "legend": [["labels", "meaning"], ["a", "the first"]],
+        "June": [["Export"], ["Labels", "note", "Text"], ["b", "new", "two"]],
+    }.items():
+        sheet = book.create_sheet(name)
+        for row in rows:
+            sheet.append(row)
+    book["old"].sheet_state = "hidden"
+    book.save(tmp_path / "a.xlsx")
+    table = read_table(tmp_path / "a.xlsx", ["text", "labels"])
+    assert table.data == {"text": ["one", "two"], "labels": ["a", "b"], "note": ["", "new"]}
+    assert table.place(1).endswith("sheet 'June', row 3")
+
+
+@pytest.mark.parametrize("orient", ["columns", "table", "records"])
+def test_json_as_pandas_writes_it(tmp_path, orient):
+    pd.DataFrame(COLUMNS).to_json(tmp_path / "a.json", orient=orient)
+    assert read_table(tmp_path / "a.json").texts("text") == COLUMNS["text"]

@@ -30,6 +30,7 @@ def test_text_cannot_run_as_a_formula(tmp_path):
     with (tmp_path / "a.csv").open(newline="") as file:
         written = [row[0] for row in csv.reader(file)]
     assert written == ["'=x", "'=1+1", "' @SUM(A1)", "'-2+3", "'\tx", "'+a|b", "-5", "007", "-0.5"]
+    assert read_table(tmp_path / "a.csv", ["'=x"]).cells("=x")[:5] == [*cells[:4], "+a|b"]
 
 
 def test_an_interruption_keeps_the_previous_file(tmp_path):

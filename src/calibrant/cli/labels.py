@@ -172,7 +172,7 @@ def evaluate(
     if report:
         check_output(report, [model, file], "report")
     if by_label:
-        check_output(by_label, [model, file, *([report] if report else [])])
+        check_output(by_label, [model, file, *([report] if report else [])], "table of labels")
     loaded = _load(context)
     data = read_dataset(file, like=loaded, **reading(context))
     result = loaded.evaluate(data)

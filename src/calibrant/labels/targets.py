@@ -19,7 +19,8 @@ Form: TypeAlias = Literal["dense", "sparse", "sparse-matrix", "frame", "polars",
 
 _FORMS = (
     "Give a 0/1 matrix of shape (rows, labels), dense, sparse or a DataFrame; or a list of names "
-    'for each row, as in [["cat"], ["cat", "dog"], []]; or a NumPy array or Series with one class a row.'
+    'for each row, as in [["cat"], ["cat", "dog"], []]; or a NumPy array or a Series with one '
+    "class a row."
 )
 
 

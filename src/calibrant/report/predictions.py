@@ -82,7 +82,7 @@ def read_audit(
 
 
 def _chances(table: Table, column: str, scale: str) -> Floats:
-    scores = read_scores(table, column, scale)
+    scores = read_scores(table, column)
     chances = as_chances(scores, scale)
     valid = (chances >= 0) & (chances <= 1)
     if not valid.all():

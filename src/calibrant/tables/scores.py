@@ -1,13 +1,13 @@
 """Another model's scores as probabilities. Their scale is declared, and never guessed."""
 
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import replace
 
 import numpy as np
 
 from calibrant.arrays import Floats
-from calibrant.errors import choose
-from calibrant.tables.cells import as_text
+from calibrant.errors import DataError, choose
 from calibrant.tables.table import Table
 
 SCALES: dict[str, Callable[[Floats], Floats]] = {
@@ -16,15 +16,17 @@ SCALES: dict[str, Callable[[Floats], Floats]] = {
     "log-probabilities": np.exp,
 }
 _ROUNDING = 1e-3  # Half precision overshoots 1 by about this.
-_ENDLESS = {"inf": "1e9", "infinity": "1e9", "-inf": "-1e9", "-infinity": "-1e9"}
+_ENDLESS = {"inf": np.inf, "infinity": np.inf, "-inf": -np.inf, "-infinity": -np.inf}
 
 
-def read_scores(table: Table, column: str, scale: str) -> Floats:
+def read_scores(table: Table, column: str) -> Floats:
     """Like `Table.numbers`, but a logit or a logarithm may be infinite."""
-    if scale != "probabilities":
-        cells = [_ENDLESS.get(as_text(c).strip().lower(), c) for c in table.cells(column)]
-        table = replace(table, data={table.require(column): cells})
-    return table.numbers(column)
+    with suppress(DataError):
+        return table.numbers(column)
+    endless = np.array([_ENDLESS.get(text.lower(), 0) for text in table.texts(column)])
+    cells = ["" if end else cell for cell, end in zip(table.cells(column), endless, strict=True)]
+    finite = replace(table, data={table.require(column): cells}).numbers(column)
+    return np.where(endless, endless, finite)
 
 
 def as_chances(scores: Floats, scale: str) -> Floats:

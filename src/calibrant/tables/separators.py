@@ -38,7 +38,8 @@ def main_separator(
         )
     if ask and found[0] != usual:
         joined = {cell: split(cell, found[0]) for cell in cells if found[0] in cell}
-        if found == [";", ","]:
+        names = {name for cell in cells for name in joined.get(cell, [cell])}
+        if found == [";", ","] and not further_separator(names, known, False):
             raise _question(min(joined), ";", ",")
         if found == [","] and not known and _never_apart(joined, cells):
             raise _question(min(joined), ",", "|")

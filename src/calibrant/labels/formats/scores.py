@@ -63,7 +63,7 @@ def column_scores(table: Table, X: Columns, scale: str) -> Columns:
     if not numeric:
         return X
     chances: Floats = np.array(
-        [as_chances(read_scores(table, name, scale), scale) for name in numeric + empty]
+        [as_chances(read_scores(table, name), scale) for name in numeric + empty]
     )
     gaps = np.isnan(chances)
     if gaps.any(axis=0).mean() > 0.5:

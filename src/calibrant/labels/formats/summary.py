@@ -17,7 +17,7 @@ def describe(data: Dataset) -> str:
     order = np.argsort(-counts, stable=True)[:_LABELS_SHOWN]
     commonest = ", ".join(f"{names[label][:40]!r} {counts[label]:,}" for label in order)
     more = f", and {len(names) - len(order):,} more" if len(names) > len(order) else ""
-    empty = np.count_nonzero(sizes(data.Y) == 0)
+    empty = int(np.sum(sizes(data.Y) == 0))
     lines = [
         f"Read {_count(len(data), 'row')} with {_count(len(names), 'label')}: "
         f"{data.Y.nnz / len(data):.1f} a row"

@@ -108,7 +108,7 @@ def _features_and_others(
             others.update(map(table.find, like.label_columns))
             if X := listed_scores(table, others, scale, like.label_names, fixed=True):
                 return Columns(dict(zip(like.features, X.values.values(), strict=False))), {}
-        X = Columns({name: read_scores(table, name, scale) for name in like.features})
+        X = Columns({name: read_scores(table, name) for name in like.features})
         return column_scores(table, X, scale), {}
     if like and like.features:
         X = _features_like(request, table, like.features, like.numbers)
@@ -208,7 +208,7 @@ def _features(request: DatasetRequest, table: Table, others: set[str | None]) ->
 def _values(table: Table, name: str, scale: str | None) -> Array:
     if not table.holds_numbers(name):
         return _strings(table, name)
-    return read_scores(table, name, scale) if scale else table.numbers(name)
+    return read_scores(table, name) if scale else table.numbers(name)
 
 
 def _features_like(
