@@ -208,6 +208,8 @@ class Preparer:
 
 def kind_of(column: Array, is_text: bool) -> str:
     """Say what `fit` will take a column for."""
+    if holds_photos(column):
+        return "photos"
     if not is_text and not holds_strings(column):
         return "numbers"
     return "categories" if not is_text and _categories(column) else "text"

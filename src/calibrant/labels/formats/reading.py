@@ -87,7 +87,9 @@ def _read(source: Any, rows: int, model: Any, *options: Any, **named: Any) -> It
     if is_path:
         batches = _reader(request)(request)
     else:
-        batches = table.datasets_of(request, table_in(source, request.path).batches(rows), Path())
+        # Dicts may come from a request, which must not be able to name a file to read.
+        folder = Path() if hasattr(source, "columns") else None
+        batches = table.datasets_of(request, table_in(source, request.path).batches(rows), folder)
     for data in batches:
         like = request.like
         if like and like.numbers is None and data.X.shape[1] != like.width:

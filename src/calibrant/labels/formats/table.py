@@ -58,14 +58,18 @@ def read(request: DatasetRequest) -> Iterator[Dataset]:
     return datasets_of(request, tables, Path(request.path).parent)
 
 
-def datasets_of(request: DatasetRequest, tables: Iterable[Table], folder: Path) -> Iterator[Dataset]:
+def datasets_of(
+    request: DatasetRequest, tables: Iterable[Table], folder: Path | None
+) -> Iterator[Dataset]:
     done = 0
     for table in tables:
         yield (data := dataset_of(request, table, done, folder))
         request, done = replace(request, id=data.layout.id_column), done + len(table)
 
 
-def dataset_of(request: DatasetRequest, table: Table, done: int, folder: Path | None = None) -> Dataset:
+def dataset_of(
+    request: DatasetRequest, table: Table, done: int, folder: Path | None = None
+) -> Dataset:
     """Read one batch, which follows `done` rows. Paths of photos start at `folder`."""
     like, table = request.like, unwrap(table, request.labelled, request.labels)
     label_columns = find_label_columns(request, table) if request.labelled else []
@@ -97,7 +101,11 @@ def dataset_of(request: DatasetRequest, table: Table, done: int, folder: Path | 
 
 
 def _features_and_others(
-    request: DatasetRequest, table: Table, others: set[str | None], labels: list[str], folder: Path | None
+    request: DatasetRequest,
+    table: Table,
+    others: set[str | None],
+    labels: list[str],
+    folder: Path | None,
 ) -> tuple[Columns, dict[str, str]]:
     """Return the columns that may be features, and the role of those that turn out not to be."""
     like, scale = request.like, request.scale
