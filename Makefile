@@ -7,7 +7,7 @@ install: .venv/installed
 
 .venv/installed: pyproject.toml
 	$(PYTHON) -m venv .venv
-	$(BIN)/pip install --quiet --editable ".[graphs,neural,encoder,dask,dev]"
+	$(BIN)/pip install --quiet --editable ".[graphs,neural,encoder,serve,dask,dev]"
 	touch $@
 
 demo: install

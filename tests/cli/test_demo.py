@@ -15,6 +15,9 @@ def test_the_demo_runs_both_jobs_and_the_guide_goes_on_from_it(cli, tmp_path, mo
         cli("graphs", "evaluate", "scenes.calibrant", "scenes-test.jsonl", "--json").json["R@100"]
         > 0.6
     )
+    assert run.out.endswith("calibrant serve documents.calibrant --store queue.db\n")
+    status = cli("review", "status", "queue.db", "--json").json
+    assert status["promise"] == "holds" and status["waiting"] > 100
 
     guide = (Path(__file__).parents[2] / "docs" / "labels.md").read_text("utf-8")
     commands = re.findall(r"^calibrant (.*documents-.*)", guide, re.M)

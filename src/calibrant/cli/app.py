@@ -6,7 +6,7 @@ from typing import Any
 
 import typer
 
-from calibrant.cli import audit, cache, data, demo, graphs, labels
+from calibrant.cli import audit, cache, data, demo, graphs, labels, review, serve
 from calibrant.cli.output import say
 from calibrant.errors import CalibrantError
 
@@ -19,8 +19,10 @@ app = typer.Typer(
 )
 app.command()(demo.demo)
 app.command()(audit.audit)
+app.command()(serve.serve)
 app.add_typer(labels.app, name="labels")
 app.add_typer(graphs.app, name="graphs")
+app.add_typer(review.app, name="review")
 app.add_typer(data.app, name="data")
 app.add_typer(cache.app, name="cache")
 

@@ -1,5 +1,6 @@
 """`calibrant demo`."""
 
+import shlex
 from pathlib import Path
 from typing import Annotated
 
@@ -26,6 +27,10 @@ def demo(
     except MissingExtraError as error:
         say(f"The scene-graph half is skipped: {error}")
     print(f"\nThe data, the models and the reports (.html) are in {out}.")
+    try:
+        _queue(out)
+    except MissingExtraError as error:
+        say(f"The review queue is skipped: {error}")
 
 
 def _label_sets(out: Path) -> None:
@@ -50,6 +55,26 @@ def _label_sets(out: Path) -> None:
     model.save(out / "documents.calibrant")
     predict_file(model, out / "documents-test.csv", out / "documents-predicted.csv")
     write_label_report(out / "documents.html", model, test, result, "Synthetic documents")
+
+
+def _queue(out: Path) -> None:
+    """The generator's labels stand in for people's verdicts on the first two thirds."""
+    with needs_extra("serve"):
+        from calibrant.review.desk import Desk
+        from calibrant.review.store import Store
+    from calibrant.tables import read_table
+
+    model, queue = out / "documents.calibrant", out / "queue.db"
+    test = read_table(out / "documents-test.csv")
+    ids, texts, labels = map(test.texts, ("id", "text", "labels"))
+    truth = dict(zip(ids[:2000], labels, strict=False))
+    with Store(queue, spot_check=0.2, seed=0) as store:
+        rows = [{"id": id, "text": text} for id, text in zip(ids, texts, strict=True)]
+        (desk := Desk(model, store)).predict([rows])
+        waiting = [item.id for item in store.items() if item.id in truth and item.verdict is None]
+        store.answer([{"id": id, "labels": truth[id].split("|")} for id in waiting])
+        print(f"{desk.status().waiting:,} documents wait in a queue. To review them, run:\n")
+    print(f"    {shlex.join(['calibrant', 'serve', str(model), '--store', str(queue)])}")
 
 
 def _scene_graphs(out: Path) -> None:

@@ -84,18 +84,22 @@ def read_part(file: Path, split: str | None, images: Path | None, usual: str) ->
     return data if split else data.part(usual)
 
 
+def read_class_map(entries: list[str] | None) -> dict[str, str]:
+    if wrong := [entry for entry in entries or () if "=" not in entry]:
+        raise SettingError(f"--map {wrong[0]}: write it as DETECTED=CLASS, such as tv=screen.")
+    return dict(entry.split("=", 1) for entry in entries or ())
+
+
 @contextmanager
 def input_options(
     task: str | None, detector: str | None, class_map: list[str] | None, features: Path | None
 ) -> Iterator["InputOptions"]:
     """Yield these options as a model's methods take them, with progress bars."""
-    if wrong := [entry for entry in class_map or () if "=" not in entry]:
-        raise SettingError(f"--map {wrong[0]}: write it as DETECTED=CLASS, such as tv=screen.")
     with stage_bars() as stages:
         yield {
             "task": task,
             "detector": detector,
-            "class_map": dict(entry.split("=", 1) for entry in class_map or ()),
+            "class_map": read_class_map(class_map),
             "features": features,
             "stages": stages,
         }

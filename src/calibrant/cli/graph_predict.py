@@ -7,6 +7,7 @@ import typer
 
 from calibrant.cli import graph_options as shared
 from calibrant.cli.output import say
+from calibrant.cli.review import SpotCheck, StoreOption, graph_queue
 
 
 def predict(
@@ -36,6 +37,8 @@ def predict(
     images: shared.Images = None,
     features: shared.Features = None,
     rel_nms: shared.RelNms = False,
+    store: StoreOption = None,
+    spot_check: SpotCheck = 0.05,
 ) -> None:
     """Predict triplets. A bad photo is reported and skipped, and the exit status is then 1."""
     from calibrant.files import check_output
@@ -44,7 +47,10 @@ def predict(
     model = shared.load_model(source)
     from calibrant.graphs.predicting import predict_file
 
-    with shared.input_options(task, detector, class_map, features) as options:
+    with (
+        graph_queue(store, spot_check, model, source.name, out) as queue,
+        shared.input_options(task, detector, class_map, features) as options,
+    ):
         written = predict_file(
             model,
             inputs,
@@ -55,6 +61,7 @@ def predict(
             split=split,
             images=images,
             rel_nms=rel_nms,
+            queue=queue,
             **options,
         )
     say(

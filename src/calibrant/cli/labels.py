@@ -36,6 +36,7 @@ from calibrant.cli.label_options import (
 from calibrant.cli.label_photos import failing_for_unreadable_photos
 from calibrant.cli.options import AsJson, Encoding, Level, Report, Scores, Seed
 from calibrant.cli.output import print_metrics, printable, say, stage_bars
+from calibrant.cli.review import SpotCheck, StoreOption, label_queue
 
 app = typer.Typer(help="Predict label sets for texts, tables or features.", no_args_is_help=True)
 
@@ -129,15 +130,19 @@ def predict(
     columns: ColumnNames = None,
     encoding: Encoding = None,
     jobs: Jobs = -1,
+    store: StoreOption = None,
+    spot_check: SpotCheck = 0.05,
 ) -> None:
     """Write each row's label set and confidence, and for a certified model the decision."""
     from calibrant.files import check_output
     from calibrant.labels import predict_file
 
     check_output(out, [model, file], "table of predictions")
-    rows, accepted = predict_file(
-        _load(context), file, out, top, probabilities, explain, **reading(context)
-    )
+    loaded = _load(context)
+    with label_queue(store, spot_check, loaded, model.name, out) as queue:
+        rows, accepted = predict_file(
+            loaded, file, out, top, probabilities, explain, queue=queue, **reading(context)
+        )
     decided = "" if accepted is None else f": accept {accepted:,}, review {rows - accepted:,}"
     say(f"Wrote {rows:,} rows to {out}{decided}.")
 

@@ -1,6 +1,6 @@
 """From photos, or a file of boxes, to a file of triplets and their drawings."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from os import PathLike
 from pathlib import Path
 from typing import NamedTuple, Unpack
@@ -9,6 +9,7 @@ from calibrant.errors import DataError, warn
 from calibrant.files import StrPath
 from calibrant.graphs.data.containers import GraphPrediction
 from calibrant.graphs.data.dataset import GraphDataset
+from calibrant.graphs.decisions.rule import Rule
 from calibrant.graphs.drawing import Drawer
 from calibrant.graphs.formats.prediction_file import Predictions
 from calibrant.graphs.formats.reading import read_graphs
@@ -17,8 +18,11 @@ from calibrant.graphs.predictor import GraphPredictor
 from calibrant.graphs.short_lists import short_list
 from calibrant.graphs.vision.detectors import is_detections_file
 from calibrant.graphs.vision.features import OWN
-from calibrant.graphs.vision.model_inputs import InputOptions
+from calibrant.graphs.vision.model_inputs import InputOptions, ModelInputs
 from calibrant.graphs.vision.photo_sets import is_photo_or_folder, read_photos, with_readable_photos
+
+# Takes an image's place and its short list, and says whether its triplets may still be accepted.
+Keep = Callable[[int, GraphPrediction], bool]
 
 
 class Written(NamedTuple):
@@ -37,6 +41,7 @@ def predict_file(
     split: str | None = None,
     images: StrPath | None = None,
     rel_nms: bool = False,
+    queue: Callable[[ModelInputs, Rule], Keep] | None = None,
     **options: Unpack[InputOptions],
 ) -> Written:
     """Write short lists to a `.jsonl`, or every pair to an `.h5`, and `draw` into a folder.
@@ -61,10 +66,15 @@ def predict_file(
     rule = model.rule(inputs, balance, rel_nms)
     if missing := model.decider.what_is_missing(rule):
         warn(missing)
+    keep = queue and queue(inputs, rule)
 
     def predictions() -> Iterator[GraphPrediction]:
         for index, decided in enumerate(map(rule, model.raw_predictions(inputs))):
-            short = decided if every_pair and not drawer else short_list(decided, top)
+            short = decided if every_pair and not (drawer or keep) else short_list(decided, top)
+            if keep and not keep(index, short):
+                for found in (decided, decided.triplets, short):
+                    if found and found.accepted is not None:
+                        found.accepted[:] = False
             if drawer:
                 drawer.draw(index, short, inputs.objects)
             yield decided if every_pair else short

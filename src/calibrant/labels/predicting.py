@@ -1,5 +1,6 @@
 """The rows that `predict` gives: for one batch, and for a file of any size."""
 
+from collections.abc import Callable
 from itertools import chain
 from typing import Any
 
@@ -17,6 +18,9 @@ from calibrant.labels.rerank.reranker import Reranker
 from calibrant.labels.targets import decode_names
 from calibrant.promises.tags import rules_out
 from calibrant.tables import write_table
+
+# Sees each batch before it is written, and may take back what is accepted in its columns.
+Keep = Callable[[Dataset, dict[str, Any], Decisions], None]
 
 
 def output_columns(
@@ -51,7 +55,7 @@ def predict_rows(
     `top` adds the next likeliest sets, `probabilities` a column `p_NAME` for each label, and
     `explain` the words or columns that speak for each predicted label.
     """
-    return _predict(model, batch, top, probabilities, explain)[0]
+    return predict_and_decide(model, batch, top, probabilities, explain)[0]
 
 
 def predict_file(
@@ -61,6 +65,7 @@ def predict_file(
     top: int = 1,
     probabilities: bool = False,
     explain: bool = False,
+    queue: Keep | None = None,
     **reading: Any,
 ) -> tuple[int, int | None]:
     """Write one row for each row of `source`. Return how many there are, and how many accepted.
@@ -81,7 +86,9 @@ def predict_file(
     kept = {name: f"input_{name}" if name.lower() in columns else name for name in first.kept}
     with write_table(out, [*columns, *kept.values()]) as write:
         for batch in chain([first], batches):
-            found, decisions = _predict(model, batch, top, probabilities, explain)
+            found, decisions = predict_and_decide(model, batch, top, probabilities, explain)
+            if queue:
+                queue(batch, found, decisions)
             blank = [None] * len(batch)
             write(found | {new: batch.kept.get(name, blank) for name, new in kept.items()})
             rows += len(batch)
@@ -93,9 +100,14 @@ def predict_file(
     return rows, accepted if model.promise else None
 
 
-def _predict(
-    model: SetClassifier, batch: Dataset, top: int, probabilities: bool, explain: bool
+def predict_and_decide(
+    model: SetClassifier,
+    batch: Dataset,
+    top: int = 1,
+    probabilities: bool = False,
+    explain: bool = False,
 ) -> tuple[dict[str, Any], Decisions]:
+    """Return what `predict_rows` does, and the decisions behind it."""
     columns, names = output_columns(model, top, probabilities, explain), model.classes_.tolist()
     with located(batch.source):
         found = model.decide(batch.X)

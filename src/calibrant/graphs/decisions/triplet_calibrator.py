@@ -70,6 +70,7 @@ class TripletCalibrator:
     images: SeenImages  # that it was fitted on
     features: TripletFeatures = field(default_factory=TripletFeatures)
     ceiling: LayoutCeiling = field(default_factory=LayoutCeiling)
+    judged: bool = False  # by people's verdicts, and not against annotations
 
     stored = fields.declare(
         task=fields.one_of(*TASKS),
@@ -80,6 +81,7 @@ class TripletCalibrator:
         images=SeenImages,
         features=TripletFeatures,
         ceiling=LayoutCeiling,
+        judged=bool,
     )
 
     @classmethod
@@ -125,8 +127,9 @@ class TripletCalibrator:
         """Return the `predicate_confidence` and `confidence` of these predicates in these rows."""
         local, wider = self.features(prediction, counts, rows, predicates)
         of_predicate = self.predicate.predict(local)
-        # A triplet cannot be right unless its predicate is.
-        ceiling = np.minimum(of_predicate, self.ceiling(prediction, counts, rows, predicates))
+        ceiling = self.ceiling(prediction, counts, rows, predicates)
+        # A triplet cannot be right unless its predicate is, but people accept more predicates.
+        ceiling = ceiling if self.judged else np.minimum(of_predicate, ceiling)
         return of_predicate, np.minimum(self.triplet.predict(wider), ceiling)
 
 

@@ -85,6 +85,8 @@ def dataset_of(
     nothing = sets_from(np.zeros(len(table) + 1, np.int32), np.empty(0, np.int32), len(names))
     data = Dataset(X, nothing, ids, layout, table.path, kept=kept_columns(request, table))
     if not labels:
+        if like and like.group_column and (group := table.find(like.group_column)):
+            data.groups = _strings(table, group)  # for spot checks
         return _with_features(data, X)
     layout = replace(layout, separator=labels.separator)
     data = _with_features(replace(data, Y=labels.sets, layout=layout, outputs=_outputs(table)), X)

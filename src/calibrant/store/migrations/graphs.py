@@ -54,6 +54,7 @@ def _calibrator(node: Node) -> None:
             "triplet-features", predicate_knots=(-2, 0), triplet_knots=(-3, -1), prior_smoothing=2
         ),
         ceiling=Node("layout-ceiling", usual_share=1.0, lowest=1.0, smoothing=1.0),
+        judged=False,
     )
 
 
