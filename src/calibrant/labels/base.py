@@ -39,16 +39,20 @@ class SetClassifier(SetEstimator):
     stored = fields.declare(promises_=fields.optional(Promises))
     promises_: Promises | None = None
 
-    def decide(self, X: Any) -> Decisions:
+    def decide(self, X: Any, with_chances: bool = False) -> Decisions:
         """Predict, and accept the rows and the tags that the promises cover."""
-        found = Decisions(*self.predict_sets(X))
-        if not (promises := self.promises):
+        promises = self.promises
+        if (tags := tag_certificates(promises)) or with_chances:
+            sets, confidence, chances = self.predict_with_chances(X)
+            found = Decisions(sets, confidence, chances=chances)
+        else:
+            found = Decisions(*self.predict_sets(X))
+        if not promises:
             return found
         found.reasons = self.reasons(X)
         if promise := self.promise:
             found.accepted = promise.accepts(found.confidence, found.held_back)
-        if tags := tag_certificates(promises):
-            found.chances = self.label_chances(X)
+        if tags:
             found.sure, found.possible = split_tags(tags, found.chances, found.held_back)
         return found
 
@@ -56,8 +60,7 @@ class SetClassifier(SetEstimator):
         """Measure the model, and check its promises, on data that was read with `like=model`."""
         self._check_labels(data)
         with located(data.source):
-            found = self.decide(data.X)
-            found.chances = self.label_chances(data.X) if found.chances is None else found.chances
+            found = self.decide(data.X, with_chances=True)
         correct = exactly_right(data.Y, found.sets)
         metrics = set_metrics(data.Y, found.sets, found.confidence)
         metrics |= ranking_metrics(data.Y, found.chances)
@@ -91,14 +94,14 @@ class SetClassifier(SetEstimator):
         """
         label = None if label is None else known_label(label, self.form_.names)
         goals = Goals(accuracy, precision, recall, label, level).required()
-        subjects = [*goals.shares, *(entry.certificate.subject for entry in self.promises)]
+        subjects = list(goals.shares | {e.certificate.subject: 0 for e in self.promises})
         self._check_labels(data)
         with located(data.source):
             X, memory = self._checked(data.X, reset=False), self.training_rows_
             overlap = memory.overlap(X, self.preparer_, data.groups) if memory else None
             unseen = unseen_rows(overlap, exact_keys(self.prepare(X), data.Y), self.training_keys_)
             data = data[unseen]
-            marked = self._marked(data, self.decide(data.X), subjects)
+            marked = self._marked(data, self.decide(data.X, subjects != [WHOLE]), subjects)
             # A copy, since models that `with_settings` made share the object.
             promises = copy.copy(self.promises_ or Promises())
             found = certify_rows(
@@ -184,9 +187,8 @@ class SetClassifier(SetEstimator):
             WHOLE: Outcomes(found.confidence, correct, groups, held_back)
         }
         if about_tags := [subject for subject in subjects if subject != WHOLE]:
-            chances = self.label_chances(data.X) if found.chances is None else found.chances
             columns = {str(name): column for column, name in enumerate(self.form_.names)}
-            rows = chances, data.Y, groups, held_back
+            rows = found.chances, data.Y, groups, held_back
             for measure, label in about_tags:
                 column = None if label is None else columns[label]
                 marked[measure, label] = TagOutcomes(

@@ -149,18 +149,29 @@ class SetEstimator(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
 
     def predict_sets(self, X: Any) -> tuple[Sets, Floats]:
         """Like `predict_with_confidence`, but the sets are always a sparse 0/1 matrix."""
-        if not (self._fitted_form() and self.preparer_.photos):
-            return self._likeliest_sets(X)
-        sets, confidence = self._likeliest_sets(X := self._checked(X, reset=False))
-        return sets, np.where(self.preparer_.unreadable(X), 0, confidence)  # It is only a guess.
+        self._fitted_form()
+        X = self._checked(X, reset=False) if self.preparer_.photos else X
+        return self._joined(self._in_batches(self._likeliest_sets, X), X)
 
-    def _likeliest_sets(self, X: Any) -> tuple[Sets, Floats]:
-        one_class = self._fitted_form().kind == "classes"
-        batches = self._in_batches(self._predict_class if one_class else self._predict, X)
-        if len(batches) == 1:
-            return batches[0]
-        sets, confidence = zip(*batches, strict=True)
-        return sparse.vstack(sets, format="csr"), np.concatenate(confidence)
+    def predict_with_chances(self, X: Any) -> tuple[Sets, Floats, sparse.csr_array]:
+        """Return what `predict_sets` and `label_chances` do, for about the cost of one."""
+        self._fitted_form()
+        X = self._checked(X, reset=False) if self.preparer_.photos else X
+        both = self._in_batches(lambda rows: (self._likeliest_sets(rows), self._listing(rows)), X)
+        sets, chances = zip(*both, strict=True)
+        return *self._joined(sets, X), sparse.vstack(chances, format="csr")
+
+    def _likeliest_sets(self, rows: Any) -> tuple[Sets, Floats]:
+        return self._predict_class(rows) if self.form_.kind == "classes" else self._predict(rows)
+
+    def _joined(self, batches: Sequence[tuple[Sets, Floats]], X: Any) -> tuple[Sets, Floats]:
+        sets, confidence = batches[0]
+        if len(batches) > 1:
+            sets = sparse.vstack([batch[0] for batch in batches], format="csr")
+            confidence = np.concatenate([batch[1] for batch in batches])
+        if self.preparer_.photos:
+            confidence = np.where(self.preparer_.unreadable(X), 0, confidence)  # Only a guess.
+        return sets, confidence
 
     def predict_proba(self, X: Any) -> Floats:
         """Return the chance of each label, as (rows, labels)."""
@@ -183,13 +194,12 @@ class SetEstimator(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         It needs little memory however many labels there are. One that is not listed has next to no
         chance.
         """
-        if self._fitted_form().kind == "classes":
-            batches = self._in_batches(
-                lambda rows: likeliest(self._chances(rows), LISTED_LABELS), X
-            )
-        else:
-            batches = self._in_batches(self._listed_probabilities, X)
-        chances = sparse.vstack(batches, format="csr")
+        return sparse.vstack(self._in_batches(self._listing, X), format="csr")
+
+    def _listing(self, rows: Any) -> sparse.csr_array:
+        if self.form_.kind == "classes":
+            return likeliest(self._chances(rows), LISTED_LABELS)
+        chances = self._listed_probabilities(rows)
         chances.data = chances.data.clip(_TINY, 1 - _TINY)
         return chances
 

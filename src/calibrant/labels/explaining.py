@@ -24,7 +24,7 @@ _ASKED_AT_ONCE = 4096
 _SHORTLIST = 8
 _LEAST_SHARE = 0.02  # Of the weightiest piece.
 
-Weights = Callable[[int, Ints], Floats]
+Weights = Callable[[Ints, Ints], Floats]  # Of pairs of a feature and a label.
 
 
 class Explanation(dict[Any, list[str]]):
@@ -79,9 +79,9 @@ def _weigh(model: SetClassifier, pieces: Pieces, labels: list[Ints]) -> list[Flo
 
 def _weights_of(model: SetClassifier) -> Weights | None:
     if isinstance(model, BinaryRelevance):
-        return lambda label, features: model.coef_[label, features]
-    if isinstance(model, BRRerank) and getattr(model, "expansion_", None) is None:
-        return getattr(model.scorer_, "weights", None)
+        return lambda features, labels: model.coef_[labels, features]
+    if isinstance(model, BRRerank) and model.expansion_ is None:
+        return getattr(model.scorer_, "weights_at", None)
     return None
 
 
@@ -92,9 +92,9 @@ def _by_weights(
     owners = np.repeat(np.arange(features.shape[0]), np.diff(features.indptr))
     for (first, last), own in zip(pairwise(offsets.tolist()), labels, strict=True):
         entries = slice(features.indptr[first], features.indptr[last])
-        found = np.zeros((len(own), last - first))
+        found, columns = np.zeros((len(own), last - first)), features.indices[entries]
         for at, label in enumerate(own.tolist()):
-            added = features.data[entries] * weights(label, features.indices[entries])
+            added = features.data[entries] * weights(columns, np.full(len(columns), label))
             found[at] = np.bincount(owners[entries] - first, added, last - first)
         weighed.append(found)
     return weighed

@@ -1,7 +1,7 @@
 """Join the log-odds of experts with the scorer's, each trusted as far as held-out rows allow."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any, Self
 
 import numpy as np
@@ -23,6 +23,7 @@ class Opinions:
 
     given: Any
     log_odds: list[Floats]
+    weighed: object = field(default=None, init=False)  # Kept, since sets and chances both need it.
 
     @property
     def shape(self) -> tuple[int, ...]:

@@ -1,6 +1,6 @@
 """The two stages together: out-of-fold evidence in training, and weighed candidates afterwards."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, replace
 from itertools import chain
 from typing import Any, NamedTuple, TypeAlias
@@ -11,6 +11,7 @@ from scipy import sparse
 from calibrant.arrays import Array, Bools, Floats, Ints
 from calibrant.errors import SettingError
 from calibrant.labels.base import SetClassifier
+from calibrant.labels.estimator import LISTED_LABELS
 from calibrant.labels.folds import FOLDS, assign_folds, seed_of
 from calibrant.labels.rerank.candidates import Proposer
 from calibrant.labels.rerank.decoding import Remainder, best_f1, label_mass
@@ -38,7 +39,7 @@ from calibrant.labels.scorers.experts import Lesson, Trained
 from calibrant.labels.scorers.linear import as_rows
 from calibrant.labels.scorers.regression import Penalty
 from calibrant.labels.scorers.shortlist.margins import COST
-from calibrant.labels.search import Candidates, scattered
+from calibrant.labels.search import Candidates, likeliest, scattered
 from calibrant.labels.sets import Sets, keys, sizes
 from calibrant.labels.threads import single_threaded_blas
 from calibrant.progress import Progress, Stages, part_of, start_stage
@@ -54,6 +55,8 @@ _REMAINDER_CELLS = 2_000_000
 
 # For each split, batches of held-out rows with the evidence on them.
 _Judged: TypeAlias = list[Iterable[tuple[Ints, Evidence]]]
+# It is shown a batch of held-out rows, their scored candidates, and their labels' chances.
+Witness: TypeAlias = Callable[[Ints, Candidates, sparse.csr_array], None]
 
 
 class _Weighed(NamedTuple):
@@ -110,6 +113,7 @@ class Reranker(SetClassifier):
     stage_: FirstStage | ShortlistStage
     judge_: LabelJudge | None = None  # Only with a shortlist.
     panel_: Panel | None
+    _witness: Witness | None = None
 
     def predict_top(self, X: Any, k: int = 5) -> list[list[tuple[list[Any], float]]]:
         """Return each row's `k` likeliest sets, as (label names, confidence), best first."""
@@ -128,6 +132,14 @@ class Reranker(SetClassifier):
         wanted = keys(self._fitted_form().align(Y))
         batches = self._in_batches(lambda rows: self._weigh(rows).candidates, X)
         return _chance_of(Candidates.joined(batches), wanted)
+
+    def fit_before(self, witness: Witness, *arguments: Any) -> None:
+        """Call `fit`, and show the witness every row as it is judged without having been learned."""
+        self._witness = witness
+        try:
+            self.fit(*arguments)
+        finally:
+            del self._witness
 
     def check_stored(self, sizes: fields.Sizes) -> None:
         super().check_stored(sizes)
@@ -154,6 +166,7 @@ class Reranker(SetClassifier):
         partial = any(len(found.log_odds) < len(aside) for found in trained)
         shortlisted = needs_shortlist(given.shape[1], Y.shape[1])
         enough = _ENOUGH_SHORTLISTS if shortlisted else _ENOUGH_ROWS
+        enough = len(aside) if self._witness else enough
         held = [[aside]] if partial else [list(held_out_folds(folds, enough)) for folds in splits]
         self.proposer_, self.describer_, self.panel_ = Proposer(), Describer(), None
         progress, parts = start_stage(stages, "Training"), sum(map(len, held)) + 3
@@ -186,6 +199,10 @@ class Reranker(SetClassifier):
             logits = [part.found.logits for part in examples[0]]
             self.unseen_ = UnseenLabels.none() if shortlisted else UnseenLabels.fit(logits, Y)
             self._fit_second_stage(examples, Y, seed)
+            if self._witness:
+                for part in chain(*examples):
+                    found = self._scored(part.found, part.features)
+                    self._witness(part.rows, found.candidates, self._listed(found))
         progress(1, 1)
 
     def _memory_needed(self, features: Any, Y: Sets) -> float:
@@ -223,7 +240,8 @@ class Reranker(SetClassifier):
             prepared = replace(opinions, given=self._as_if_prepared_on(opinions.given, ~held_out))
             self._fit_first_stage(prepared.given[~held_out], Y[~held_out], plan, next(steps))
             # Shuffled, since leading rows stand for all of them and a file may be sorted.
-            rows = np.random.default_rng(seed).permutation(np.flatnonzero(held_out))[:_ENOUGH_ROWS]
+            rows = np.random.default_rng(seed).permutation(np.flatnonzero(held_out))
+            rows = rows if self._witness else rows[:_ENOUGH_ROWS]
             for batch in np.split(rows, range(size, len(rows), size)):
                 yield batch, self._evidence(prepared[batch])
             del prepared, self.stage_
@@ -288,7 +306,8 @@ class Reranker(SetClassifier):
         return candidates.sets[best], candidates.scores[best]
 
     def _label_probabilities(self, X: Any) -> Floats:
-        chances, listing = self._column_chances(X)
+        found = self._weigh(X)
+        chances, listing = self._column_chances(found), found.listing
         if listing.labels is None or self.judge_ is None:
             return chances
         every = np.full((len(chances), listing.count), self.judge_.unlisted)
@@ -298,22 +317,32 @@ class Reranker(SetClassifier):
     def _listed_probabilities(self, X: Any) -> sparse.csr_array:
         if self.judge_ is None:
             return super()._listed_probabilities(X)
-        chances, listing = self._column_chances(X)
-        return scattered(chances, np.asarray(listing.labels), listing.count)
+        return self._listed(self._weigh(X))
 
-    def _column_chances(self, X: Any) -> tuple[Floats, Listing]:
-        found = self._weigh(X)
+    def _listed(self, found: _Weighed) -> sparse.csr_array:
+        chances, listing = self._column_chances(found), found.listing
+        if listing.labels is None:
+            return likeliest(chances, LISTED_LABELS)
+        return scattered(chances, listing.labels, listing.count)
+
+    def _column_chances(self, found: _Weighed) -> Floats:
         rest = self.remainder_.label_mass(found.logits, found.by_column)
-        return label_mass(found.by_column) + rest, found.listing
+        return label_mass(found.by_column) + rest
 
     def _weigh(self, opinions: Opinions) -> _Weighed:
         """Return the labels' log-odds, and candidates scored by their chance of being right."""
+        if isinstance(opinions.weighed, _Weighed):
+            return opinions.weighed
         fewest, most = self._bounds()
         # The top labels, cut at a bound, make sure that some candidate is allowed.
         extra = (fewest,) if fewest > 1 else (0,) if most == 0 else ()
         found, features = self._describe(self._evidence(opinions), extra)
         if fewest > (listed := found.logits.shape[1]):
             raise SettingError(f"Only {listed} labels are weighed for a row. Ask for no more.")
+        opinions.weighed = found
+        return self._scored(found, features)
+
+    def _scored(self, found: _Weighed, features: Floats) -> _Weighed:
         candidates = found.candidates
         candidates.scores = self.network_(self._lists(candidates, features))
         candidates.scores = self.unseen_.mixed_into(candidates, found.logits)
