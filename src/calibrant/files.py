@@ -36,6 +36,7 @@ _UTF8_LETTERS = re.compile(
 _BEGINNINGS = {
     "model": re.compile(rb"PK.{28}arrays\.safetensors", re.DOTALL),
     "report": re.compile(rb"\s*<(!doctype )?html", re.IGNORECASE),
+    "list of doubtful rows": re.compile(rb".*likelier_labels"),
     "table of labels": re.compile(rb".*precision"),
     "table of predictions": re.compile(rb".*confidence"),
 }

@@ -6,6 +6,7 @@ from typing import Annotated, Any
 
 import typer
 
+from calibrant.cli.label_check import check
 from calibrant.cli.label_compare import compare
 from calibrant.cli.label_options import (
     Accuracy,
@@ -182,7 +183,7 @@ def evaluate(
     data = read_dataset(file, like=loaded, **reading(context))
     result = loaded.evaluate(data)
     print_metrics(result.metrics, as_json, plain=("nll", "possible_per_row"))
-    for broken in (check for check in result.checks if check.broken):
+    for broken in (found for found in result.checks if found.broken):
         say(f"{broken.verdict()} Run `labels certify` on this file to withdraw it.")
     if by_label:
         from calibrant.labels.by_label import write_label_figures
@@ -232,6 +233,7 @@ def certify(
         say(f"Saved {out or model}.")
 
 
+app.command()(check)
 app.command()(compare)
 
 

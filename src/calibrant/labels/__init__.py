@@ -1,6 +1,7 @@
 """Label sets: scikit-learn estimators that predict whole sets, each with a confidence."""
 
 from calibrant.labels.by_label import label_figures
+from calibrant.labels.checking import check_labels
 from calibrant.labels.dataset import Dataset
 from calibrant.labels.explaining import explain
 from calibrant.labels.formats import read_dataset
@@ -18,6 +19,7 @@ __all__ = [
     "PosterRerank",
     "SetReranker",
     "certify",
+    "check_labels",
     "evaluate",
     "explain",
     "label_figures",

@@ -50,11 +50,8 @@ def train(
     promised = Goals(accuracy, precision, recall, label, level).shares
     if not isinstance(data, Dataset):
         data = read_dataset(data, scores="probabilities" if method == "scores" else None)
-    data = _photos_as_seen_by(model, method, data)
     with located(data.source):
-        if extra := model.extra_labels(data.X, data.label_names):
-            layout = replace(data.layout, label_names=[*data.label_names, *extra])
-            data = replace(data, Y=with_unused_labels(data.Y, len(extra)), layout=layout)
+        data = as_learned_by(model, method, data)
         if label is not None:
             known_label(label, data.label_names or range(data.Y.shape[1]))
         aside = _for_the_promise(data, seed) if promised else np.zeros(len(data), bool)
@@ -99,6 +96,15 @@ def set_aside(data: Dataset, seed: int) -> Bools:
     """Return a fifth of the rows to try settings on."""
     groups = fold_groups(_groups(data), data.groups)
     return np.asarray(assign_folds(groups, seed, _parts(data)) == 0)
+
+
+def as_learned_by(model: SetClassifier, method: str, data: Dataset) -> Dataset:
+    """Return the rows with the photos that the model looks at, and all labels that it will have."""
+    data = _photos_as_seen_by(model, method, data)
+    if extra := model.extra_labels(data.X, data.label_names):
+        layout = replace(data.layout, label_names=[*data.label_names, *extra])
+        return replace(data, Y=with_unused_labels(data.Y, len(extra)), layout=layout)
+    return data
 
 
 def _photos_as_seen_by(model: SetClassifier, method: str, data: Dataset) -> Dataset:

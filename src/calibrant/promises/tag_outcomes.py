@@ -18,6 +18,7 @@ from calibrant.promises.tags import TagCertificate, TagCheck, TagRule, ranks_in_
 
 _PILOT_SHARE, _LARGEST_PILOT = 0.1, 100
 _TAGS_KEPT = 0.95
+_LEAD_PER_TAG = 10  # The expected lead, in tags, that one more sure tag in a row needs.
 _FREE_SHARE = 0.2  # So many mistakes for each standard deviation of their total cost no power.
 
 
@@ -59,7 +60,7 @@ class TagOutcomes:
         """Find the best threshold with a promise. The model must not have seen these rows."""
         measure, label = self.subject
         share, level = check_fraction(accuracy, measure), check_fraction(level, "level")
-        rule, test = self._recall_test() if self._is_recall else self._precision_test(share)
+        rule, test = self.test(share)
         threshold, reachable, more = test.threshold(share, level), None, None
         if math.isinf(threshold):
             reachable = reachable_share(test.threshold, share, level)
@@ -84,6 +85,10 @@ class TagOutcomes:
             hits=int(hits.sum()),
             true_tags=len(self._true_tags[0]),
         )
+
+    def test(self, share: float) -> tuple[TagRule, Precision | Recall]:
+        """Return the tags that a threshold is for, and the test that finds it."""
+        return self._recall_test() if self._is_recall else self._precision_test(share)
 
     def marks(self, certificate: Certificate) -> tuple[Ints, Bools]:
         listed = self._listed(certificate)
@@ -161,7 +166,8 @@ class TagOutcomes:
     def _most_sure(self, share: float, scale: float) -> int:
         """Return how many sure tags a row may have, when `scale` times these rows are tested.
 
-        A low limit makes the test stronger, so it is the lowest that costs hardly any tags.
+        A low limit makes the test stronger, so it is the lowest that costs hardly any tags,
+        and lower still if the test could not pass with that.
         """
         everything = TagRule("precision", None, self.chances.shape[1])
         tags = everything.chances(self.chances, self.held_back, least_sure(share)).tocoo()
@@ -170,7 +176,8 @@ class TagOutcomes:
         ranks = ranks_in_row(tags.row, tags.data)[likely]
         needed = np.quantile(ranks, _TAGS_KEPT, method="lower") + 1 if len(ranks) else 1
         free = _FREE_SHARE * math.sqrt(len(ranks) * scale * (1 - share) / share)
-        return int(max(needed, min(free, self.largest_set or free)))
+        affordable = scale * (tags.data - share).clip(0).sum() / _LEAD_PER_TAG
+        return int(max(min(needed, affordable), min(free, self.largest_set or free), 1))
 
     def _recall_test(self) -> tuple[TagRule, Recall]:
         rows, labels = self._true_tags

@@ -2,7 +2,6 @@
 
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
-from dataclasses import replace
 from itertools import count, pairwise
 from typing import Any, NamedTuple
 
@@ -31,7 +30,7 @@ class Pieces:
 
     def __init__(self, X: Any, preparer: Preparer, column_names: Sequence[str]) -> None:
         self.preparer, self.parts = preparer, preparer.parts(X)
-        self.X = X if preparer.columns else self.parts.numbers
+        self.X = preparer.matched(X) if preparer.columns else self.parts.numbers
         self._words = {
             column: [[text[start:stop] for start, stop in word_spans(text)] for text in texts]
             for column, texts in self.parts.texts.items()
@@ -89,17 +88,14 @@ class Pieces:
             X = X.astype(float)
             X[np.arange(len(chosen)), [piece.column for piece in chosen]] = empty
             return X
-        values = dict(X.values)
-        if len(self.preparer.columns) == len(values) == 1:
-            values = dict(zip(self.preparer.columns, values.values(), strict=True))
         for at, (name, column, word) in enumerate(chosen):
-            cells = values[name if isinstance(column, int) else column]
+            cells = X.values[name if isinstance(column, int) else column]
             if not holds_strings(cells):
                 cells[at] = empty
             else:
                 # A `Photo` must stay one.
                 cells[at] = type(cells[at])("") if word is None else _deleted(word, cells[at])
-        return replace(X, values=values)
+        return X
 
     def _of_row(self, row: int) -> Iterator[_Piece]:
         numbers, names = self.parts.numbers, self._number_names

@@ -134,7 +134,7 @@ class Reranker(SetClassifier):
         return _chance_of(Candidates.joined(batches), wanted)
 
     def fit_before(self, witness: Witness, *arguments: Any) -> None:
-        """Call `fit`, and show the witness every row as it is judged without having been learned."""
+        """Call `fit`, and show the witness how every row is judged when it is held out."""
         self._witness = witness
         try:
             self.fit(*arguments)
