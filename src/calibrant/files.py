@@ -1,6 +1,7 @@
 """Open users' files, plain or compressed, and write ours whole or not at all."""
 
 import bz2
+import functools
 import gzip
 import io
 import lzma
@@ -94,7 +95,9 @@ def read_lines(
 ) -> Iterator[str]:
     """Yield a text file's lines, and refuse one so long that it could fill the memory."""
     with open_text(path, encoding, newline) as file:
-        for number, line in enumerate(iter(lambda: file.readline(MAX_LINE_CHARACTERS), ""), 1):
+        for number, line in enumerate(
+            iter(functools.partial(file.readline, MAX_LINE_CHARACTERS), ""), 1
+        ):
             if len(line) == MAX_LINE_CHARACTERS:
                 raise DataError(
                     f"{path}, line {number}: it has over {MAX_LINE_CHARACTERS:,} characters. "

@@ -11,7 +11,7 @@ from typing import Any
 
 import numpy as np
 
-from calibrant.arrays import Floats
+from calibrant.arrays import Floats, Ints
 from calibrant.tables.cells import MISSING, as_text
 
 _STRAY_SHARE = 0.1
@@ -51,9 +51,28 @@ def holds_dates(cells: Sequence[Any]) -> bool:
 
 def read_dates(texts: Sequence[str]) -> tuple[Floats, Floats]:
     """Return seconds if 01/02/2024 has the day first, and if the month. What is no date is NaN."""
-    readings = {text: _readings(text) for text in set(texts)}
-    by_day, by_month = np.array([readings[text] for text in texts]).reshape(-1, 2).T
+    hours, seconds = _to_the_hour(texts)
+    places = {text: at for at, text in enumerate(dict.fromkeys(hours))}
+    readings = np.array(list(map(_readings, places))).reshape(-1, 2)
+    by_day, by_month = readings[np.fromiter(map(places.__getitem__, hours), int)].T + seconds
     return by_day, by_month
+
+
+def _to_the_hour(texts: Sequence[str]) -> tuple[list[str], Ints]:
+    """Take the minutes and seconds out of timestamps, which leaves few that differ."""
+    width = min(max(map(len, texts), default=0), _LONGEST + 1) + len(":00:00")
+    cut = np.array(texts, f"U{width}")
+    letters = cut.view(np.uint32).reshape(-1, width)
+    rows = np.flatnonzero((colons := letters[:, :-6] == ord(":")).any(axis=1))
+    at, seconds = colons[rows].argmax(axis=1) if len(rows) else rows, np.zeros(len(cut), int)
+    for unit in (60, 1):
+        mark, tens, ones = (letters[rows, at + step] - ord("0") for step in range(3))
+        found = (mark == ord(":") - ord("0")) & (tens < 6) & (ones < 10)
+        rows, at = rows[found], at[found]
+        seconds[rows] += unit * (10 * tens + ones)[found]
+        letters[rows, at + 1] = letters[rows, at + 2] = ord("0")
+        at = at + 3
+    return cut.tolist(), seconds
 
 
 def _readings(text: str) -> tuple[float, float]:

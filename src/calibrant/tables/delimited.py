@@ -41,6 +41,12 @@ def _merit(head: list[str], separator: str, request: TableRequest) -> tuple[int,
 def _rows(lines: Iterable[str], separator: str, request: TableRequest) -> Iterator[grid.Row]:
     """Many programs write cells as they are, so a quote that starts one may be only text."""
     start, width = 1, 0 if isinstance(request.header, bool) else len(request.header)
+    lines = iter(lines)
+    while (plain := list(islice(lines, grid.HEAD_ROWS))) and '"' not in "".join(plain):
+        rows = list(csv.reader(plain, delimiter=separator, skipinitialspace=True))
+        yield from enumerate(rows, start)
+        start, width = start + len(rows), max(map(len, rows)) or width
+    lines = chain(plain, lines)
     while True:
         ahead, lines = tee(lines)
         reader = csv.reader(ahead, delimiter=separator, skipinitialspace=True, strict=True)

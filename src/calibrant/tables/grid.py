@@ -2,7 +2,8 @@
 
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
-from itertools import dropwhile, islice, tee
+from contextlib import suppress
+from itertools import chain, dropwhile, islice, tee
 from typing import Any, TypeAlias
 
 from calibrant.errors import DataError, warn
@@ -20,7 +21,7 @@ _ROWS_AT_ONCE = 256
 
 
 def is_filled(row: Row) -> bool:
-    return any(_names(row[1][:1])) or any(_names(row[1]))
+    return any(as_text(cell).strip() for cell in row[1])
 
 
 def header_merit(row: Row, request: TableRequest) -> tuple[int, bool, int, int]:
@@ -45,11 +46,12 @@ def batches(
     # A column without a name is an index that pandas or R added.
     kept = set(request.choose_columns(names)) - {""}
     wanted = {name: index for index, name in enumerate(names) if name in kept}
-    body = _body(
+    parts = _body(
         dropwhile(lambda row: row[0] <= header[0], rows),
         header[1] if len(names) > 1 else (),
         len(names) if request.blank_rows and request.blank_rows(names) else None,
     )
+    body = chain.from_iterable(parts)
     while True:
         data: dict[str, list[Any]] = {name: [] for name in wanted}
         positions: list[int] = []
@@ -83,27 +85,28 @@ def _header(head: list[Row], request: TableRequest, unit: str) -> tuple[list[str
     return _distinct(names, place), head[at]
 
 
-def _body(rows: Iterator[Row], header: Sequence[Any], width: int | None) -> Iterator[Row]:
+def _body(rows: Iterator[Row], header: Sequence[Any], width: int | None) -> Iterator[list[Row]]:
     """Leave out empty rows, and the header where it comes again in files that were joined.
 
     With `width`, an empty row stays if it has so many cells and is not just the file's end.
     """
     starts = {header[0], f"\ufeff{header[0]}", f'\ufeff"{header[0]}"'} if header else set()
     waiting: list[Row] = []
-    for row in rows:
-        position, cells = row
-        first = cells[0] if cells else ""
-        if first in starts and cells[1:] == header[1:]:
-            continue
-        if (first and not (isinstance(first, str) and first.isspace())) or is_filled(row):
-            if waiting:
-                yield from waiting
-                waiting = []
-            yield row
-        elif width == 1 or (width and len(cells) >= width):
-            waiting.append((position, [""] * width))
-            if cells == [""]:  # Written as "", so meant as a row.
-                yield from waiting
+    while part := list(islice(rows, _ROWS_AT_ONCE)):
+        with suppress(IndexError, TypeError):
+            firsts = [cells[0] for _, cells in part]
+            if not waiting and all(map(str.strip, firsts)) and starts.isdisjoint(firsts):
+                yield part  # The usual case, at the speed of C.
+                continue
+        for position, cells in part:
+            if cells and cells[0] in starts and cells[1:] == header[1:]:
+                continue
+            if filled := is_filled((position, cells)):
+                waiting.append((position, cells))
+            elif width == 1 or (width and len(cells) >= width):
+                waiting.append((position, [""] * width))
+            if filled or (width == 1 and cells == [""]):  # Written as "", it is meant as a row.
+                yield waiting
                 waiting = []
 
 

@@ -6,7 +6,7 @@ import unicodedata
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
-from functools import cached_property
+from functools import cached_property, lru_cache
 from typing import Any
 
 import numpy as np
@@ -34,6 +34,7 @@ _NUMERIC_SHARE = 0.95
 _SHOWN = 12
 
 
+@lru_cache(1 << 12)
 def loose(name: str) -> str:
     """Return what is left of a column's name when letter case and spacing do not count."""
     return re.sub(r"[\s_-]+", "", unicodedata.normalize("NFKC", name).casefold())

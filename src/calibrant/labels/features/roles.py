@@ -150,7 +150,7 @@ def _is_row_number(name: str, values: Floats) -> bool:
         return True
     if max(np.mean(steps == 1), np.mean(steps == -1)) > 0.8:
         return True  # It counts, though it may start again where files were joined.
-    if any(map(_MEASURE_WORDS.fullmatch, words)):
+    if rows > 1.04 * len(distinct) or any(map(_MEASURE_WORDS.fullmatch, words)):
         return False
     # Measurements that lie this close together would often be equal. Numbers handed out never are.
     expected_ties = len(distinct) / (3 * np.median(np.diff(distinct)))

@@ -28,7 +28,7 @@ from calibrant.labels.formats.request import DatasetRequest
 from calibrant.labels.formats.scores import column_scores, listed_scores
 from calibrant.labels.formats.selection import ignored, kept_columns, select_columns
 from calibrant.labels.formats.timing import find_timing
-from calibrant.labels.sets import keys, sets_from
+from calibrant.labels.sets import sets_from
 from calibrant.labels.targets import decode_names
 from calibrant.tables import Table, read_batches
 from calibrant.tables.scores import read_scores
@@ -135,7 +135,7 @@ def _features_and_others(
 
 
 def _check_variety(data: Dataset) -> None:
-    if len(data) >= _FEWEST_ALIKE and len(np.unique(keys(data.Y))) == 1:
+    if len(data) >= _FEWEST_ALIKE and np.isin(data.Y.sum(axis=0, dtype=int), (0, len(data))).all():
         (found,) = decode_names(data.Y[:1], data.label_names)
         raise DataError(
             f"{data.source}: all {len(data):,} rows have the labels [{listed(found)}]"
