@@ -25,11 +25,13 @@ GRID = np.unique(np.r_[np.arange(0, 0.15, 0.002), np.arange(0, 1, 0.01)].round(3
 
 
 def validity():
-    print_header("World", "Precision: made", "broken", "Recall: made", "broken")
+    print_header("World", "Groups", "Precision: made", "broken", "Recall: made", "broken")
     cases = [(world, None, world.__name__.replace("_", " ")) for world in WORLDS]
-    for world, column, name in [*cases, (WORLDS[2], 0, "too sure, one label")]:
-        found = [simulate(world, of, 500, DRAWS, column) for of in ("precision", "recall")]
-        print_row(name, *(f"{100 * share:.1f}" for share in np.ravel(found)))
+    for world, column, name in [*cases, (WORLDS[0], 0, "calibrated, one label")]:
+        # Enough for a promise to be made often, since one that is not made cannot break.
+        groups = 2000 if column is not None or name.startswith("too") else 500
+        found = [simulate(world, of, groups, DRAWS, column) for of in ("precision", "recall")]
+        print_row(name, groups, *(f"{100 * share:.1f}" for share in np.ravel(found)))
 
 
 @cache
@@ -62,7 +64,9 @@ def theirs(chances, truth, risk):
         grids = {"all": slice(None), "from 0.5": GRID >= 0.5, "7": np.isin(GRID, GRID[-50::8])}
         return {f"LTT, {name} thresholds": partial(listed, kept=at) for name, at in grids.items()}
     bounds = ("wsr", "bernstein", "hoeffding")
-    return {f"RCPS, {b}": partial(listed, method="rcps", rcps_bound=b) for b in bounds}
+    return {
+        f"RCPS, {b}": partial(listed, kept=GRID < 0.12, method="rcps", rcps_bound=b) for b in bounds
+    }
 
 
 def mapie():
@@ -80,7 +84,7 @@ def mapie():
             methods = {"Calibrant": partial(ours, outcomes)}
             for method, certify in (methods | theirs(chances.toarray(), truth, measure)).items():
                 found, started = [], time.process_time()
-                for seed in range(SPLITS):
+                for seed in range(SPLITS // 4 if "wsr" in method else SPLITS):  # It is slow.
                     half = np.random.default_rng(seed).permutation(groups.max() + 1)[groups] % 2 > 0
                     listed, true = certify(half)[~half], truth[~half]
                     hits = np.sum(listed * true)
@@ -93,7 +97,7 @@ def mapie():
                     f"{tags:.2f}",
                     f"{short:.0%}",
                 )
-                took = 1000 * (time.process_time() - started) / SPLITS
+                took = 1000 * (time.process_time() - started) / len(found)
                 print_row(name, measure, method, *shown, f"{took:.0f}")
 
 

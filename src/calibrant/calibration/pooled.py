@@ -14,12 +14,13 @@ that are seen still lose in full, and win no more than a usual one.
 """
 
 import math
+import zlib
 from dataclasses import dataclass
 from typing import Self
 
 import numpy as np
 
-from calibrant.arrays import Bools, Floats, Ints, kernel
+from calibrant.arrays import Array, Bools, Floats, Ints, kernel
 from calibrant.calibration.certify import rows_lacking
 
 # Fixed in advance, as the proof needs, and even in log-odds.
@@ -28,6 +29,8 @@ THRESHOLDS = 1 / (1 + np.exp(np.arange(-15, 17, 0.02)))
 # to 1. Most of the budget starts there, and the rest is for models that are too sure or too modest.
 _TRUSTING_SHARE = 0.9
 _OTHER_STARTS = (0.9999, 0.999, 0.99, 0.6)
+_GIANTS = 2  # So many groups, such as templates, may be of any size without a hint of more.
+_MOSTLY = 0.75
 _BOLDEST_BET = 0.95
 _COST_OF_BETTING = 1.2  # About so many times the draws that a binomial test would need.
 
@@ -47,8 +50,16 @@ class _Tags:
         order = np.lexsort((correct, -chance))
         # Shuffled from an order that does not depend on the caller's.
         _, first, draw = np.unique(group[order], return_index=True, return_inverse=True)
-        places = np.random.default_rng(0).permutation(len(first))[first.argsort().argsort()]
+        places = shuffler(chance[order], correct[order]).permutation(len(first))
+        places = places[first.argsort().argsort()]
         return cls(chance[order], correct[order], places[draw], len(first), most)
+
+    def _passes(self, size: Floats, right: Floats, share: float, budget: float) -> bool:
+        # Large groups hint at others that are unseen. So stakes that allow for one of them being
+        # mostly wrong must win too, which can only refuse.
+        large = np.floor(_MOSTLY * size[_MOSTLY * size >= self.most + 1])
+        limits = [self.most, *np.sort(large)[-_GIANTS - 1 : -_GIANTS].astype(int).tolist()]
+        return all(_wins(size, right, share, most, budget) for most in limits)
 
     def _reaching(self, thresholds: Floats) -> Ints:
         return np.searchsorted(-self.chance, -thresholds, "right")
@@ -81,7 +92,7 @@ class Precision(_Tags):
                 # Stakes depend on the budget, so a test must also pass with any larger one that
                 # it could have held.
                 budgets = np.cumsum(entered[::-1])[held - 1 :]
-                if not all(_wins(size, right, accuracy, self.most, b) for b in budgets):
+                if not all(self._passes(size, right, accuracy, b) for b in budgets):
                     held, passed = 0, -1
                     continue
             threshold, passed = float(THRESHOLDS[at]), tags
@@ -106,7 +117,7 @@ class Recall(_Tags):
         """Return the highest threshold that passes, or infinity."""
         threshold, passed, size = math.inf, -1, self._count(len(self.chance))
         for at, tags in reversed(list(enumerate(self._reaching(THRESHOLDS).tolist()))):
-            if tags != passed and not _wins(size, self._count(tags), recall, self.most, 1 - level):
+            if tags != passed and not self._passes(size, self._count(tags), recall, 1 - level):
                 break
             threshold, passed = float(THRESHOLDS[at]), tags
         return threshold
@@ -121,6 +132,11 @@ class Recall(_Tags):
         have = np.minimum(np.bincount(self.draw), self.most).sum()
         lacking = max(needed - have, have / 4)
         return math.ceil(float(f"{(lacking + 2 * lacking**0.5) * rows / max(have, 0.5):.2g}"))
+
+
+def shuffler(*content: Array) -> np.random.Generator:
+    """Seed by what is to be shuffled. One seed for all sorted rows would give all the same luck."""
+    return np.random.default_rng([zlib.crc32(part.astype(np.float32).data) for part in content])
 
 
 def least_sure(precision: float) -> float:

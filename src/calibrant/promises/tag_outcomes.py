@@ -11,7 +11,7 @@ from calibrant.arrays import Array, Bools, Floats, Ints
 from calibrant.calibration import Certificate
 from calibrant.calibration.certify import Subject, profile, reachable_share
 from calibrant.calibration.checks import check_fraction
-from calibrant.calibration.pooled import Precision, Recall, least_sure
+from calibrant.calibration.pooled import Precision, Recall, least_sure, shuffler
 from calibrant.promises.outcomes import falls_short
 from calibrant.promises.provenance import refuse_own_tags
 from calibrant.promises.tags import TagCertificate, TagCheck, TagRule, ranks_in_row
@@ -159,9 +159,10 @@ class TagOutcomes:
     def _pilot(self) -> Bools:
         """Draw a few groups, from an order that does not depend on the caller's."""
         group = np.unique(self._groups, return_inverse=True)[1]
-        order = np.argsort(np.bincount(group, self.chances.power(2).sum(axis=1)), kind="stable")
+        content = np.bincount(group, self.chances.power(2).sum(axis=1))
+        order = np.argsort(content, kind="stable")
         count = min(int(_PILOT_SHARE * len(order)), _LARGEST_PILOT)
-        return np.isin(group, np.random.default_rng(1).permutation(order)[:count])
+        return np.isin(group, shuffler(content[order]).permutation(order)[:count])
 
     def _most_sure(self, share: float, scale: float) -> int:
         """Return how many sure tags a row may have, when `scale` times these rows are tested.
