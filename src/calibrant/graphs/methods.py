@@ -37,6 +37,7 @@ COC_PLUS = {
     "pair_width": 128,
     "dropout": 0.1,
     "label_dropout": 0.15,
+    "predicate_sets": True,
     "epochs": 16,
     "background_pairs": 8,
     "averaging": 0.2,

@@ -17,6 +17,7 @@ from calibrant.graphs.nn.contexts.runet import RUNet
 from calibrant.graphs.nn.contexts.transformer import Transformer
 from calibrant.graphs.nn.contexts.vctree import VCTree
 from calibrant.graphs.nn.network import Network
+from calibrant.graphs.nn.predicate_sets import PredicateSets
 from calibrant.graphs.nn.schema import Schema
 from calibrant.graphs.settings import Settings
 from calibrant.pretrained.devices import best_device
@@ -61,10 +62,12 @@ class Ensemble(Sequence[Network]):
 
     settings: Settings
     members: list[Network]
+    sets: PredicateSets | None = None
 
     stored = fields.declare(
         settings=fields.dict_of(object),
-        schema=fields.nested(Schema, "classes", "predicates", "channels"),
+        schema=fields.nested(Schema, "classes", "predicates"),
+        sets=fields.nested(PredicateSets, "predicates") | None,
         weights=fields.list_of(fields.dict_of(np.ndarray)),  # as the settings and schema imply
     )
 
@@ -74,10 +77,16 @@ class Ensemble(Sequence[Network]):
     def __len__(self) -> int:
         return len(self.members)
 
+    @property
+    def channels(self) -> int:
+        """Of the feature maps that it looks at; 0 without pixels."""
+        return len(self.sets.description.basis) if self.sets else self.members[0].schema.channels
+
     def __getstate__(self) -> dict[str, Any]:
         return {
             "settings": self.settings.model_dump(),
             "schema": self[0].schema,
+            "sets": self.sets,
             "weights": [{k: v.cpu().numpy() for k, v in one.state_dict().items()} for one in self],
         }
 
@@ -92,11 +101,14 @@ class Ensemble(Sequence[Network]):
         if settings.model not in MODELS:
             raise UnknownType(f"{settings.model} network")
         fields.require(len(weights) == settings.members, "its networks are not as many as it says")
+        fields.require(settings.predicate_sets == bool(state["sets"]), "its second stage is amiss")
+        channels = len(state["sets"].description.basis) if state["sets"] else schema.channels
+        fields.require(schema.channels in (0, channels), "its two stages disagree about pixels")
         # A wrong size is refused before any memory is taken for it.
         longest = max(max(array.shape, default=0) for array in weights[0].values())
         sizes = (schema.classes, schema.predicates, schema.channels, settings.pair_width)
         fields.require(max(*sizes, settings.width) <= longest, "its sizes exceed its weights'")
-        self.settings = settings
+        self.settings, self.sets = settings, state["sets"]
         self.members = [
             build_network(settings, schema, {k: torch.from_numpy(v) for k, v in one.items()})
             for one in weights

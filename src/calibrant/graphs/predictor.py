@@ -67,7 +67,7 @@ class GraphPredictor:
     stored = fields.declare(
         classes=fields.list_of(str, "classes"),
         predicates=fields.list_of(str, "predicates"),
-        networks=fields.nested(Ensemble, "classes", "predicates", "channels"),
+        networks=fields.nested(Ensemble, "classes", "predicates"),
         adjustment=fields.nested(object, "classes", "predicates"),
         decider=fields.nested(Decider, "predicates"),
         feature_spec=FeatureSpec | None,
@@ -267,7 +267,7 @@ class GraphPredictor:
         for images in chunks([len(graph.boxes) for graph in data]):
             graphs = [data[image] for image in images]
             scenes = Scenes.of(graphs, len(self.classes), maps, relabelled)
-            answers = answer(self.networks, replace(scenes, map_rows=images))
+            answers = answer(self.networks, replace(scenes, map_rows=images), self.networks.sets)
             for graph, found in zip(graphs, answers, strict=True):
                 prediction = as_prediction(graph, found)
                 yield self.adjustment(prediction) if self.adjustment else prediction
@@ -310,7 +310,7 @@ class GraphPredictor:
             self.adjustment is None or callable(self.adjustment), "its adjustment is none"
         )
         fields.require(
-            (self.feature_spec is None) == (sizes["channels"] == 0),
+            (self.feature_spec is None) == (self.networks.channels == 0),
             "it and its networks disagree about pixels",
         )
         learned = self.learned_detector

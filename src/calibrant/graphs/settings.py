@@ -51,7 +51,7 @@ class Settings(_Checked):
 
     pixels: bool | None = None  # by default, if the photos are on disk
     backbone: str = "facebook/dinov2-small"
-    image_side: Count = 336
+    image_side: Count | None = None  # by default 336, or 224 for small photos
     detector: str | None = None  # for SGDet: a Hugging Face model or a file; else it learns one
     detector_epochs: Count | None = None  # of a learned one; by default fewer for more photos
 
@@ -65,6 +65,7 @@ class Settings(_Checked):
     frequency_bias: Literal["none", "table", "learned"] = "none"
     contact: bool = False  # describe how boxes overlap, beyond COC's 28 numbers
     label_dropout: Share = 0.0
+    predicate_sets: bool = False  # a second stage gives each predicate its own chance
 
     epochs: Count = 14  # unless this is given, small data gets more
     batch_size: Annotated[int, Field(ge=1, le=4096)] = 48  # images, over all processes together
@@ -106,6 +107,11 @@ class Settings(_Checked):
     def labels_given(self) -> bool:
         """Whether the networks take objects' labels as they are: true, or a learned detector's."""
         return self.task == "predcls" or self.learns_detector
+
+    @property
+    def blind_networks(self) -> bool:
+        """Whether pixels, if there are any, are left to the second stage."""
+        return self.predicate_sets and self.labels_given
 
     def given(self) -> dict[str, Any]:
         """The values that were set, as against left to their defaults."""

@@ -143,14 +143,15 @@ def train_on(
     with threads(settings.threads):
         networks = study.networks(method)
         adjustment = method.adjust(study, networks) if method.adjust else None
+        sets = study.predicate_sets(networks) if settings.predicate_sets else None
         if method.calibrated:
-            truth, predictions = study.validation.truth, study.validation.predict(networks)
+            truth, predictions = study.validation.truth, study.validation.predict(networks, sets)
             detector, weights = prepared.detector, prepared.detector_weights
             decider.fit(truth, predictions, settings.task, detector, settings.seed, weights)
     model = GraphPredictor(
         classes=data.classes,
         predicates=data.predicates,
-        networks=Ensemble(settings, networks),
+        networks=Ensemble(settings, networks, sets),
         adjustment=adjustment,
         decider=decider,
         feature_spec=prepared.feature_spec,
@@ -170,6 +171,6 @@ def _suited_to(prepared: TrainingData, given: Settings) -> Settings:
         suited["epochs"] = 1  # There is nothing to learn.
     if settings.select_by == "nll" and settings.task != "predcls":
         suited["select_by"] = "R@100"  # NLL takes no notice of wrong objects.
-    if prepared.feature_spec is not None:
+    if prepared.feature_spec is not None and not settings.blind_networks:
         suited["members"] = min(settings.members, 2)
     return Settings.of(settings.given(), suited, given.given())

@@ -32,6 +32,7 @@ TYPES_BY_MODULE = {
     "graphs.decisions.triplet_features": ["triplet-features"],
     "graphs.models": ["graph-networks"],
     "graphs.nn.constants": ["network-constants"],
+    "graphs.nn.predicate_sets": ["predicate-sets", "pair-description"],
     "graphs.nn.schema": ["network-schema"],
     "graphs.predictor": ["graph-predictor"],
     "graphs.vision.features": ["feature-spec"],

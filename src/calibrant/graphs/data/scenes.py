@@ -24,6 +24,10 @@ class Maps(Protocol):
     @property
     def key(self) -> str: ...
 
+    @property
+    def present(self) -> Bools:
+        """Which images have a photo. The others' maps are all zero."""
+
     def __getitem__(self, index: int) -> Array: ...
 
 

@@ -17,13 +17,13 @@ def find_opposites(
 ) -> Ints | None:
     """Return what each predicate becomes in a mirror, or `None` if flips might not be safe.
 
-    They are not with feature maps, which cannot be mirrored; with a name that has a side but no
-    opposite; or with a predicate that keeps to one side although its name does not say so.
+    They are not with a name that has a side but no opposite, or with a predicate that keeps to one
+    side although its name does not say so.
     """
     names = [name.lower() for name in predicates]
     swapped = [_SIDE.sub(lambda side: "left" if side[0] == "right" else "right", n) for n in names]
     sided_classes = any(re.search(r"(?<![a-z])(left|right)", name.lower()) for name in classes)
-    if scenes.maps is not None or sided_classes or not set(swapped) <= set(names):
+    if sided_classes or not set(swapped) <= set(names):
         return None
     ids = np.arange(len(names) + 1)
     opposites = ids.copy()

@@ -22,17 +22,20 @@ from calibrant.graphs.decisions.adjustments import Adjustment
 from calibrant.graphs.learning.flips import mirrored
 from calibrant.graphs.learning.loop import Trained, TrainingJob, fit
 from calibrant.graphs.learning.proposals import with_proposals
+from calibrant.graphs.learning.set_fitting import fit_sets, with_matches
 from calibrant.graphs.metrics.evaluation import evaluate
 from calibrant.graphs.models import build_network
 from calibrant.graphs.nn.inference import answer, as_prediction, chunks
 from calibrant.graphs.nn.network import Network
 from calibrant.graphs.nn.objective import Objective
+from calibrant.graphs.nn.predicate_sets import PredicateSets
 from calibrant.graphs.nn.schema import Schema
 from calibrant.graphs.settings import Settings
 from calibrant.learning.checkpoints import Checkpoint
 from calibrant.progress import Stages, start_stage
 
 _NO_PART_IN_TRAINING = {"method", "members", "balance", "checkpoint_steps", "detector"}
+_NO_PART_IN_TRAINING |= {"pixels", "predicate_sets"}  # The scenes show whether they have maps.
 
 
 @dataclass(frozen=True)
@@ -63,12 +66,14 @@ class Validation:
     def fingerprint(self) -> str:
         return self.scenes.fingerprint() + Scenes.of(self.truth, self.scenes.classes).fingerprint()
 
-    def predict(self, networks: Sequence[Network]) -> Iterator[GraphPrediction]:
+    def predict(
+        self, networks: Sequence[Network], sets: PredicateSets | None = None
+    ) -> Iterator[GraphPrediction]:
         """Under torchrun, the processes share the work and each gets every prediction."""
         state = PartialState()
         for images in chunks(self.scenes.sizes):
             mine = np.array_split(images, state.num_processes)[state.process_index]
-            found = answer(networks, self.scenes.take(mine)) if len(mine) else []
+            found = answer(networks, self.scenes.take(mine), sets) if len(mine) else []
             for image, one in zip(images, gather_object(found), strict=True):
                 yield as_prediction(self.inputs[image], one)
 
@@ -106,8 +111,15 @@ class Study:
 
     def networks(self, method: Method) -> list[Network]:
         """Train the method's networks, or read them from their checkpoints."""
-        study = replace(self, scenes=method.relabel(self)) if method.relabel else self
+        study = self._without_maps() if self.settings.blind_networks else self
+        study = replace(study, scenes=method.relabel(study)) if method.relabel else study
         return [study._network(method, member) for member in range(self.settings.members)]
+
+    def predicate_sets(self, networks: Sequence[Network]) -> PredicateSets:
+        """Fit the second stage for trained networks."""
+        held, task = self.validation, self.settings.task
+        matched = with_matches(held.scenes, held.truth, held.predict(networks), task)
+        return fit_sets(networks, self._taught_scenes(), matched)
 
     def tutor(self, method: Method | None = None) -> Network:
         """A PredCls network for a method to learn from: by default the cross-entropy baseline."""
@@ -121,14 +133,21 @@ class Study:
             detections=None,
         ).networks(method or Method())[0]
 
+    def _without_maps(self) -> "Study":
+        held = replace(self.validation, scenes=replace(self.validation.scenes, maps=None))
+        return replace(self, scenes=replace(self.scenes, maps=None), validation=held)
+
+    def _taught_scenes(self) -> Scenes:
+        rng, found = np.random.default_rng(self.settings.seed), self.detections
+        return self.scenes if found is None else with_proposals(self.scenes, found, rng)
+
     def _network(self, method: Method, member: int) -> Network:
-        settings, scenes = self.settings, self.scenes
-        if self.detections is not None:
-            scenes = with_proposals(scenes, self.detections, np.random.default_rng(settings.seed))
+        settings, scenes = self.settings, self._taught_scenes()
+        opposites = self.opposites if scenes.maps is None else None  # Maps cannot be mirrored.
 
         def draw_epoch(rng: np.random.Generator) -> Scenes:
             drawn = method.sample(scenes, rng) if method.sample else scenes
-            return drawn if self.opposites is None else mirrored(drawn, self.opposites, rng)
+            return drawn if opposites is None else mirrored(drawn, opposites, rng)
 
         with torch.random.fork_rng([]):
             torch.default_generator.manual_seed(settings.seed)

@@ -201,4 +201,7 @@ def _feature_spec(data: GraphDataset, settings: Settings) -> FeatureSpec | None:
             f"{data.path or 'The data'}: none of its photos is on disk. Name their folder with "
             "--images, or train from labels and boxes alone with --no-pixels."
         )
-    return FeatureSpec(settings.backbone, settings.image_side)
+    # Small photos hold no more than a small map shows, but a detector needs fine cells.
+    small = np.median([np.prod(graph.size) for graph in data]) < 280**2
+    usual = 224 if small and not settings.learns_detector else FeatureSpec.side
+    return FeatureSpec(settings.backbone, settings.image_side or usual)

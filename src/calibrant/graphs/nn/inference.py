@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 import torch
+from torch import Tensor
 
 from calibrant.arrays import Floats, Ints
 from calibrant.graphs.data.containers import GraphPrediction, SceneGraph, all_pairs
@@ -13,6 +14,7 @@ from calibrant.graphs.data.scenes import Scenes, label_scores, spans
 from calibrant.graphs.nn.batch import Batch, Output
 from calibrant.graphs.nn.batching import groups_by_size, make_batch
 from calibrant.graphs.nn.network import Network
+from calibrant.graphs.nn.predicate_sets import PredicateSets
 
 _PAIRS_HELD = 200_000
 _PAIRS_AT_ONCE = 4096  # small enough to stay in a CPU's cache
@@ -24,6 +26,7 @@ class Answer(NamedTuple):
     labels: Ints
     label_scores: Floats | None  # outside PredCls
     probs: Floats  # (all pairs, predicates), background first
+    set_sizes: Floats | None
 
 
 @contextmanager
@@ -42,32 +45,43 @@ def on_device(batch: Batch, network: Network) -> Batch:
 
 
 @torch.inference_mode()
-def answer(networks: Sequence[Network], scenes: Scenes) -> list[Answer]:
-    """Average the networks' probabilities. The first decides the labels of objects for all."""
+def answer(
+    networks: Sequence[Network], scenes: Scenes, sets: PredicateSets | None = None
+) -> list[Answer]:
+    """Average the networks' probabilities, and pass them through the second stage, if any."""
     answers = {}
     for images in groups_by_size(scenes.sizes, _PAIRS_AT_ONCE):
         part = scenes.take(images)
-        labels, scores, probs = _run(networks, on_device(make_batch(part), networks[0]))
-        by_image = np.split(probs, np.cumsum(part.sizes * (part.sizes - 1))[:-1])
+        batch, probs, set_sizes = on_device(make_batch(part), networks[0]), [], []
+        for some in _in_parts(batch, networks[0].schema.constants.most_pairs):
+            labels, scores, found = run_networks(networks, some)
+            if sets is not None:
+                found, expected = sets(some, labels, found)
+                set_sizes.append(expected)
+            probs.append(found)
+        cuts = np.cumsum(part.sizes * (part.sizes - 1))[:-1]
+        by_image = np.split(torch.cat(probs).cpu().numpy(), cuts)
+        sizes = np.split(torch.cat(set_sizes).cpu().numpy(), cuts) if set_sizes else None
         for row, (image, size) in enumerate(zip(images, part.sizes, strict=True)):
-            sure = None if scores is None else scores[row, :size]
-            answers[image] = Answer(labels[row, :size], sure, by_image[row])
+            sure = None if scores is None else scores[row, :size].cpu().numpy()
+            named = labels[row, :size].cpu().numpy()
+            answers[image] = Answer(named, sure, by_image[row], sizes[row] if sizes else None)
     return [answers[image] for image in range(len(scenes))]
 
 
-def _run(networks: Sequence[Network], batch: Batch) -> tuple[Ints, Floats | None, Floats]:
-    probs, most = [], networks[0].schema.constants.most_pairs
-    for rows in torch.arange(len(batch.pairs), device=batch.pairs.device).split(most):
-        some = batch._replace(
-            pairs=batch.pairs[rows], background_rates=batch.background_rates[rows]
-        )
-        outputs = [network.eval()(some) for network in networks]
-        probs.append(torch.stack([output.logits.softmax(1) for output in outputs]).mean(0))
+def run_networks(networks: Sequence[Network], batch: Batch) -> tuple[Tensor, Tensor | None, Tensor]:
+    """Return labels, their scores, and mean probabilities. The first network decides the labels."""
+    outputs = [network.eval()(batch) for network in networks]
     labels, scores = outputs[0].labels, None
     if outputs[0].object_logits is not None:
         beliefs = torch.stack([output.object_logits.softmax(-1) for output in outputs]).mean(0)
-        scores = beliefs.gather(-1, labels[..., None])[..., 0].cpu().numpy()
-    return labels.cpu().numpy(), scores, torch.cat(probs).cpu().numpy()
+        scores = beliefs.gather(-1, labels[..., None])[..., 0]
+    return labels, scores, torch.stack([output.logits.softmax(1) for output in outputs]).mean(0)
+
+
+def _in_parts(batch: Batch, most: int) -> Iterator[Batch]:
+    for rows in torch.arange(len(batch.pairs), device=batch.pairs.device).split(most):
+        yield batch._replace(pairs=batch.pairs[rows], background_rates=batch.background_rates[rows])
 
 
 @torch.no_grad()
@@ -96,6 +110,7 @@ def as_prediction(graph: SceneGraph, found: Answer) -> GraphPrediction:
         predicate_probs=found.probs[:, 1:],
         image=graph.image,
         size=graph.size,
+        set_sizes=found.set_sizes,
     )
 
 

@@ -21,6 +21,15 @@ def pool_regions(maps: Tensor, boxes: Tensor, cells: int) -> Tensor:
     return pooled.view(*boxes.shape[:2], cells**2 * maps.shape[3])
 
 
+def pool_pairs(maps: Tensor, boxes: Tensor, images: Tensor, cells: int) -> Tensor:
+    """`pool_regions` for (pairs, 4) boxes, which are in order of their `images`."""
+    slots = torch.arange(len(images), device=images.device) - torch.searchsorted(images, images)
+    most = int(slots.max()) // 16 * 16 + 16 if len(slots) else 0
+    padded = boxes.new_zeros(len(maps), most, 4)
+    padded[images, slots] = boxes
+    return pool_regions(maps, padded, cells).flatten(0, 1).index_select(0, images * most + slots)
+
+
 def _coverage(low: Tensor, high: Tensor, length: int, cells: int) -> Tensor:
     """The share of each cell that lies on each of a map's rows or columns."""
     steps = torch.linspace(0, 1, cells + 1, device=low.device)
@@ -42,11 +51,5 @@ class Regions(nn.Module):
         assert batch.maps is not None
         # One scale for the whole map: a place's own length may be what tells it from others.
         maps = self.narrow(layer_norm(batch.maps.float(), batch.maps.shape[1:]))
-        images = batch.images
-        slots = torch.arange(len(images), device=images.device) - torch.searchsorted(images, images)
-        most = int(slots.max()) // 16 * 16 + 16 if len(slots) else 0
-        unions = batch.boxes.new_zeros(len(maps), most, 4)
-        unions[images, slots] = union_boxes(*batch.ends(batch.boxes))
-        pooled = pool_regions(maps, unions, self.cells).flatten(0, 1)
-        pooled = pooled.index_select(0, images * most + slots)
-        return self.objects(pool_regions(maps, batch.boxes, self.cells)), self.unions(pooled)
+        unions = pool_pairs(maps, union_boxes(*batch.ends(batch.boxes)), batch.images, self.cells)
+        return self.objects(pool_regions(maps, batch.boxes, self.cells)), self.unions(unions)

@@ -47,7 +47,8 @@ def _gather_networks(node: Node) -> None:
     )
     node["networks"] = Node(
         "graph-networks",
-        settings=node.pop("settings") | {"detector_epochs": None},
+        settings=node.pop("settings") | {"predicate_sets": False, "detector_epochs": None},
         schema=Node("network-schema", node.pop("schema"), constants=constants),
         weights=node.pop("weights"),
+        sets=None,
     )
