@@ -53,8 +53,9 @@ def check(
     from calibrant.files import check_output
     from calibrant.labels import check_labels, read_dataset
     from calibrant.labels.formats.summary import describe
-    from calibrant.tables import write_table
+    from calibrant.tables.writing import separator_for, write_table
 
+    separator_for(out)
     check_output(out, [file], "list of doubtful rows")
     data = read_dataset(file, **reading(context))
     say(describe(data))

@@ -15,6 +15,16 @@ from calibrant.tables.cells import FORMULA, as_text
 _SEPARATORS = {".csv": ",", ".tsv": "\t", ".jsonl": None, ".ndjson": None}
 
 
+def separator_for(path: StrPath) -> str | None:
+    """Return None for JSON Lines, and refuse a format that cannot be written."""
+    suffix = plain_name(path).suffix.lower()
+    if suffix not in _SEPARATORS:
+        raise OutputError(
+            f"{path}: cannot write this format. End the name in .csv, .tsv or .jsonl."
+        )
+    return _SEPARATORS[suffix]
+
+
 @contextmanager
 def write_table(
     path: StrPath, columns: Sequence[str]
@@ -24,12 +34,7 @@ def write_table(
     In CSV and TSV, a list is joined by `|`, and text that a spreadsheet would run as a formula
     gets a `'` in front. JSON Lines keeps every value as it is.
     """
-    suffix = plain_name(path).suffix.lower()
-    if suffix not in _SEPARATORS:
-        raise OutputError(
-            f"{path}: cannot write this format. End the name in .csv, .tsv or .jsonl."
-        )
-    separator = _SEPARATORS[suffix]
+    separator = separator_for(path)
 
     def cells(batch: Mapping[str, Iterable[Any]]) -> Iterator[list[Any]]:
         for column in (batch[name] for name in columns):
