@@ -127,7 +127,7 @@ class TagCertificate(Certificate):
         limited = self.measure == "precision" and self.label is None
         return (
             f"{'A label' if self.label is None else 'It'} is {kind} from a probability of "
-            f"{spell(self.threshold)}{f', up to {self.most} in a row' * limited}. The promise "
+            f"{spell(self.threshold)}{f', up to {self.most} for each row' * limited}. The promise "
             f"rests on {self.rows:,} labelled {unit}, is {percent(self.level)} sure, and covers "
             f"new {unit} from the same source."
         )
