@@ -32,10 +32,9 @@ def predicted(cli, model, rows, folder, *options):
 
 
 def agrees(scene, relation):
-    """A made-up person, who agrees with triplets whose subject is the larger of the two."""
-    sizes = [scene["objects"][relation[end]]["box"] for end in ("subject", "object")]
-    first, second = ((x2 - x1) * (y2 - y1) for x1, y1, x2, y2 in sizes)
-    return first > second or len(relation["predicate"]) % 2 == 0
+    """A made-up person, who agrees with whatever is said of two boxes that overlap."""
+    boxes = np.array([scene["objects"][relation[end]]["box"] for end in ("subject", "object")])
+    return bool((boxes[:, :2].max(axis=0) < boxes[:, 2:].min(axis=0)).all())
 
 
 def answer_all(client, judge):

@@ -72,7 +72,7 @@ def update_graphs(
     if accuracy := accuracy or (asked.accuracy if asked else None):
         examples = ((image.truth, image.raw) for image in held_out)
         attempt = decider.attempt(examples, after, accuracy, asked.level if asked else 0.9)
-        notes.append(attempt.describe(UNIT))
+        notes += [attempt.describe(UNIT), "A triplet that nobody was shown counts as wrong."]
         after = decider.rule(before.origin, before.balance, before.rel_nms)
 
     fair = list(compress(held_out, answered))
