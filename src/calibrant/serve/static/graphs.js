@@ -11,10 +11,13 @@ export function graphForm(card, changed) {
     changed();
   }
 
+  const reveal = () => byId("triplets").children[current].scrollIntoView({ block: "nearest" });
+
   function mark(place, isRight) {
     right[place] = isRight;
     const open = [right.indexOf(null, place), right.indexOf(null), place].find((at) => at >= 0);
     moveTo(open);
+    reveal();
   }
 
   function triplet({ subject, predicate, object }, place) {
@@ -42,17 +45,18 @@ export function graphForm(card, changed) {
       const { name, box: [x, y, right, bottom] } = item.objects[at];
       const frame = { x, y, width: Math.max(right - x, 1), height: Math.max(bottom - y, 1) };
       // The two names go to opposite edges, since their boxes often share a corner.
-      const baseline = at === subject ? y - 0.45 * size : bottom + 1.1 * size;
-      const place = {
-        x: Math.max(Math.min(x, item.width - 0.68 * size * name.length), 0.4 * size),
-        y: Math.min(Math.max(baseline, 1.1 * size), item.height - 0.5 * size),
+      const [width, height] = [size * (0.64 * name.length + 0.9), 1.5 * size];
+      const tag = {
+        x: Math.max(Math.min(x, item.width - width), 0),
+        y: Math.max(Math.min(at === subject ? y - height : bottom, item.height - height), 0),
       };
       return shape(
         "g",
         { class: others.includes(at) ? "other" : "asked", hue: used.indexOf(at) },
         shape("rect", { class: "halo", ...frame }),
         shape("rect", { class: "box", ...frame }),
-        shape("text", { ...place, "font-size": size }, name),
+        shape("rect", { class: "tag", ...tag, width, height, rx: size / 5 }),
+        shape("text", { x: tag.x + width / 2, y: tag.y + 1.1 * size, "font-size": size }, name),
       );
     });
     boxes.replaceChildren(...drawn);
@@ -83,7 +87,7 @@ export function graphForm(card, changed) {
       }[key];
       if (!work) return false;
       work();
-      byId("triplets").children[current].scrollIntoView({ block: "nearest" });
+      reveal();
       return true;
     },
   };
