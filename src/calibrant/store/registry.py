@@ -78,6 +78,7 @@ TYPES_BY_MODULE = {
     "labels.scorers.regression": ["regression-scorer"],
     "labels.scorers.embedded": ["embedded-scorer"],
     "labels.scorers.shortlist.scorer": ["shortlist-scorer"],
+    "labels.scorers.meanings": ["word-matcher"],
     "labels.sets": ["set-counts"],
     "labels.targets": ["target-form"],
     "labels.training_rows": ["training-rows"],

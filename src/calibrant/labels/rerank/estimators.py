@@ -19,6 +19,7 @@ from calibrant.labels.scorers.estimator import EstimatorScorer
 from calibrant.labels.scorers.experts import Lesson, Trained
 from calibrant.labels.scorers.given import GivenScorer
 from calibrant.labels.scorers.linear import as_rows
+from calibrant.labels.scorers.meanings import train_meanings
 from calibrant.labels.scorers.regions import train_on_regions
 from calibrant.labels.scorers.regression import Penalty, RegressionScorer
 from calibrant.labels.scorers.shortlist import ShortlistScorer
@@ -95,6 +96,8 @@ class BRRerank(Reranker):
 
     def _train_experts(self, lesson: Lesson) -> list[Trained]:
         trained: list[Trained] = []
+        if self.preparer_.encoder:
+            trained += train_meanings(self.preparer_.encoder, lesson)
         if self.finetune:
             trained.append(fine_tune(Encoder.named(self.encoder or ENCODER.example), lesson))
         trained += [train_on_regions(lesson, column) for column in lesson.preparer.photos]

@@ -26,12 +26,18 @@ class EmbeddedScorer(Expert):
     head: LinearScorer
 
     def __call__(self, X: Any, preparer: Preparer) -> Floats:
+        return self.head(self.embed(self.texts(X, preparer)))
+
+    def texts(self, X: Any, preparer: Preparer) -> list[str]:
         if set(self.columns) != set(preparer.texts):
             raise ModelFileError("The model is damaged: its encoder reads other columns.")
-        embeddings = self.encoder.embed(joined_texts(X, preparer, self.columns))
+        return joined_texts(X, preparer, self.columns)
+
+    def embed(self, texts: list[str]) -> Floats:
+        embeddings = self.encoder.embed(texts)
         if embeddings.shape[1] != len(self.head.weights):
             raise ModelFileError("The model is damaged: its encoder has another width.")
-        return self.head(embeddings)
+        return embeddings
 
     def fingerprints(self) -> dict[str, str]:
         return {"the encoder's weights": self.encoder.current_fingerprint()}
