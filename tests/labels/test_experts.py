@@ -48,3 +48,15 @@ def test_the_blend_beats_each_source_and_stays_calibrated(partial):
     assert right.mean() > max(accuracy(new_X[:, :-1]), accuracy(new_hidden)) + 0.1
     assert right.mean() > accuracy(new_X[:, :-1] + new_hidden) - 0.03
     assert ece(confidence, right) < 0.05
+
+
+def test_labels_of_one_row_do_not_make_new_rows_look_easier():
+    """Two rows in five have a label of their own, which the expert knows by its name."""
+    random = np.random.default_rng(0)
+    Y = np.column_stack([np.ones(200, int), np.eye(200, 80, dtype=int)])
+    X = np.column_stack([random.normal(size=(200, 3)), np.arange(200)])
+    model, oracle = WithOracle(), Oracle()
+    model.partial, model.oracle, oracle.hidden = False, oracle, (20 * Y - 10).astype(np.float32)
+    model.fit(X, Y)
+    new_X = np.column_stack([random.normal(size=(200, 3)), np.full(200, 199)])
+    assert model.predict_with_confidence(new_X)[1].mean() == pytest.approx(0.6, abs=0.1)

@@ -60,24 +60,34 @@ class Panel:
             rows = slice(int(np.ceil(share * Y.shape[0])))
             sources = [source[rows] for source in evidence.sources]
             terms = np.stack([*sources, np.ones_like(sources[0])], axis=-1)
-            design = (
-                terms[..., None] * np.moveaxis(_by_rarity(evidence)[:, rows], 0, -1)[:, :, None]
-            )
-            designs.append(design.reshape(sources[0].size, -1))
-            truths.append(Y[rows].toarray().ravel())
+            counts = np.broadcast_to(_label_counts(evidence)[rows], sources[0].shape)
+            design = terms[counts > 0, :, None] * _by_rarity(counts[counts > 0]).T[:, None]
+            designs.append(design.reshape(-1, 2 * terms.shape[-1]))
+            truths.append(Y[rows].toarray()[counts > 0])
         weights = _regress(np.vstack(designs, dtype=np.float64), np.concatenate(truths))
         return cls(experts, weights.reshape(-1, 2).astype(np.float32))
 
     def __call__(self, evidence: Evidence) -> Evidence:
-        """Return the evidence with the joint log-odds in place of the scorer's."""
-        *slopes, offsets = np.tensordot(self.weights, _by_rarity(evidence), 1)
-        joint = sum(slope * source for slope, source in zip(slopes, evidence.sources, strict=True))
-        return replace(evidence, logits=joint + offsets)
+        """Return the evidence with the joint log-odds in place of the scorer's.
+
+        A label without fitting rows comes last, whatever the experts say. In a fold, it is known
+        only because a held-out row has it, whereas a new row's new label is not known at all.
+        """
+        counts, own = _label_counts(evidence), evidence.sources[0]
+        sources = tuple(np.where(counts > 0, source, own) for source in evidence.sources)
+        *slopes, offsets = np.tensordot(self.weights, _by_rarity(counts), 1)
+        joint = offsets + sum(slope * source for slope, source in zip(slopes, sources, strict=True))
+        last = np.minimum(own, joint.min(axis=1, keepdims=True) - 1)
+        return replace(evidence, logits=np.where(counts > 0, joint, last), sources=sources)
 
 
-def _by_rarity(evidence: Evidence) -> Floats:
-    """Return (2, rows or 1, columns): ones, and what falls from 1 to 0 as a label gains rows."""
-    counts = evidence.listing.of_labels(evidence.known.counts @ evidence.known.sets)
+def _label_counts(evidence: Evidence) -> Ints:
+    """Return (rows or 1, columns): how many fitting rows each label has."""
+    return evidence.listing.of_labels(evidence.known.counts @ evidence.known.sets)
+
+
+def _by_rarity(counts: Ints) -> Floats:
+    """Stack ones, and what falls towards 0 as a label gains rows."""
     return np.array([np.ones(counts.shape), (1 + counts) ** -0.5], np.float32)
 
 
