@@ -97,6 +97,7 @@ def test_vectors_name_labels_by_position(read, spell):
         (["a#b", "a", "b", "b#rare"], [["a", "b"], ["a"], ["b"], ["b", "rare"]]),
         (["C#", "F#", "C"], [["C#"], ["F#"], ["C"]]),
         (["tax (VAT, duty),fee", "fee"], [["fee", "tax (VAT, duty)"], ["fee"]]),
+        (["oak", "ｏａｋ", "Oak.", "oak"], [["oak"]] * 4),
         (["NA|EU", "NA"], [["EU", "NA"], ["NA"]]),
         (["US|us", "US"], [["US", "us"], ["US"]]),
         (["<18", ">65", "a) and b)"], [["<18"], [">65"], ["a) and b)"]]),

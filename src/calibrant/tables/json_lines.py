@@ -40,7 +40,8 @@ def _records(whole: Any) -> Any:
             return rows
         case dict() if whole and all(isinstance(column, dict) for column in whole.values()):
             first, *others = whole.values()
-            if all(column.keys() == first.keys() for column in others):
+            numbered = all(map(str.isdecimal, first))
+            if (others or numbered) and all(column.keys() == first.keys() for column in others):
                 return [{name: column[row] for name, column in whole.items()} for row in first]
     return whole if isinstance(whole, list) else [whole]
 

@@ -1,5 +1,6 @@
 """Read columns whose cells name labels: as sequences, mappings, 0/1 vectors or joined names."""
 
+import unicodedata
 from collections import Counter, defaultdict
 from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass, field
@@ -65,6 +66,10 @@ def read_names(
 def note_cut(path: str, shares: Iterable[float]) -> None:
     if any(0 < share < 1 for share in shares):
         note(f"{path}: the labels are shares. One of {CUT} or more counts as yes.")
+
+
+def _folded(name: str) -> str:
+    return unicodedata.normalize("NFKC", name).casefold().removesuffix(".")
 
 
 class _Column:
@@ -184,11 +189,11 @@ class _Column:
         return sets, separator
 
     def _spellings(self, sets: list[list[str]], offered: set[str]) -> dict[str, str]:
-        """Names that differ in letter case are one, unless a row has both."""
+        """Names that differ in letter case, width or a full stop are one, unless a row has both."""
         cleaned = {name: clean_name(name) for name in offered.union(*sets)}
         twins = defaultdict(set)
         for name in {*cleaned.values(), *self.known}:
-            twins[name.casefold()].add(name)
+            twins[_folded(name)].add(name)
         groups = [group for group in twins.values() if len(group) > 1 and group - self.known]
         if not groups:
             return cleaned
@@ -196,15 +201,15 @@ class _Column:
         apart: set[str] = set()
         for names, count in zip(sets, self.counts, strict=True):
             counts.update(dict.fromkeys(row := {cleaned[name] for name in names}, count))
-            apart.update(key for key, n in Counter(map(str.casefold, row)).items() if n > 1)
+            apart.update(key for key, n in Counter(map(_folded, row)).items() if n > 1)
         merged: dict[str, str] = {}
         for group in groups:
             best = max(group, key=lambda name: (name in self.known, counts[name], name))
-            if best.casefold() not in apart:
+            if _folded(best) not in apart:
                 merged |= dict.fromkeys(group - self.known - {best}, best)
         if merged:
             note(
                 f"{self.table.path}: {listed(sorted(merged))} differ from other labels only in "
-                "letter case, and count as those."
+                "case or form, and count as those."
             )
         return {name: merged.get(clean, clean) for name, clean in cleaned.items()}

@@ -51,6 +51,7 @@ def _continues(sheet: _Sheet, main: _Sheet, request: TableRequest) -> bool:
     if request.header is not True:
         return len(sheet.rows[0][1]) == len(main.rows[0][1])
     needed = main.columns & request.expected - {"id"}
+    # A legend may share one name too, so that suffices only for rows to predict.
     if len(needed) > 1 or request.blank_rows:
         return bool(needed) and needed <= sheet.columns
     return needed <= sheet.columns and len(sheet.columns & main.columns) > len(main.columns) / 2

@@ -117,12 +117,10 @@ def _reader(request: DatasetRequest) -> Reader:
     if any(row and row["features"] for row in rows[:5]):
         return libsvm.read
     features = request.like.features if request.like else None
-    # Lines of text to predict, unless the first is a header that names the model's column.
-    if features and len(features) == 1 and sample and not (request.text or request.id):
-        return table.read if _is_header(sample[0], features[0]) else fasttext.read
+    # Lines of text to predict, unless the first is a header that names a column.
+    if features and len(features) == 1 and sample:
+        cells = sample[0].translate(str.maketrans(";\t|", ",,,", '"')).casefold().split(",")
+        names = (features[0], request.text or features[0], request.id or "id")
+        if not {name.casefold() for name in names}.intersection(map(str.strip, cells)):
+            return fasttext.read
     return table.read
-
-
-def _is_header(line: str, column: str) -> bool:
-    cells = line.translate(str.maketrans(";\t|", ",,,", '"')).casefold().split(",")
-    return column.casefold() in map(str.strip, cells)

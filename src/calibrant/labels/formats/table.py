@@ -112,7 +112,7 @@ def _features_and_others(
     """Return the columns that may be features, and the role of those that turn out not to be."""
     like, scale = request.like, request.scale
     others |= {table.find(name) for name in (request.group, request.time) if name}
-    others.update(ignored(request, table.columns))
+    others.update(() if like and like.features else ignored(request, table.columns))
     if scale and like and like.features:
         if not all(map(table.find, like.features)):
             others.update(map(table.find, like.label_columns))
