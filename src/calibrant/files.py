@@ -1,7 +1,6 @@
 """Open users' files, plain or compressed, and write ours whole or not at all."""
 
 import bz2
-import functools
 import gzip
 import io
 import lzma
@@ -12,6 +11,7 @@ import stat
 import zlib
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager, suppress
+from itertools import chain
 from pathlib import Path
 from typing import IO, Any, TypeAlias
 
@@ -25,6 +25,7 @@ MAX_LINE_CHARACTERS = 50_000_000
 
 _OPENERS: dict[str, Callable[..., Any]] = {".gz": gzip.open, ".bz2": bz2.open, ".xz": lzma.open}
 _BLOCK_BYTES = 1 << 20
+_BLOCK_CHARACTERS = 1 << 14
 # Those of the web, and the one in which Excel saves a CSV "for Macintosh".
 _ENCODINGS = (
     "utf-8 utf-8-sig utf-16 utf-16-le utf-16-be utf-32 cp874 cp932 cp949 gb18030 big5 euc-jp "
@@ -94,16 +95,21 @@ def read_lines(
     path: StrPath, encoding: str | None = None, newline: str | None = None
 ) -> Iterator[str]:
     """Yield a text file's lines, and refuse one so long that it could fill the memory."""
-    with open_text(path, encoding, newline) as file:
-        for number, line in enumerate(
-            iter(functools.partial(file.readline, MAX_LINE_CHARACTERS), ""), 1
-        ):
-            if len(line) == MAX_LINE_CHARACTERS:
-                raise DataError(
-                    f"{path}, line {number}: it has over {MAX_LINE_CHARACTERS:,} characters. "
-                    "Put one record on each line."
-                )
-            yield line
+
+    def blocks() -> Iterator[list[str]]:
+        count = 0
+        with open_text(path, encoding, newline) as file:
+            while start := file.read(_BLOCK_CHARACTERS):
+                if len(rest := file.readline(MAX_LINE_CHARACTERS)) == MAX_LINE_CHARACTERS:
+                    number = count + len(io.StringIO(f"{start}.", newline).readlines())
+                    raise DataError(
+                        f"{path}, line {number}: it has over {MAX_LINE_CHARACTERS:,} characters. "
+                        "Put one record on each line."
+                    )
+                yield (lines := io.StringIO(start + rest, newline).readlines())
+                count += len(lines)
+
+    return chain.from_iterable(blocks())
 
 
 def _encoding_of(path: StrPath) -> str:

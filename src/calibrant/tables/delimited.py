@@ -12,6 +12,7 @@ from calibrant.tables.request import TableRequest
 from calibrant.tables.table import Table
 
 _SEPARATORS = ",\t;|"
+_LINES_AT_ONCE = 64
 
 
 def read(request: TableRequest) -> Iterator[Table]:
@@ -39,14 +40,24 @@ def _merit(head: list[str], separator: str, request: TableRequest) -> tuple[int,
 
 
 def _rows(lines: Iterable[str], separator: str, request: TableRequest) -> Iterator[grid.Row]:
+    lines, start = iter(lines), 1
+    width = 0 if isinstance(request.header, bool) else len(request.header)
+
+    def runs() -> Iterator[Iterator[grid.Row]]:
+        nonlocal start, width
+        while (run := list(islice(lines, _LINES_AT_ONCE))) and '"' not in "".join(run):
+            rows = list(csv.reader(run, delimiter=separator, skipinitialspace=True))
+            yield enumerate(rows, start)
+            start, width = start + len(rows), max(map(len, rows)) or width
+        yield _with_quotes(chain(run, lines), separator, request.path, start, width)
+
+    return chain.from_iterable(runs())
+
+
+def _with_quotes(
+    lines: Iterator[str], separator: str, path: str, start: int, width: int
+) -> Iterator[grid.Row]:
     """Many programs write cells as they are, so a quote that starts one may be only text."""
-    start, width = 1, 0 if isinstance(request.header, bool) else len(request.header)
-    lines = iter(lines)
-    while (plain := list(islice(lines, grid.HEAD_ROWS))) and '"' not in "".join(plain):
-        rows = list(csv.reader(plain, delimiter=separator, skipinitialspace=True))
-        yield from enumerate(rows, start)
-        start, width = start + len(rows), max(map(len, rows)) or width
-    lines = chain(plain, lines)
     while True:
         ahead, lines = tee(lines)
         reader = csv.reader(ahead, delimiter=separator, skipinitialspace=True, strict=True)
@@ -65,7 +76,7 @@ def _rows(lines: Iterable[str], separator: str, request: TableRequest) -> Iterat
             spanned = [next(lines)]
             if separator != "\t" or not _are_rows(spanned, separator, width):
                 raise DataError(
-                    f"{request.path}, line {start}: a cell starts with a quote but does not end "
+                    f"{path}, line {start}: a cell starts with a quote but does not end "
                     f"with one ({error}). Put quotes around the whole cell and double those inside "
                     "it, and check that the file was saved in full."
                 ) from error

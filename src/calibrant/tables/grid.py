@@ -1,7 +1,7 @@
 """Tables that come as rows of cells, perhaps under a title: delimited text and spreadsheets."""
 
 from collections import Counter
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from itertools import chain, dropwhile, islice, tee
 from typing import Any, TypeAlias
@@ -17,7 +17,7 @@ Row: TypeAlias = tuple[int, Sequence[Any]]
 
 HEAD_ROWS = 30
 # Holding many small lists at once keeps Python's garbage collector busy.
-_ROWS_AT_ONCE = 256
+_ROWS_AT_ONCE = 128
 
 
 def is_filled(row: Row) -> bool:
@@ -27,8 +27,8 @@ def is_filled(row: Row) -> bool:
 def header_merit(row: Row, request: TableRequest) -> tuple[int, bool, int, int]:
     """Rank rows as headers: most expected names, then the first with several cells."""
     position, cells = row
-    names = [name for name in _names(cells[:MAX_COLUMNS]) if name]
-    found = len(request.expected & set(map(loose, names)))
+    names = list(filter(None, _names(cells[:MAX_COLUMNS])))
+    found = len(request.expected & set(map(loose, set(names))))
     if found == 1 and any(map(NUMBER_LIKE.fullmatch, names)):
         found = 0  # More likely a row of data that happens to say "ID" or "text".
     return found, len(names) > 1, -position, len(names)
@@ -110,8 +110,11 @@ def _body(rows: Iterator[Row], header: Sequence[Any], width: int | None) -> Iter
                 waiting = []
 
 
-def _names(cells: Iterable[Any]) -> list[str]:
-    return [as_text(cell).strip() for cell in cells]
+def _names(cells: Sequence[Any]) -> list[str]:
+    try:
+        return list(map(str.strip, cells))
+    except TypeError:
+        return [as_text(cell).strip() for cell in cells]
 
 
 def _distinct(names: list[str], place: str) -> list[str]:

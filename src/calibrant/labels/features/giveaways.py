@@ -15,6 +15,7 @@ from calibrant.labels.sets import Sets, keys
 _MISTAKES_LEFT = 0.1  # Of those made by always guessing the commonest answer.
 _FEWEST_MISTAKES = 15
 _VALUES_PER_SET = 5
+_CELLS_PER_ROW = 16
 _MOST_WORDS = 3  # Longer values are text, even if they repeat.
 
 
@@ -66,8 +67,12 @@ def _tells(codes: Ints, rows: Ints, answers: Ints) -> bool:
     """Whether a value's commonest answer is nearly always right. Its first row only teaches it."""
     totals, values = np.bincount(answers, minlength=1), codes.max() + 1
     guessing = (1 - totals.max() / len(codes)) * (len(codes) - values)
-    pairs, counts = np.unique(codes[rows] * len(totals) + answers, return_counts=True)
-    right = np.zeros(values, int)
-    np.maximum.at(right, pairs // len(totals), counts)
+    pairs = codes[rows] * len(totals) + answers
+    if values * len(totals) <= _CELLS_PER_ROW * len(codes):  # Counting beats sorting.
+        right = np.bincount(pairs, minlength=values * len(totals)).reshape(values, -1).max(axis=1)
+    else:
+        pairs, counts = np.unique(pairs, return_counts=True)
+        right = np.zeros(values, int)
+        np.maximum.at(right, pairs // len(totals), counts)
     mistakes = len(codes) - right.sum()
     return bool(guessing >= _FEWEST_MISTAKES and mistakes <= _MISTAKES_LEFT * guessing)
