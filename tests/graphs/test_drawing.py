@@ -42,3 +42,14 @@ def test_names_cannot_leave_the_folder_or_collide(tmp_path):
 def test_photos_are_never_drawn_over(tmp_path):
     with pytest.raises(OutputError, match="photos are in it"):
         Drawer(tmp_path, render_scenes(tmp_path, 1))
+
+
+def test_names_and_frames_leave_a_cluster_of_small_objects_in_view():
+    corners = np.array([(x, y) for x in (300, 340, 380) for y in (300, 340, 380)])
+    boxes, pairs = np.c_[corners, corners + 14], [[0, other] for other in range(1, 9)]
+    guess = GraphPrediction(boxes, [0] * 9, [1] * 9, pairs, [[0.9]] * 8, size=(720, 720))
+    pixels = np.asarray(draw_graph(guess, ["sunglasses"], ["by"], Image.new("RGB", (720, 720))))
+    hidden = [
+        pixels[top:bottom, left:right].any(axis=2).mean() for left, top, right, bottom in boxes
+    ]
+    assert max(hidden) < 0.3  # A line to a name may cross one.

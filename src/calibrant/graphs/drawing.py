@@ -10,6 +10,7 @@ from pathlib import Path, PureWindowsPath
 import numpy as np
 from PIL import Image, ImageDraw, ImageFont
 
+from calibrant.arrays import Floats
 from calibrant.errors import OutputError
 from calibrant.files import replacing
 from calibrant.graphs.data.boxes import areas, intersections, safe_boxes
@@ -21,6 +22,8 @@ _PHOTO_SIDE = 720
 _ROW, _CHIP, _PAD, _MARGIN = 46, 24, 7, 20
 _MOST_ROWS = 30
 _LONGEST_NAME = 28
+_MAY_BE_HIDDEN = 0.08  # of a box, by one name
+_FURTHEST, _COST_OF_A_STEP = 4, 0.02  # A name may stand some steps away from its box, on a line.
 _INK, _FAINT, _ACCEPT = "#1b1b1b", "#6b6b6b", "#0a7d32"
 # All are dark enough for white text.
 _COLOURS = ["#0b63c5", "#d1490b", "#11823b", "#a626a4", "#8a6d00", "#00828c"]
@@ -116,21 +119,37 @@ def _scene(
     pen = ImageDraw.Draw(scene)
     order = sorted(chips, key=lambda index: -areas(boxes[index]))
     for index in order:
+        if (boxes[index, 2:] - boxes[index, :2]).min() < 2 * _CHIP:
+            boxes[index] += (-4, -4, 4, 4)  # Its frame would cover a small object.
         pen.rectangle((boxes[index] + (-1, -1, 1, 1)).tolist(), outline="white", width=5)
         pen.rectangle(boxes[index].tolist(), outline=chips[index].colour, width=3)
-    # A name goes at the corner of its box that hides the least of other names and of small boxes.
-    taken = boxes[[index for index in order if areas(boxes[index]) < (4 * _CHIP) ** 2]]
+    places: dict[int, Floats] = {}
     for index in reversed(order):
-        (left, top, right, bottom), extent = boxes[index], (chips[index].width, _CHIP)
-        xs = (left, right - extent[0], left - extent[0], right)
-        ys = (top - _CHIP, top, bottom, bottom - _CHIP)
-        spots = np.array([(x, y) for x in xs for y in ys])
-        spots = np.minimum(spots, np.subtract(scene.size, extent)).clip(0)
-        places = np.hstack([spots, spots + extent])
-        best = places[intersections(places[:, None], taken[None]).sum(axis=1).argmin()]
-        chips[index].draw(pen, *best[:2])
-        taken = np.vstack([taken, best, best])
+        names = np.reshape(list(places.values()), (-1, 4))
+        place = _place(boxes[index], chips[index].width, boxes[order], names, scene.size)
+        middle = (place[:2] + place[2:]) / 2
+        nearest = middle.clip(boxes[index, :2], boxes[index, 2:])
+        pen.line([*middle.tolist(), *nearest.tolist()], chips[index].colour, 2)
+        places[index] = place
+    for index, place in places.items():
+        chips[index].draw(pen, *place[:2])
     return scene
+
+
+def _place(box: Floats, width: int, boxes: Floats, names: Floats, size: tuple[int, int]) -> Floats:
+    """Put a name as near its box as it can be without hiding another name or much of any box."""
+    (left, top, right, bottom), extent = box, (width, _CHIP)
+    gaps = np.arange(_FURTHEST + 1) * _CHIP
+    xs = [left, right - width, *(left - width - gaps), *(right + gaps)]
+    ys = [top - _CHIP, top, bottom - _CHIP, *(bottom + gaps), *(top - _CHIP - gaps[1:])]
+    spots = np.minimum([(x, y) for x in xs for y in ys], np.subtract(size, extent)).clip(0)
+    places = np.hstack([spots, spots + extent])
+    apart = np.maximum(np.maximum(box[:2] - places[:, 2:], places[:, :2] - box[2:]), 0).sum(axis=1)
+    of_boxes, of_names = (
+        intersections(places[:, None], others[None]) / areas(others) for others in (boxes, names)
+    )
+    hidden = np.maximum(of_boxes - _MAY_BE_HIDDEN, 0).sum(axis=1) + of_names.sum(axis=1)
+    return np.asarray(places[(hidden + apart / _CHIP * _COST_OF_A_STEP).argmin()])
 
 
 def _panel(
