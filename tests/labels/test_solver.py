@@ -47,7 +47,7 @@ def test_row_costs_and_prior_variances_enter_the_objective(loss, scale):
     X, Y = problem("dense", labels=1)
     X, random, hinge = X * scale / 6, np.random.default_rng(1), loss == "squared_hinge"
     costs, variances = random.uniform(0, 2, (300, 1)), random.uniform(0.1, 3, (40, 1))
-    fitted = fit_linear(X, Y, costs, loss=loss, variances=lambda *_: variances, tol=1e-4)
+    fitted = fit_linear(X, Y, costs, loss=loss, spreads=lambda *_: variances**0.5, tol=1e-4)
 
     def value(point):
         return objective(X, Y[:, 0], point[:-1], point[-1], costs[:, 0], hinge, variances[:, 0])

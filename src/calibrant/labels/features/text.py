@@ -5,6 +5,7 @@ import unicodedata
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from functools import cache
+from functools import cached_property
 from itertools import pairwise
 from typing import Self
 
@@ -12,6 +13,7 @@ import numpy as np
 from scipy import sparse
 
 from calibrant.arrays import Array, Bools, Floats, Ints, kernel
+from calibrant.labels.prefetching import prefetch
 from calibrant.labels.sets import scramble
 from calibrant.store import fields, storable
 
@@ -25,6 +27,7 @@ _ONE_WORD = re.compile(f"{_IN_WORD}+|{_ALONE}")
 _UNSPACED_SCRIPTS = ("CJK", "HIRAGANA", "KATAKANA", "HANGUL", "THAI", "LAO", "KHMER", "MYANMAR")
 _roles = np.zeros(0x110000, np.uint8)
 _CHUNK = 2000
+_DIRECTORY_BITS = 19
 
 
 @storable("text-features")
@@ -52,7 +55,7 @@ class TextFeatures:
     @classmethod
     def fit(cls, texts: Sequence[str]) -> Self:
         self = cls(np.empty(0, np.uint64), np.empty(0, np.float32))
-        found = [self._terms(texts[at : at + _CHUNK])[1] for at in range(0, len(texts), _CHUNK)]
+        found = [self._distinct(texts[at : at + _CHUNK]) for at in range(0, len(texts), _CHUNK)]
         terms, counts = np.unique(np.concatenate(found), return_counts=True)
         kept = np.sort(np.argsort(-counts, kind="stable")[: min(MAX_TERMS, np.sum(counts > 1))])
         self.terms, self.idf = terms[kept], inverse_frequency(counts[kept], len(texts))
@@ -66,31 +69,40 @@ class TextFeatures:
         return chunks[0] if len(chunks) == 1 else sparse.vstack(chunks, format="csr")
 
     def _weigh(self, texts: Sequence[str]) -> sparse.csr_array:
-        bounds, found, counts = self._terms(texts)
-        columns = np.searchsorted(self.terms, found)
-        known = np.flatnonzero(columns < len(self.terms))
-        known = known[self.terms[columns[known]] == found[known]]
-        offsets, columns = np.searchsorted(known, bounds), columns[known]
-        values = (1 + np.log(counts[known])) * self.idf[columns]
-        kinds = (found[known] >> np.uint64(61)).astype(int)
-        vectors = (
-            np.repeat(np.arange(len(texts)), np.diff(offsets)) * len(self.kind_weights) + kinds
-        )
-        values *= self.kind_weights[kinds] / np.sqrt(np.bincount(vectors, values**2)[vectors])
-        parts = values.astype(np.float32), columns.astype(np.int32), offsets.astype(np.int32)
+        cells = _look_up(*self._terms(texts), self.terms, self._directory)
+        cells.sort()
+        parts = _weigh(cells, len(texts), self._kinds, self.idf, self.kind_weights)
         return sparse.csr_array(parts, shape=(len(texts), len(self.terms)))
 
-    def _terms(self, texts: Sequence[str]) -> tuple[Ints, Array, Ints]:
-        """Return where each text's terms start, its distinct terms in order, and their counts."""
+    def _terms(self, texts: Sequence[str]) -> tuple[Ints, Array]:
+        """Return where each text's terms start, and the terms."""
         limits = (self.stem_letters, self.lead_words, self.spelled_words)
-        bounds, found = _list_terms(*_characters(texts), limits)
+        return _list_terms(*_characters(texts), limits)
+
+    def _distinct(self, texts: Sequence[str]) -> Array:
+        """Return each term once for every text that has it."""
+        bounds, found = self._terms(texts)
         for start, stop in pairwise(bounds.tolist()):
             found[start:stop].sort()
         is_first = np.ones(len(found) + 1, bool)
         is_first[1:-1] = found[1:] != found[:-1]
         is_first[bounds] = True
-        firsts = np.flatnonzero(is_first)
-        return np.searchsorted(firsts, bounds), found[firsts[:-1]], np.diff(firsts)
+        return np.asarray(found[is_first[:-1]])
+
+    @cached_property
+    def _directory(self) -> Ints:
+        """Where the terms with each value of the leading bits start. Hashes spread them evenly."""
+        leading = (self.terms >> np.uint64(64 - _DIRECTORY_BITS)).view(np.int64)
+        counts = np.bincount(leading + 1, minlength=(1 << _DIRECTORY_BITS) + 1)
+        return counts.cumsum(dtype=np.uint32)
+
+    @cached_property
+    def _kinds(self) -> Ints:
+        """Where the terms of each kind end."""
+        return self._directory[np.arange(1, 6) << (_DIRECTORY_BITS - 3)]
+
+    def __getstate__(self) -> dict[str, object]:
+        return {name: value for name, value in vars(self).items() if not name.startswith("_")}
 
 
 def inverse_frequency(counts: Ints, rows: int) -> Floats:
@@ -119,7 +131,7 @@ def _characters(texts: Sequence[str]) -> tuple[Array, Array, Ints]:
     """Return all texts' characters in a row, each character's role, and where each text starts."""
     folded = [unicodedata.normalize("NFKC", text).casefold() for text in texts]
     codes = np.frombuffer("".join(folded).encode("utf-32-le", "surrogatepass"), np.uint32)
-    for code in np.unique(codes[_roles[codes] == _UNKNOWN]):
+    for code in np.unique(_unknown(codes, _roles)):
         _roles[code] = _role(chr(code))
     return codes, _roles, np.cumsum([0, *map(len, folded)])
 
@@ -134,44 +146,87 @@ def _role(character: str) -> int:
 
 
 @kernel
-def _list_terms(
-    codes: Array, roles: Array, bounds: Ints, limits: tuple[int, int, int]
-) -> tuple[Ints, Array]:
-    offsets, terms = np.zeros(len(bounds), np.int64), [np.uint64(0) for _ in range(0)]
-    for text in range(len(bounds) - 1):
-        _add_terms(terms, codes[bounds[text] : bounds[text + 1]], roles, limits)
-        offsets[text + 1] = len(terms)
-    return offsets, np.array(terms)
+def _unknown(codes: Array, roles: Array) -> Array:
+    return np.array([codes[at] for at in range(len(codes)) if roles[codes[at]] == _UNKNOWN])
 
 
 @kernel
-def _add_terms(
-    terms: list[np.uint64], codes: Array, roles: Array, limits: tuple[int, int, int]
-) -> None:
+def _list_terms(
+    codes: Array, roles: Array, bounds: Ints, limits: tuple[int, int, int]
+) -> tuple[Ints, Array]:
     stem_letters, lead_words, spelled_words = limits
-    previous, words, stop = np.uint64(0), 0, 0
-    while stop < len(codes):
-        start, role = stop, roles[codes[stop]]
-        stop += 1
-        if role == _SPACE:
-            continue
-        while role == _IN_WORD and stop < len(codes) and roles[codes[stop]] == _IN_WORD:
+    # No character gives more than four terms, as when it is a word, stem, pair and leading word.
+    offsets, terms = np.zeros(len(bounds), np.int64), np.empty(4 * len(codes), np.uint64)
+    count = 0
+    for text in range(len(bounds) - 1):
+        previous, words, stop, end = np.uint64(0), 0, bounds[text], bounds[text + 1]
+        while stop < end:
+            start, role = stop, roles[codes[stop]]
             stop += 1
-        letters = codes[start:stop]
-        word, stem = _hash(letters), _hash(letters[:stem_letters])
-        terms.append(_term(_WORD, word))
-        if len(letters) >= stem_letters - 1:
-            terms.append(_term(_STEM, stem))
-        if words:
-            terms.append(_term(_PAIR, scramble(previous) + word))
-        if words < lead_words:
-            terms.append(_term(_LEAD, stem))
-        if words < spelled_words and len(letters) > 2:
-            # The runs at both ends hang over by one, so they are marked by being shorter.
-            for at in range(-1, len(letters) - 2):
-                run = _hash(letters[max(at, 0) : at + 4]) + np.uint64(at < 0)
-                terms.append(_term(_LETTERS, run))
-        previous, words = word, words + 1
+            if role == _SPACE:
+                continue
+            while role == _IN_WORD and stop < end and roles[codes[stop]] == _IN_WORD:
+                stop += 1
+            cut = min(start + stem_letters, stop)
+            stem = _hash(np.uint64(0), codes, start, cut)
+            word = _hash(stem, codes, cut, stop)
+            count = _add(terms, count, _WORD, word)
+            if stop - start >= stem_letters - 1:
+                count = _add(terms, count, _STEM, stem)
+            if words:
+                count = _add(terms, count, _PAIR, scramble(previous) + word)
+            if words < lead_words:
+                count = _add(terms, count, _LEAD, stem)
+            if words < spelled_words and stop - start > 2:
+                # The runs at both ends hang over by one, so they are marked by being shorter.
+                for at in range(start - 1, stop - 2):
+                    run = _hash(np.uint64(0), codes, max(at, start), min(at + 4, stop))
+                    count = _add(terms, count, _LETTERS, run + np.uint64(at < start))
+            previous, words = word, words + 1
+        offsets[text + 1] = count
+    return offsets, terms[:count]
+
+
+@kernel
+def _look_up(bounds: Ints, found: Array, terms: Array, directory: Ints) -> Array:
+    """Return each known term's text and column, in one number."""
+    cells, count, shift = np.empty(len(found), np.uint64), 0, np.uint64(64 - _DIRECTORY_BITS)
+    for text in range(len(bounds) - 1):
+        for at in range(bounds[text], bounds[text + 1]):
+            prefetch(directory, 4 * np.int64(found[min(at + 24, len(found) - 1)] >> shift))
+            prefetch(terms, 8 * directory[found[min(at + 12, len(found) - 1)] >> shift])
+            term = found[at]
+            for column in range(directory[term >> shift], directory[np.int64(term >> shift) + 1]):
+                if terms[column] == term:
+                    cells[count] = text << 32 | column
+                    count += 1
+                    break
+    return cells[:count]
+
+
+@kernel
+def _weigh(
+    cells: Array, rows: int, kinds: Ints, idf: Floats, kind_weights: Floats
+) -> tuple[Floats, Ints, Ints]:
+    """Turn sorted cells, which repeat as their terms do, into the parts of a sparse matrix."""
+    values, columns = np.empty(len(cells), np.float32), np.empty(len(cells), np.int32)
+    offsets, at, count = np.zeros(rows + 1, np.int32), 0, 0
+    for row in range(rows):
+        for kind in range(len(kinds)):
+            first, square, end = count, 0.0, np.uint64(row << 32 | kinds[kind])
+            while at < len(cells) and cells[at] < end:
+                cell, repeats = cells[at], 0
+                while at < len(cells) and cells[at] == cell:
+                    at, repeats = at + 1, repeats + 1
+                column = np.uint32(cell)
+                value = idf[column] * (1 + np.log(repeats) if repeats > 1 else 1.0)
+                columns[count], values[count] = column, value
+                count, square = count + 1, square + value * value
+            scale = kind_weights[kind] / np.sqrt(square)
+            for entry in range(first, count):
+                values[entry] *= scale
+        offsets[row + 1] = count
+    return values[:count], columns[:count], offsets
 
 
 @kernel
@@ -196,13 +251,13 @@ def _list_words(codes: Array, roles: Array, bounds: Ints, marks: bool) -> tuple[
 
 
 @kernel
-def _hash(letters: Array) -> np.uint64:
-    value = np.uint64(0)
-    for code in letters:
-        value = scramble(value + code)
+def _hash(value: np.uint64, codes: Array, start: int, stop: int) -> np.uint64:
+    for at in range(np.uint64(start), np.uint64(stop)):
+        value = scramble(value + codes[at])
     return value
 
 
 @kernel
-def _term(kind: int, value: np.uint64) -> np.uint64:
-    return np.uint64(kind) << np.uint64(61) | scramble(value) >> np.uint64(3)
+def _add(terms: Array, count: int, kind: int, value: np.uint64) -> int:
+    terms[count] = np.uint64(kind) << np.uint64(61) | scramble(value) >> np.uint64(3)
+    return count + 1

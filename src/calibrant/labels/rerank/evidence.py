@@ -12,13 +12,14 @@ from calibrant.labels.rerank.listing import Listing
 from calibrant.labels.rerank.neighbours import Neighbours
 from calibrant.labels.scorers import Rows, Scorer, for_every_label
 from calibrant.labels.scorers.linear import CompactScorer
-from calibrant.labels.scorers.regression import Penalty
+from calibrant.labels.scorers.regression import Penalty, occurrences
 from calibrant.labels.sets import SetCounts, Sets, keys
 from calibrant.store import fields, storable
 
 _MAX_WHOLE_SETS = 512
 _MAX_WHOLE_WEIGHTS = 25_000_000
 _MAX_WHOLE_WORK = 1_500_000_000
+_MAX_WHOLE_FEATURES = 1 << 15
 _MAX_PAIRED_LABELS = 1024
 
 
@@ -82,7 +83,7 @@ class FirstStage:
         known = SetCounts.of(Y)
         row_sets = known.find(keys(Y))
         whole_sets = int(np.clip(np.sum(known.counts > 1), 1, whole_sets))
-        whole = penalty.fit_logits(expanded, _one_hot(row_sets, whole_sets), n_jobs)
+        whole = _fit_whole_sets(expanded, _one_hot(row_sets, whole_sets), penalty, n_jobs)
         hinge = penalty.fit_margins(expanded, Y, n_jobs)
         # Rows are alike if they share the features that decide labels.
         decisive = np.sqrt(np.einsum("fl,fl->f", hinge.weights, hinge.weights))[: X.shape[1]]
@@ -115,6 +116,20 @@ def affordable_sets(X: sparse.csr_array, kernel: bool) -> int:
     by_size = _MAX_WHOLE_WEIGHTS // max(X.shape[1] + landmarks, 1)
     by_time = _MAX_WHOLE_WORK // max(X.nnz + landmarks * X.shape[0], 1)
     return max(min(_MAX_WHOLE_SETS, by_size, by_time), 16)
+
+
+def _fit_whole_sets(
+    X: sparse.csr_array, Y: Sets, penalty: Penalty, n_jobs: int | None
+) -> CompactScorer:
+    """These models are many, and lose nothing by reading only the commonest features."""
+    if X.shape[1] <= _MAX_WHOLE_FEATURES:
+        return penalty.fit_logits(X, Y, n_jobs)
+    counts = occurrences(X.indices, X.shape[1])
+    kept = np.sort(np.argsort(-counts, kind="stable")[:_MAX_WHOLE_FEATURES])
+    narrow = penalty.fit_logits(X[:, kept], Y, n_jobs)
+    steps, units = np.zeros((X.shape[1], Y.shape[1]), np.int8), np.zeros(X.shape[1], np.float32)
+    steps[kept], units[kept] = narrow.steps, narrow.units
+    return CompactScorer(steps, units, narrow.intercepts)
 
 
 def _one_hot(classes: Ints, width: int) -> sparse.coo_array:

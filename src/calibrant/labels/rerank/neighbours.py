@@ -7,6 +7,8 @@ import numpy as np
 from scipy import sparse
 
 from calibrant.arrays import Floats, Ints, kernel
+from calibrant.labels.prefetching import prefetch
+from calibrant.labels.scorers.regression import occurrences
 from calibrant.labels.search import largest
 from calibrant.store import fields, storable
 
@@ -38,11 +40,11 @@ class Neighbours:
     def fit(cls, X: sparse.csr_array, importance: Floats) -> Self:
         """Index the rows, with each feature scaled by its `importance`."""
         total, width = X.shape
-        full = np.bincount(X.indices, minlength=width) == total
+        full = occurrences(X.indices, width) == total
         limit = min(total, _MAX_ROWS, max(_MAX_DENSE_STEPS // max(full.sum(), 1), 200))
         rows = np.sort(np.random.default_rng(0).permutation(total)[:limit])
         X = X[rows]
-        counts = np.bincount(X.indices, minlength=width) * ~full
+        counts = occurrences(X.indices, width).astype(int) * ~full
         order = np.argsort(counts, kind="stable")
         kept = np.zeros(width, np.float32)
         kept[order] = np.cumsum(counts[order] ** 2) <= _MAX_STEPS * limit
@@ -64,8 +66,8 @@ class Neighbours:
     def __call__(self, X: sparse.csr_array, k: int) -> tuple[Ints, Floats]:
         """Return the `k` nearest rows, nearest first, and their cosines."""
         index = (self.postings.indptr, self.postings.indices, self.postings.data)
-        scaled = X.data * self.importance[X.indices]
-        found, cosines = _nearest(X.indptr, X.indices, scaled, *index, len(self.rows), k)
+        rows = (X.indptr, X.indices, X.data, self.importance)
+        found, cosines = _nearest(*rows, *index, len(self.rows), k)
         return self.rows[found], cosines
 
 
@@ -74,6 +76,7 @@ def _nearest(
     indptr: Ints,
     indices: Ints,
     data: Floats,
+    importance: Floats,
     starts: Ints,
     postings: Ints,
     weights: Floats,
@@ -87,7 +90,13 @@ def _nearest(
         products[:] = 0
         square = 1e-12
         for entry in range(indptr[row], indptr[row + 1]):
-            value = data[entry]
+            later = indices[min(entry + 16, len(indices) - 1)]
+            prefetch(starts, starts.itemsize * later)
+            prefetch(importance, importance.itemsize * later)
+            soon = starts[indices[min(entry + 6, len(indices) - 1)]]
+            prefetch(postings, postings.itemsize * soon)
+            prefetch(weights, weights.itemsize * soon)
+            value = data[entry] * importance[indices[entry]]
             start, stop = np.uint64(starts[indices[entry]]), np.uint64(starts[indices[entry] + 1])
             square += value * value
             for posting in range(start, stop):

@@ -5,7 +5,8 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import sparse
 
-from calibrant.arrays import Bools, Floats, Ints, kernel
+from calibrant.arrays import Array, Bools, Floats, Ints, kernel
+from calibrant.labels.prefetching import prefetch
 from calibrant.labels.scorers.interface import Rows
 from calibrant.labels.scorers.linear import CompactScorer, LinearScorer, fit_linear
 from calibrant.labels.scorers.linear.fitting import Loss
@@ -17,6 +18,7 @@ TOLERANCE = 0.1  # Given many rows and a clear signal, solving more exactly pred
 _HINGE_SHARE = 1 / 12  # The squared hinge is best at about this share of the logistic C.
 _PSEUDO_COUNT = 2.0
 _LEAST_VARIANCE = 0.1
+_STEPS = 24  # Of a byte, in a standard deviation of 1.
 
 
 @storable("regression-scorer")
@@ -53,41 +55,61 @@ class Penalty:
     def _fit(
         self, X: sparse.csr_array, Y: Sets, C: float, loss: Loss, n_jobs: int | None
     ) -> LinearScorer:
-        variances = relevance if self.by_relevance else None
-        return fit_linear(
-            X, Y, C, loss=loss, variances=variances, tol=self.tolerance, n_jobs=n_jobs
-        )
+        spreads, C = (relevance, C / _STEPS**2) if self.by_relevance else (None, C)
+        return fit_linear(X, Y, C, loss=loss, spreads=spreads, tol=self.tolerance, n_jobs=n_jobs)
 
 
-def relevance(X: sparse.csr_array, truth: Bools) -> Floats:
-    """Return, per feature and label, about the squared log-odds ratio of their occurring together.
+def relevance(X: sparse.csr_array, truth: Bools) -> Array:
+    """Return, per feature and label, about the log-odds ratio of their occurring together, in steps.
 
-    As a prior variance this singles out the few words that matter, much as an L1 penalty would,
-    and keeps the solver's speed.
+    As a prior standard deviation this singles out the few words that matter, much as an L1 penalty
+    would, and keeps the solver's speed.
     """
-    together, occurs = _count_together(X.indptr, X.indices, truth, X.shape[1])
-    rate = truth.mean(axis=0, dtype=np.float32)
-    expected = occurs * rate
-    ratio = (together + _PSEUDO_COUNT) / (expected + _PSEUDO_COUNT)
-    ratio *= (occurs - expected + _PSEUDO_COUNT) / (occurs - together + _PSEUDO_COUNT)
-    variances = np.log(ratio) ** 2 + _LEAST_VARIANCE
-    variances[occurs[:, 0] > 0.9 * X.shape[0]] = 1  # A measurement occurs in every row.
-    return np.asarray(variances)
+    occurs = occurrences(X.indices, X.shape[1])
+    distinct = np.flatnonzero(np.bincount(occurs))
+    return _relevance(X.indptr, X.indices, np.ascontiguousarray(truth.T), occurs, distinct)
 
 
 @kernel
-def _count_together(indptr: Ints, indices: Ints, truth: Bools, width: int) -> tuple[Floats, Floats]:
-    together = np.zeros((width, truth.shape[1]), np.float32)
-    occurs = np.zeros((width, 1), np.float32)
-    for row in range(len(truth)):
-        features = indices[indptr[row] : indptr[row + 1]]
-        for feature in features:
-            occurs[feature, 0] += 1
-        for label, present in enumerate(truth[row]):
-            if present:
-                for feature in features:
-                    together[feature, label] += 1
-    return together, occurs
+def occurrences(indices: Ints, width: int) -> Ints:
+    """Count each feature's rows, without the copy that `np.bincount` makes."""
+    counts = np.zeros(width, np.int32)
+    for at in range(len(indices)):
+        counts[np.uint32(indices[at])] += 1
+    return counts
+
+
+@kernel
+def _relevance(indptr: Ints, indices: Ints, truth: Bools, occurs: Ints, distinct: Ints) -> Array:
+    """Most features never meet a label, and then only their own count matters."""
+    labels, rows = truth.shape
+    counts, apart = truth.sum(axis=1), np.empty((rows + 1, labels), np.uint8)
+    for count in distinct:
+        for label in range(labels):
+            apart[count, label] = _in_steps(prior_variance(0, count, counts[label], rows))
+    spreads = np.empty((len(occurs), labels), np.uint8)
+    for feature in range(len(occurs)):
+        for label in range(labels):
+            spreads[feature, label] = apart[occurs[feature], label]
+    together, met = np.zeros(len(occurs), np.int32), np.empty(len(occurs) + 1, np.uint32)
+    for label in range(labels):
+        found = 0
+        for row in np.flatnonzero(truth[label]):
+            for entry in range(np.uint64(indptr[row]), np.uint64(indptr[row + 1])):
+                met[found] = own = np.uint32(indices[entry])
+                found += together[own] == 0
+                together[own] += 1
+        for at in range(found):
+            prefetch(spreads, labels * met[min(at + 8, found - 1)] + label)
+            own = met[at]
+            variance = prior_variance(together[own], occurs[own], counts[label], rows)
+            spreads[own, label], together[own] = _in_steps(variance), 0
+    return spreads
+
+
+@kernel
+def _in_steps(variance: float) -> int:
+    return int(min(_STEPS * np.sqrt(variance) + 0.5, 255))
 
 
 @kernel
@@ -98,4 +120,4 @@ def prior_variance(together: float, occurs: float, count: float, rows: int) -> f
     expected = occurs * count / rows
     ratio = (together + _PSEUDO_COUNT) / (expected + _PSEUDO_COUNT)
     ratio *= (occurs - expected + _PSEUDO_COUNT) / (occurs - together + _PSEUDO_COUNT)
-    return float(np.log(ratio) ** 2 + _LEAST_VARIANCE)
+    return float(np.log(np.float32(ratio)) ** 2 + _LEAST_VARIANCE)

@@ -9,9 +9,10 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from calibrant.arrays import Bools, Floats, Ints, kernel
+from calibrant.arrays import Array, Bools, Floats, Ints, kernel
+from calibrant.labels.prefetching import prefetch
 from calibrant.labels.scorers.linear import lanes
-from calibrant.labels.scorers.linear.lanes import load, spread, store
+from calibrant.labels.scorers.linear.lanes import LANES, load, load_from, spread, store
 from calibrant.labels.scorers.linear.newton import is_dense
 
 # Epochs in which the gap must halve, or else Newton's method is the better tool.
@@ -25,7 +26,7 @@ def ascend(
     X: sparse.csr_array,
     signs: Floats,
     costs: Floats,
-    variances: Floats | None,
+    spreads: Array | None,
     intercepts: Floats,
     hinge: bool,
     tol: float,
@@ -36,7 +37,7 @@ def ascend(
     intercept, _, gap, objective = state[:, :labels]
     intercept[:] = intercepts
     problem = (lanes.padded(signs), lanes.padded(costs), hinge)
-    scales = None if variances is None else lanes.padded(variances)
+    scales = None if spreads is None else lanes.padded(spreads)
     norms = _squared_norms(X.indptr, X.indices, X.data, scales, lanes.zeros(rows))
     step = lanes.padded(_INTERCEPT_SHARE * norms.mean(axis=0, keepdims=True) + 1e-12)
 
@@ -57,21 +58,22 @@ def ascend(
 
 @kernel
 def _squared_norms(
-    indptr: Ints, indices: Ints, data: Floats, variances: Floats | None, norms: Floats
+    indptr: Ints, indices: Ints, data: Floats, spreads: Array | None, norms: Floats
 ) -> Floats:
     for row in range(len(norms)):
         total = spread(0)
         for entry in range(indptr[row], indptr[row + 1]):
-            total += _variance(variances, indices[entry]) * (data[entry] * data[entry])
+            total += _variance(spreads, indices[entry]) * (data[entry] * data[entry])
         store(norms, row, total)
     return norms
 
 
 @kernel
-def _variance(variances: Floats | None, feature: int) -> Any:
-    if variances is None:
+def _variance(spreads: Array | None, feature: int) -> Any:
+    if spreads is None:
         return spread(1)
-    return load(variances, feature)
+    deviation = load_from(spreads, LANES * np.int64(feature))
+    return deviation * deviation
 
 
 @kernel
@@ -83,7 +85,7 @@ def _epoch(
     signs: Floats,
     costs: Floats,
     hinge: bool,
-    variances: Floats | None,
+    spreads: Array | None,
     norms: Floats,
     intercept_step: Floats,
     weights: Floats,
@@ -99,10 +101,14 @@ def _epoch(
     # multipliers for that constraint: the intercept's penalty is centred on its last value.
     intercept = load(state, 0) + step * imbalance
     gap = objective = spread(0)
-    for row in order:
+    for turn, row in enumerate(order):
+        following, later = order[min(turn + 1, len(order) - 1)], order[min(turn + 3, len(order) - 1)]
+        _expect_row(later, indptr, indices, data, signs, costs, norms, duals)
         start, stop = np.uint64(indptr[row]), np.uint64(indptr[row + 1])
         score = intercept
         for entry in range(start, stop):
+            if spreads is not None:
+                prefetch(spreads, LANES * spreads.itemsize * indices[entry])
             score += load(weights, indices[entry]) * data[entry]
 
         sign, cost, dual = load(signs, row), load(costs, row), load(duals, row)
@@ -118,14 +124,43 @@ def _epoch(
         push = sign * cost * change
         imbalance += push
         intercept += step * push
+        ahead, last = indptr[following], indptr[following + 1] - 1
         for entry in range(start, stop):
-            feature = indices[entry]
-            moved = push * _variance(variances, feature) * data[entry]
+            # While this row's weights are at hand, those of the next are on their way.
+            _expect(weights, indices[np.uint64(max(min(ahead, last), 0))])
+            feature, ahead = indices[entry], ahead + 1
+            moved = push * _variance(spreads, feature) * data[entry]
             store(weights, feature, load(weights, feature) + moved)
     store(state, 0, intercept)
     store(state, 1, imbalance)
     store(state, 2, gap + step * imbalance * imbalance)
     store(state, 3, objective)
+
+
+@kernel
+def _expect(array: Floats, row: int) -> None:
+    prefetch(array, 4 * LANES * row)
+    prefetch(array, 4 * LANES * row + 64)
+
+
+@kernel
+def _expect_row(
+    row: int,
+    indptr: Ints,
+    indices: Ints,
+    data: Floats,
+    signs: Floats,
+    costs: Floats,
+    norms: Floats,
+    duals: Floats,
+) -> None:
+    for byte in range(4 * indptr[row], 4 * min(indptr[row + 1], indptr[row] + 128), 64):
+        prefetch(indices, byte)
+        prefetch(data, byte)
+    _expect(signs, row)
+    _expect(costs, row)
+    _expect(norms, row)
+    _expect(duals, row)
 
 
 @kernel

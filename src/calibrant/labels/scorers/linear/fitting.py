@@ -9,15 +9,17 @@ from joblib import Parallel, delayed
 from scipy import sparse
 from scipy.special import logit
 
-from calibrant.arrays import Array, Bools, Floats, Ints, kernel
+from calibrant.arrays import Array, Bools, Floats, Ints, kernel, vector_kernel
+from calibrant.labels.prefetching import prefetch
 from calibrant.labels.scorers.linear import dual, newton
-from calibrant.labels.scorers.linear.lanes import LANES
+from calibrant.labels.scorers.linear.lanes import LANES, load_from, spread, store
 from calibrant.labels.threads import single_threaded_blas
 from calibrant.store import fields, storable
 
 Loss: TypeAlias = Literal["logistic", "squared_hinge"]
-# Given rows and their (rows, labels) truth, the prior variance of each (feature, label) weight.
-Variances: TypeAlias = Callable[[sparse.csr_array, Bools], Floats]
+# Given rows and their (rows, labels) truth, the prior standard deviation of each (feature, label)
+# weight. As bytes, they take the least time to read.
+Spreads: TypeAlias = Callable[[sparse.csr_array, Bools], Array]
 
 
 @storable("linear-scorer")
@@ -41,9 +43,7 @@ class LinearScorer:
         return _scores(rows.indptr, rows.indices, rows.data, self.weights, self.intercepts)
 
     def compact(self) -> "CompactScorer":
-        units = np.maximum(self.weights.max(axis=1), -self.weights.min(axis=1)) / np.float32(127)
-        steps = self.weights / np.maximum(units, np.float32(1e-30))[:, None]
-        return CompactScorer(np.rint(steps, out=steps).astype(np.int8), units, self.intercepts)
+        return CompactScorer(*_to_bytes(self.weights), self.intercepts)
 
 
 @storable("compact-scorer")
@@ -62,8 +62,8 @@ class CompactScorer:
     intercepts: Floats
 
     def __call__(self, X: sparse.csr_array) -> Floats:
-        values = X.data * self.units[X.indices]
-        return _scores(X.indptr, X.indices, values, self.steps, self.intercepts)
+        steps = np.ascontiguousarray(self.steps)
+        return _compact_scores(X.indptr, X.indices, X.data, steps, self.units, self.intercepts)
 
 
 def as_rows(X: Any) -> sparse.csr_array:
@@ -82,7 +82,7 @@ def fit_linear(
     C: float | Floats = 1.0,
     *,
     loss: Loss = "logistic",
-    variances: Variances | None = None,
+    spreads: Spreads | None = None,
     tol: float = 1e-3,
     n_jobs: int | None = None,
 ) -> LinearScorer:
@@ -104,7 +104,7 @@ def fit_linear(
         solved = Parallel(
             n_jobs if len(blocks) > 1 else 1, prefer="threads", return_as="generator"
         )(
-            delayed(_fit_block)(rows, Y[:, block], costs[:, block], variances, loss, tol)
+            delayed(_fit_block)(rows, Y[:, block], costs[:, block], spreads, loss, tol)
             for block in blocks
         )
         for block, solution in zip(blocks, solved, strict=True):
@@ -118,7 +118,7 @@ def _fit_block(
     X: sparse.csr_array,
     Y: sparse.csc_array,
     costs: Floats,
-    variances: Variances | None,
+    spreads: Spreads | None,
     loss: Loss,
     tol: float,
 ) -> tuple[Floats, Floats]:
@@ -133,14 +133,14 @@ def _fit_block(
     start = 2 * share - 1 if hinge else logit(share)
     if constant.any():
         costs = costs * ~constant
-    scales = None if variances is None else variances(X, truth)
+    scales = None if spreads is None else spreads(X, truth)
 
     weights, intercepts, converged = dual.ascend(X, signs, costs, scales, start, hinge, tol)
     if not converged.all():
         left = ~converged
-        scales = None if scales is None else scales[:, left]
+        variances = None if scales is None else scales[:, left].astype(float) ** 2
         weights[:, left], intercepts[left] = newton.descend(
-            X, signs[:, left], costs[:, left], scales, start[left], hinge, tol
+            X, signs[:, left], costs[:, left], variances, start[left], hinge, tol
         )
     return weights, intercepts
 
@@ -158,4 +158,48 @@ def _scores(
             feature, value = weights[indices[entry]], data[entry]
             for label in range(len(total)):
                 total[label] += value * np.float32(feature[label])
+    return scores
+
+
+@vector_kernel
+def _to_bytes(weights: Floats) -> tuple[Ints, Floats]:
+    steps, units = np.empty(weights.shape, np.int8), np.empty(len(weights), np.float32)
+    for feature in range(len(weights)):
+        most = np.float32(0)
+        for label in range(weights.shape[1]):
+            most = max(most, abs(weights[feature, label]))
+        units[feature], scale = most / 127, np.float32(127 / max(most, 1e-28))
+        for label in range(weights.shape[1]):
+            steps[feature, label] = np.rint(weights[feature, label] * scale)
+    return steps, units
+
+
+@kernel
+def _compact_scores(
+    indptr: Ints, indices: Ints, data: Floats, steps: Ints, units: Floats, intercepts: Floats
+) -> Floats:
+    """LANES labels are read at once. What lies beyond a feature's last label is not kept."""
+    labels, flat = len(intercepts), steps.ravel()
+    scores, sums = np.empty((len(indptr) - 1, labels), np.float32), np.empty((1, LANES), np.float32)
+    longest = np.max(indptr[1:] - indptr[:-1]) if len(scores) else 0
+    starts, values = np.empty(longest + 1, np.int64), np.empty(longest + 1, np.float32)
+    # A copy of the last weights, after which there is room to read on.
+    edge = max(len(flat) - LANES, 0)
+    end = np.concatenate((flat[edge:], np.zeros(LANES, np.int8)))
+    for row in range(len(scores)):
+        count = 0
+        for entry in range(np.uint64(indptr[row]), np.uint64(indptr[row + 1])):
+            feature = np.uint32(indices[entry])
+            starts[count], values[count] = feature * labels, data[entry] * units[feature]
+            count += values[count] != 0
+        for block in range(0, labels, LANES):
+            total = spread(0)
+            for at in range(count):
+                prefetch(flat, starts[min(at + 12, count - 1)] + block + LANES - 1)
+                start = starts[at] + block
+                weights = load_from(flat, start) if start < edge else load_from(end, start - edge)
+                total += weights * values[at]
+            store(sums, 0, total)
+            for lane in range(min(LANES, labels - block)):
+                scores[row, block + lane] = intercepts[block + lane] + sums[0, lane]
     return scores

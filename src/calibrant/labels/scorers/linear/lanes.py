@@ -34,7 +34,9 @@ def zeros(rows: int) -> Floats:
 
 
 def padded(columns: Floats) -> Floats:
-    """Return up to LANES columns, filled up with zeros."""
+    """Return up to LANES columns, filled up with zeros. Bytes stay bytes."""
+    if columns.dtype == np.uint8:
+        return np.pad(columns, ((0, 0), (0, LANES - columns.shape[1])))
     array = zeros(len(columns))
     array[:, : columns.shape[1]] = columns
     return array
@@ -65,6 +67,22 @@ def load(_: Any, array: Any, row: Any) -> Any:
 
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
         return builder.load(_row_pointer(context, builder, signature, arguments), align=4)
+
+    return _lanes(array, types.intp), generate
+
+
+@intrinsic
+def load_from(_: Any, array: Any, start: Any) -> Any:
+    """`load_from(array, start)`: LANES float32 values or bytes of a C array, from a flat index."""
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        data = context.make_array(array)(context, builder, arguments[0]).data
+        stored = ir.VectorType(context.get_data_type(array.dtype), LANES)
+        pointer = builder.bitcast(builder.gep(data, [arguments[1]]), stored.as_pointer())
+        values = builder.load(pointer, align=1)
+        if array.dtype == types.float32:
+            return values
+        return (builder.sitofp if array.dtype.signed else builder.uitofp)(values, _VECTOR)
 
     return _lanes(array, types.intp), generate
 
