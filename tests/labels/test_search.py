@@ -7,6 +7,7 @@ from hypothesis import strategies as st
 
 from calibrant.errors import DataError
 from calibrant.labels import top_sets
+from calibrant.labels.search import largest
 
 chances = st.one_of(st.floats(1e-6, 1 - 1e-6), st.sampled_from([0.0, 0.25, 0.5, 0.75, 1.0]))
 
@@ -41,3 +42,10 @@ def test_rows_are_searched_independently_and_half_precision_is_upcast():
 def test_logits_and_nan_are_refused_by_place(value):
     with pytest.raises(DataError, match=r"Row 2, column 1.*logits"):
         top_sets([[0.1, 0.2], [value, 0.3]])
+
+
+@pytest.mark.parametrize(("count", "k"), [(5, 9), (40, 1), (600, 12), (5000, 65), (5000, 0)])
+@pytest.mark.parametrize("distinct", [1, 7, 10_000])
+def test_largest_agrees_with_a_stable_sort(count, k, distinct):
+    values = np.random.default_rng(0).integers(distinct, size=count).astype(np.float32) - 3
+    assert largest(values, k).tolist() == np.argsort(-values, kind="stable")[:k].tolist()

@@ -14,7 +14,7 @@ from calibrant.arrays import Floats, Ints, kernel
 from calibrant.errors import DataError, SettingError
 from calibrant.labels.sets import Sets, sets_from
 
-_BLOCK = 64
+_BLOCK = 32
 
 
 @dataclass
@@ -176,25 +176,48 @@ def log_partition(logits: Floats) -> float:
 def largest(values: Floats, k: int) -> Ints:
     """Return the positions of the `k` largest values, largest first. Ties keep their order."""
     k = min(k, len(values))
-    positions, kept = np.empty(k, np.int64), np.empty(k, values.dtype)
-    for start in range(0, len(values) if k else 0, _BLOCK):
-        block = values[start : start + _BLOCK]
-        if start >= k:
+    positions, kept, count = np.empty(k, np.int64), np.empty(k, values.dtype), 0
+    if not k:
+        return positions
+    long = len(values) >= 16 * max(k, _BLOCK)
+    floor = _floor(values, k) if long else values[0]
+    for start in range(0, len(values), _BLOCK):
+        stop = min(start + _BLOCK, len(values))
+        if long:
             # Counting uses vector instructions, and most blocks have nothing to offer.
-            least, better = kept[k - 1], np.int32(0)
-            for at in range(len(block)):
-                better += np.int32(block[at] > least)
+            better = np.int32(0)
+            for at in range(np.uint64(start), np.uint64(stop)):
+                better += np.int32(values[at] >= floor)
             if not better:
                 continue
-        for at in range(len(block)):
-            position, value = start + at, block[at]
-            if position < k or value > kept[k - 1]:
-                slot = min(position, k - 1)
-                while slot and kept[slot - 1] < value:
-                    positions[slot], kept[slot] = positions[slot - 1], kept[slot - 1]
-                    slot -= 1
-                positions[slot], kept[slot] = position, value
-    return positions
+        for position in range(np.uint64(start), np.uint64(stop)):
+            value = values[position]
+            if (long and value < floor) or (count == k and not value > kept[k - 1]):
+                continue
+            slot, count = min(count, k - 1), min(count + 1, k)
+            while slot and kept[slot - 1] < value:
+                positions[slot], kept[slot] = positions[slot - 1], kept[slot - 1]
+                slot -= 1
+            positions[slot], kept[slot] = position, value
+    return positions[:count]
+
+
+@kernel
+def _floor(values: Floats, k: int) -> Any:
+    """Return a value that `k` reach, and not many more: the k-th of some groups' maxima."""
+    groups = _BLOCK * (2 * k // _BLOCK + 1)
+    maxima = values[:groups].copy()
+    for start in range(groups, len(values) - groups + 1, groups):
+        for group in range(np.uint64(groups)):
+            value = values[np.uint64(start) + group]
+            maxima[group] = value if value > maxima[group] else maxima[group]
+    floor = maxima.min()
+    for value in maxima:
+        reached = np.int32(0)
+        for group in range(len(maxima)):
+            reached += np.int32(maxima[group] >= value)
+        floor = value if reached >= k and value > floor else floor
+    return floor
 
 
 @kernel

@@ -4,10 +4,11 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from calibrant.arrays import Floats, Ints, kernel
+from calibrant.arrays import Array, Floats, Ints, kernel
 from calibrant.labels.rerank.evidence import Evidence
+from calibrant.labels.scorers.linear.lanes import LANES, load, spread, store
 from calibrant.labels.search import Candidates, largest, largest_in_rows, search_rows
-from calibrant.labels.sets import key_of, sets_from
+from calibrant.labels.sets import scramble, sets_from
 from calibrant.store import fields, storable
 
 _SOME = fields.integer(1, 1000)
@@ -53,7 +54,6 @@ class Proposer:
             *searched, picks, known.indptr, known.indices, rankings, prefixes
         )
         sets = sets_from(ends, labels, logits.shape[1])
-        sets.sort_indices()
         return Candidates(sets, np.zeros(len(ends) - 1), offsets)
 
     def _known_sets(self, evidence: Evidence) -> Ints:
@@ -72,16 +72,28 @@ class Proposer:
 
 @kernel
 def _likely_known(logits: Floats, ends: Ints, labels: Ints, priors: Floats, k: int) -> Ints:
+    """A set's labels are read once for LANES rows."""
     picks = np.empty((len(logits), min(k, len(priors))), np.int64)
-    totals = np.empty_like(priors)
-    for row, scores in enumerate(logits):
+    scores, totals = (
+        np.zeros((logits.shape[1], LANES), np.float32),
+        np.empty((len(priors), LANES), np.float32),
+    )
+    own = np.empty_like(priors)
+    for first in range(0, len(logits), LANES):
+        count = min(LANES, len(logits) - first)
+        for lane in range(count):
+            for label in range(len(scores)):
+                scores[label, lane] = logits[first + lane, label]
         for known in range(len(priors)):
-            total = priors[known]
-            for entry in range(np.uint64(ends[known]), np.uint64(ends[known + 1])):
-                total += scores[np.uint32(labels[entry])]
-            totals[known] = total
-        for rank, known in enumerate(largest(totals, k)):
-            picks[row, rank] = known
+            total = spread(priors[known])
+            for entry in range(ends[known], ends[known + 1]):
+                total += load(scores, labels[entry])
+            store(totals, known, total)
+        for lane in range(count):
+            for known in range(len(own)):
+                own[known] = totals[known, lane]
+            for rank, known in enumerate(largest(own, k)):
+                picks[first + lane, rank] = known
     return picks
 
 
@@ -96,24 +108,48 @@ def _merge(
     rankings: Ints,
     prefixes: Ints,
 ) -> tuple[Ints, Ints, Ints]:
-    offsets = np.zeros(len(picks) + 1, np.int64)
-    ends, labels = [np.int32(0)], [np.int32(0) for _ in range(0)]
+    """Return the offsets of rows, the offsets of sets, and each set's labels in order."""
+    most = len(searched_ends) + picks.size + len(picks) * len(prefixes)
+    room = len(searched_labels) + len(picks) * prefixes.sum()
+    for known in picks.ravel():
+        room += known_ends[known + 1] - known_ends[known]
+    offsets, ends = np.zeros(len(picks) + 1, np.int64), np.zeros(most + 1, np.int32)
+    labels, seen, count = np.empty(room, np.int32), np.empty(most, np.uint64), 0
+    ranked, width = rankings.ravel(), rankings.shape[1]
     for row in range(len(picks)):
-        offered = [
-            searched_labels[searched_ends[found] : searched_ends[found + 1]]
-            for found in range(searched_offsets[row], searched_offsets[row + 1])
-        ]
-        for known in picks[row]:
-            offered.append(known_labels[known_ends[known] : known_ends[known + 1]])
+        first = count
+        for found in range(searched_offsets[row], searched_offsets[row + 1]):
+            start, stop = searched_ends[found], searched_ends[found + 1]
+            count = _offer(searched_labels, start, stop, labels, ends, seen, first, count)
+        for pick in range(picks.shape[1]):
+            start, stop = known_ends[picks[row, pick]], known_ends[picks[row, pick] + 1]
+            count = _offer(known_labels, start, stop, labels, ends, seen, first, count)
         for size in prefixes:
-            offered.append(rankings[row, :size])
-        seen = [np.uint64(0) for _ in range(0)]
-        for members in offered:
-            key = key_of(members)
-            if key not in seen:
-                seen.append(key)
-                for label in members:
-                    labels.append(label)
-                ends.append(np.int32(len(labels)))
-        offsets[row + 1] = len(ends) - 1
-    return offsets, np.array(ends), np.array(labels)
+            start, stop = row * width, row * width + min(size, width)
+            count = _offer(ranked, start, stop, labels, ends, seen, first, count)
+        offsets[row + 1] = count
+    return offsets, ends[: count + 1], labels[: ends[count]]
+
+
+@kernel
+def _offer(
+    source: Ints,
+    start: int,
+    stop: int,
+    labels: Ints,
+    ends: Ints,
+    seen: Array,
+    first: int,
+    count: int,
+) -> int:
+    """Add `source[start:stop]` as set number `count`, unless one since `first` is the same."""
+    key, end = np.uint64(0), ends[count]
+    for entry in range(start, stop):
+        label, place = source[entry], end
+        while place > ends[count] and labels[place - 1] > label:
+            labels[place], place = labels[place - 1], place - 1
+        labels[place], end, key = label, end + 1, key + scramble(label)
+    seen[count], ends[count + 1], repeats = key, end, 0
+    for earlier in range(np.uint64(first), np.uint64(count)):
+        repeats += seen[earlier] == key
+    return count + (repeats == 0)

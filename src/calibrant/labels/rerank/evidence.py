@@ -1,6 +1,6 @@
 """The first stage: several cheap models, each with its own view of which labels a row has."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Self
 
 import numpy as np
@@ -43,6 +43,10 @@ class Evidence:
     sources: tuple[Floats, ...] = ()
     label_features: Floats | None = None  # Of a shortlist that is still to be judged.
 
+    def without_neighbours(self) -> Self:
+        none = slice(None), slice(0)
+        return replace(self, neighbour_sets=self.neighbour_sets[none], cosines=self.cosines[none])
+
 
 def label_slots(Y: Sets) -> Ints:
     """Number the labels by falling frequency. The rarest of very many share the last number."""
@@ -59,7 +63,7 @@ class FirstStage:
         known=fields.nested(SetCounts, "labels", "sets"),
         hinge=fields.nested(CompactScorer, "labels", features="expanded"),
         whole=fields.nested(CompactScorer, features="expanded", labels="modelled"),
-        neighbours=fields.nested(Neighbours, "features", "training_rows"),
+        neighbours=fields.nested(Neighbours, "features", "training_rows") | None,
         row_sets=fields.indices("training_rows", into="sets"),
         affinity=fields.array("float32", "slots", "slots"),
         slots=fields.indices("labels", into="slots", dtype="int32"),
@@ -69,7 +73,7 @@ class FirstStage:
     known: SetCounts
     hinge: CompactScorer
     whole: CompactScorer
-    neighbours: Neighbours
+    neighbours: Neighbours | None
     row_sets: Ints
     affinity: Floats
     slots: Ints
@@ -92,7 +96,11 @@ class FirstStage:
         return cls(known, hinge.compact(), whole, neighbours, row_sets, affinity, slots)
 
     def __call__(self, rows: Rows, scorer: Scorer) -> Evidence:
-        nearest, cosines = self.neighbours(rows.features, self.nearest)
+        count = rows.features.shape[0]
+        nearest: Ints = np.zeros((count, 0), np.int64)
+        cosines: Floats = np.zeros((count, 0), np.float32)
+        if self.neighbours:
+            nearest, cosines = self.neighbours(rows.features, self.nearest)
         return Evidence(
             self.known,
             for_every_label(scorer(rows)),

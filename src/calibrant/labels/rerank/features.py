@@ -12,7 +12,7 @@ from calibrant.store import fields, storable
 
 FEATURES = 25
 SOURCE_FEATURES = 6  # With experts, so many more for each of them and for the scorer.
-LOG_PROBABILITY, LOG_COUNT = 0, 19  # Where two of them stand.
+LOG_PROBABILITY, BY_NEIGHBOURS, LOG_COUNT = 0, (13, 14, 15), 19  # Where some of them stand.
 
 
 @storable("describer")
@@ -85,6 +85,8 @@ class Describer:
         self, sets: Ints, cosines: Floats, rows: Ints, position: Ints
     ) -> list[Floats]:
         """The neighbours' vote for the set, the nearest that has it, and the nearest of all."""
+        if not cosines.shape[1]:
+            return [np.zeros(len(rows))] * 3
         weights = np.maximum(cosines, 0) ** self.vote_sharpness + np.float32(1e-12)
         weights /= weights.sum(axis=1, keepdims=True)
         vote, nearest = _votes(sets, cosines, weights, rows, position)

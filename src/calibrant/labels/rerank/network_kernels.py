@@ -8,11 +8,12 @@ from typing import NamedTuple
 import numpy as np
 
 from calibrant.arrays import Bools, Floats, Ints, vector_kernel
-from calibrant.labels.scorers.linear.lanes import LANES, load, spread, store
+from calibrant.labels.scorers.linear.lanes import LANES, load, spread, store, summed
 
 BATCH_ROWS = 32
 
 _RATE = 0.01
+_CANDIDATES_AT_ONCE = 128
 
 
 class Inputs(NamedTuple):
@@ -27,35 +28,49 @@ class Inputs(NamedTuple):
 
 
 @vector_kernel
-def _forward(
-    weights: Floats,
-    row: int,
-    hidden: Floats,
-    chances: Floats,
-    inputs: Inputs,
-) -> float:
-    """Fill in one row's hidden layer and chances. Return the chance that none is right."""
-    offsets, features, ends, slots, starts, leak = inputs
-    first, count, width = offsets[row], offsets[row + 1] - offsets[row], features.shape[1]
-    top = np.float32(0)
-    for position in range(count):
-        candidate, total = first + position, load(weights, len(weights) - 2)
-        for feature in range(width):
-            total += load(weights, feature) * features[candidate, feature]
-        for entry in range(ends[candidate], ends[candidate + 1]):
-            total += load(weights, width + slots[entry])
-        store(hidden, position, np.fmax(total, leak * total))
-        score = starts[candidate]
-        for lane in range(LANES):
-            score += hidden[position, lane] * weights[-1, lane]
-        chances[position], top = score, max(top, score)
-    none = normaliser = np.exp(-top)
-    for position in range(count):
-        chances[position] = np.exp(chances[position] - top)
-        normaliser += chances[position]
-    for position in range(count):
-        chances[position] /= normaliser
+def _score(
+    weights: Floats, first: int, stop: int, hidden: Floats, scores: Floats, inputs: Inputs
+) -> None:
+    """Fill in the hidden layer and the score of the candidates from `first` to `stop`."""
+    _, features, ends, slots, starts, leak = inputs
+    width = features.shape[1]
+    bias, output = load(weights, len(weights) - 2), load(weights, len(weights) - 1)
+    for position in range(np.uint64(stop - first)):
+        # Two sums, so that neither waits for the other.
+        candidate, even, odd = np.uint64(first) + position, bias, spread(0)
+        for feature in range(0, width - 1, 2):
+            even += load(weights, feature) * features[candidate, np.uint64(feature)]
+            odd += load(weights, feature + 1) * features[candidate, np.uint64(feature + 1)]
+        if width % 2:
+            even += load(weights, width - 1) * features[candidate, np.uint64(width - 1)]
+        for entry in range(np.uint64(ends[candidate]), np.uint64(ends[candidate + np.uint64(1)])):
+            odd += load(weights, width + slots[entry])
+        active = np.fmax(even + odd, leak * (even + odd))
+        store(hidden, position, active)
+        scores[position] = starts[candidate] + summed(active * output)
+
+
+@vector_kernel
+def _compete(scores: Floats, first: int, stop: int) -> float:
+    """Turn one row's scores into chances. Return the chance that none is right."""
+    top, own = np.float32(0), range(np.uint64(first), np.uint64(stop))
+    for candidate in own:
+        top = max(top, scores[candidate])
+    none = normaliser = np.exp(-top) if top else np.float32(1)
+    for candidate in own:
+        scores[candidate] = np.exp(scores[candidate] - top)
+        normaliser += scores[candidate]
+    for candidate in own:
+        scores[candidate] /= normaliser
     return float(none / normaliser)
+
+
+@vector_kernel
+def _forward(weights: Floats, row: int, hidden: Floats, chances: Floats, inputs: Inputs) -> float:
+    """Fill in one row's hidden layer and chances. Return the chance that none is right."""
+    first, stop = inputs.offsets[row], inputs.offsets[row + 1]
+    _score(weights, first, stop, hidden, chances, inputs)
+    return _compete(chances, 0, stop - first)
 
 
 @vector_kernel
@@ -68,13 +83,17 @@ def _workspace(offsets: Ints) -> tuple[Floats, Floats]:
 
 @vector_kernel
 def total_chances(members: Floats, inputs: Inputs) -> Floats:
-    offsets, features = inputs.offsets, inputs.features
-    total, (hidden, chances) = np.zeros(len(features)), _workspace(offsets)
-    for row in range(len(offsets) - 1):
-        for weights in members:
-            _forward(weights, row, hidden, chances, inputs)
-            for candidate in range(offsets[row], offsets[row + 1]):
-                total[candidate] += chances[candidate - offsets[row]]
+    offsets, count = inputs.offsets, len(inputs.features)
+    scores = np.empty((len(members), count), np.float32)
+    hidden, total = np.empty((_CANDIDATES_AT_ONCE, LANES), np.float32), np.zeros(count)
+    for first in range(0, count, len(hidden)):
+        for member, weights in enumerate(members):
+            stop = min(first + len(hidden), count)
+            _score(weights, first, stop, hidden, scores[member, first:], inputs)
+    for chances in scores:
+        for row in range(len(offsets) - 1):
+            _compete(chances, offsets[row], offsets[row + 1])
+        total += chances
     return total
 
 

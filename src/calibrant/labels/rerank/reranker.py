@@ -34,6 +34,7 @@ from calibrant.labels.rerank.plans import (
 from calibrant.labels.rerank.shortlisting import LabelJudge, ShortlistStage
 from calibrant.labels.rerank.tuning import Recipe, Split, choose_recipe
 from calibrant.labels.rerank.unseen import UnseenLabels
+from calibrant.labels.rerank.usefulness import ROWS_TO_TELL, neighbours_help
 from calibrant.labels.scorers import Rows, Scorer, for_every_label
 from calibrant.labels.scorers.experts import Lesson, Trained
 from calibrant.labels.scorers.linear import as_rows
@@ -54,7 +55,7 @@ _MAX_SPLITS, _ROWS_OF_ALL_SPLITS = 3, 2000
 _REMAINDER_CELLS = 2_000_000
 
 # For each split, batches of held-out rows with the evidence on them.
-_Judged: TypeAlias = list[Iterable[tuple[Ints, Evidence]]]
+_Judged: TypeAlias = list[list[tuple[Ints, Evidence]]]
 # It is shown a batch of held-out rows, their scored candidates, and their labels' chances.
 Witness: TypeAlias = Callable[[Ints, Candidates, sparse.csr_array], None]
 
@@ -174,11 +175,9 @@ class Reranker(SetClassifier):
         progress(0, 1)
         with single_threaded_blas():
             plan = self._plan(given, Y, splits[0], shortlisted)
-            judged: _Judged = [
-                self._out_of_fold(opinions, Y, folds, plan, seed, steps) for folds in held
+            judged = [
+                list(self._out_of_fold(opinions, Y, part, plan, seed, steps)) for part in held
             ]
-            if trained or shortlisted:
-                judged = [list(split) for split in judged]
             if shortlisted:
                 self._fit_judge(judged, Y, seed)
             if trained:
@@ -187,12 +186,17 @@ class Reranker(SetClassifier):
                     for rows, evidence in chain(*judged)
                 ]
                 self.panel_ = Panel.fit([found.expert for found in trained], batches)
+            lonely = not shortlisted and not self._neighbours_help(judged[0], Y)
+            if lonely:
+                judged = [[(rows, found.without_neighbours()) for rows, found in judged[0]]]
             examples = [
                 [_Examples(rows, *self._describe(evidence)) for rows, evidence in split]
                 for split in judged
             ]
             del judged
             self._fit_first_stage(given, Y, plan, next(steps))
+            if lonely and isinstance(self.stage_, FirstStage):
+                self.stage_.neighbours = None
             share = 1 - (aside.mean() if partial else 1 / FOLDS)
             self.stage_.known = self.stage_.known.as_if_from(share)
             # A shortlist's judge has met labels without rows, since each fold lacks some.
@@ -266,12 +270,18 @@ class Reranker(SetClassifier):
         folds = assign_folds(groups, seed + _MAX_SPLITS, _JUDGES)
         self.judge_ = LabelJudge.fit(batches, folds, len(judged), seed, self.n_jobs)
 
+    def _neighbours_help(self, batches: list[tuple[Ints, Evidence]], Y: Sets) -> bool:
+        needed = np.searchsorted(np.cumsum([len(rows) for rows, _ in batches]), ROWS_TO_TELL) + 1
+        if needed > len(batches):
+            return True
+        tried = [_Examples(rows, *self._describe(found)) for rows, found in batches[:needed]]
+        _, candidates, features, correct = _joined(tried, Y)
+        return neighbours_help(features, candidates.offsets, correct)
+
     def _fit_second_stage(self, by_split: list[list[_Examples]], Y: Sets, seed: int) -> None:
         examples = [part for split in by_split for part in split]
-        rows = np.concatenate([part.rows for part in examples])
-        candidates = Candidates.joined([part.found.candidates for part in examples])
-        correct = keys(candidates.sets) == keys(Y[rows])[candidates.rows]
-        lists = self._lists(candidates, np.vstack([part.features for part in examples]))
+        rows, candidates, features, correct = _joined(examples, Y)
+        lists = self._lists(candidates, features)
         slots, folds = (
             self.stage_.slots.max() + 1,
             assign_folds(self.groups_[rows], seed + _MAX_SPLITS),
@@ -422,6 +432,14 @@ class Reranker(SetClassifier):
     ) -> Scorer:
         """Like `_fit_scorer`, for many labels. The stage cuts down a scorer of every label."""
         return self._fit_scorer(rows, Y, Penalty(self.C_, by_relevance=True))
+
+
+def _joined(examples: list[_Examples], Y: Sets) -> tuple[Ints, Candidates, Floats, Bools]:
+    """Return all rows, their candidates, the features of those, and which are right."""
+    rows = np.concatenate([part.rows for part in examples])
+    candidates = Candidates.joined([part.found.candidates for part in examples])
+    correct = keys(candidates.sets) == keys(Y[rows])[candidates.rows]
+    return rows, candidates, np.vstack([part.features for part in examples]), correct
 
 
 def _for_every_row(log_odds: Floats, held_out: Bools) -> Floats:

@@ -60,7 +60,7 @@ class Penalty:
 
 
 def relevance(X: sparse.csr_array, truth: Bools) -> Array:
-    """Return, per feature and label, about the log-odds ratio of their occurring together, in steps.
+    """Return, per feature and label, about the log-odds ratio of their meeting, in steps.
 
     As a prior standard deviation this singles out the few words that matter, much as an L1 penalty
     would, and keeps the solver's speed.

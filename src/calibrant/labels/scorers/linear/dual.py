@@ -102,7 +102,10 @@ def _epoch(
     intercept = load(state, 0) + step * imbalance
     gap = objective = spread(0)
     for turn, row in enumerate(order):
-        following, later = order[min(turn + 1, len(order) - 1)], order[min(turn + 3, len(order) - 1)]
+        following, later = (
+            order[min(turn + 1, len(order) - 1)],
+            order[min(turn + 3, len(order) - 1)],
+        )
         _expect_row(later, indptr, indices, data, signs, costs, norms, duals)
         start, stop = np.uint64(indptr[row]), np.uint64(indptr[row + 1])
         score = intercept

@@ -189,13 +189,16 @@ def _compact_scores(
     for row in range(len(scores)):
         count = 0
         for entry in range(np.uint64(indptr[row]), np.uint64(indptr[row + 1])):
+            prefetch(units, 4 * indices[min(np.int64(entry) + 24, len(indices) - 1)])
             feature = np.uint32(indices[entry])
             starts[count], values[count] = feature * labels, data[entry] * units[feature]
-            count += values[count] != 0
+            if values[count]:
+                for byte in range(0, min(labels, 256) + 63, 64):
+                    prefetch(flat, starts[count] + min(byte, labels - 1))
+                count += 1
         for block in range(0, labels, LANES):
             total = spread(0)
             for at in range(count):
-                prefetch(flat, starts[min(at + 12, count - 1)] + block + LANES - 1)
                 start = starts[at] + block
                 weights = load_from(flat, start) if start < edge else load_from(end, start - edge)
                 total += weights * values[at]

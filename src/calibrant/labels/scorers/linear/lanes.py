@@ -107,6 +107,21 @@ def spread(_: Any, value: Any) -> Any:
     return _lanes(value), generate
 
 
+@intrinsic
+def summed(_: Any, value: Any) -> Any:
+    """`summed(lanes)`: their sum, by halves, so always with the same rounding."""
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        vector, count = arguments[0], LANES
+        while count := count // 2:
+            places = ir.VectorType(ir.IntType(32), count)
+            halves = [places(list(range(start, start + count))) for start in (0, count)]
+            vector = builder.fadd(*(builder.shuffle_vector(vector, vector, h) for h in halves))
+        return builder.extract_element(vector, ir.IntType(32)(0))
+
+    return types.float32(_lanes), generate
+
+
 def _as_vector(context: Any, builder: Any, numba_type: Any, value: Any) -> Any:
     if numba_type == _lanes:
         return value
