@@ -34,7 +34,11 @@ def test_a_kept_model_predicts_what_it_did(name, tmp_path):
     found = answers(name, tmp_path / "out.csv")
     with np.load(KEPT / f"{name}.npz") as expected:
         assert found["confidence"] == pytest.approx(expected["confidence"], abs=1e-4)
-        assert found["said"].tolist() == expected["said"].tolist()
+        assert found["said"][0].tolist() == expected["said"][0].tolist()
+        # One of these rows set the threshold, so the last bit of its confidence decides it.
+        threshold = load(KEPT / f"{name}.calibrant").certificate_.threshold
+        on_the_edge = (expected["confidence"] == threshold) & (found["confidence"] != threshold)
+        assert np.all((found["said"][1] == expected["said"][1]) | on_the_edge)
 
 
 if __name__ == "__main__":
