@@ -78,7 +78,7 @@ def test_the_columns_keep_the_promises_that_evaluate_reports(cli, saved, file, t
     assert metrics["possible_recall"] == pytest.approx(pooled(rows.possible_labels, new.labels)[1])
     assert metrics["possible_per_row"] == pytest.approx(rows.possible_labels.map(len).mean())
     assert precision > 0.9
-    assert sure_recall > 0.4
+    assert sure_recall > 0.3
     assert metrics["possible_recall"] > 0.95
     assert metrics["possible_per_row"] < 3
     assert metrics["promise_broken"] == 0

@@ -94,14 +94,14 @@ class SetClassifier(SetEstimator):
         """
         label = None if label is None else known_label(label, self.form_.names)
         goals = Goals(accuracy, precision, recall, label, level).required()
-        subjects = list(goals.shares | {e.certificate.subject: 0 for e in self.promises})
+        subjects = [*goals.shares, *(entry.certificate.subject for entry in self.promises)]
         self._check_labels(data)
         with located(data.source):
             X, memory = self._checked(data.X, reset=False), self.training_rows_
             overlap = memory.overlap(X, self.preparer_, data.groups) if memory else None
             unseen = unseen_rows(overlap, exact_keys(self.prepare(X), data.Y), self.training_keys_)
             data = data[unseen]
-            marked = self._marked(data, self.decide(data.X, subjects != [WHOLE]), subjects)
+            marked = self._marked(data, self.decide(data.X, set(subjects) != {WHOLE}), subjects)
             # A copy, since models that `with_settings` made share the object.
             promises = copy.copy(self.promises_ or Promises())
             found = certify_rows(
