@@ -88,6 +88,18 @@ def test_a_row_does_not_depend_on_its_batch(make_encoder, cache_folder):
     assert encoder.embed([]).shape == (0, 16)
 
 
+@pytest.mark.parametrize("kind", ["bert", "roberta", "mpnet"])
+def test_bfloat16_on_a_cpu_differs_only_by_rounding(make_encoder, monkeypatch, kind):
+    monkeypatch.setattr("calibrant.pretrained.networks.encoder.has_bfloat16", lambda device: True)
+    name = make_encoder(kind, initializer_range=0.3)
+    texts = [
+        *TEXTS,
+        "a dogs",
+        *(f"{letter}bcdefghi " * 25 + "j" * n for n, letter in enumerate("abc")),
+    ]
+    assert Encoder.named(name).embed(texts) == pytest.approx(exact(name).embed(texts), abs=0.02)
+
+
 def test_what_is_cached_needs_no_network(make_encoder, monkeypatch):
     name = make_encoder()
     first = Encoder.named(name).embed(TEXTS)
