@@ -1,12 +1,18 @@
 """How long work tells its caller how far it is. The caller decides whether and how to show it."""
 
 from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
 from typing import TypeAlias, TypeVar
 
 T = TypeVar("T")
 
-Progress: TypeAlias = Callable[[int, int], None]  # of how much is done, and of how much in all
+Progress: TypeAlias = Callable[
+    [int, int], None
+]  # of how much is done, and of how much in all, or 0
 Stages: TypeAlias = Callable[[str], Progress]  # starts the stage of this title, and ends the last
+
+_of_batches: ContextVar[Progress] = ContextVar("of_batches", default=lambda done, total: None)
 
 
 def start_stage(stages: Stages | None, title: str) -> Progress:
@@ -29,3 +35,17 @@ def counted(results: Iterable[T], total: int, progress: Progress) -> Iterator[T]
     for done, result in enumerate(results, 1):
         progress(done, total)
         yield result
+
+
+@contextmanager
+def watching_batches(progress: Progress) -> Iterator[None]:
+    """Meanwhile, tell `progress` how far each pass of a model over its rows has come."""
+    token = _of_batches.set(progress)
+    try:
+        yield
+    finally:
+        _of_batches.reset(token)
+
+
+def counted_batches(results: Iterable[T], total: int) -> list[T]:
+    return list(counted(results, total, _of_batches.get()))

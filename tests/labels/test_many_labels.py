@@ -15,6 +15,7 @@ from calibrant.labels.ranking import ranking_metrics
 from calibrant.labels.rerank import plans
 from calibrant.labels.scorers.shortlist import ShortlistScorer, scorer
 from calibrant.labels.sets import as_sets, keys
+from calibrant.progress import watching_batches
 
 LABELS, WORDS, TRAINING = 2500, 6000, 3000
 
@@ -153,6 +154,14 @@ def test_progress_rises_to_its_end(data):
     BRRerank().fit(data[0][:300], data[1][:300], stages=stages)
     assert list(told) == ["Preparing the rows", "Training"]
     assert all(shares == sorted(shares) and shares[-1] == 1 for shares in told.values())
+
+
+def test_prediction_tells_of_each_batch(model, data):
+    told = []
+    with watching_batches(lambda *progress: told.append(progress)):
+        model.predict(data[2])
+    model.predict(data[2])
+    assert told == [(1, 2), (2, 2)]
 
 
 def test_a_table_too_large_for_memory_is_refused(model, data, monkeypatch):

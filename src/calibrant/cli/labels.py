@@ -36,8 +36,9 @@ from calibrant.cli.label_options import (
 )
 from calibrant.cli.label_photos import failing_for_unreadable_photos
 from calibrant.cli.options import AsJson, Encoding, Level, Report, Scores, Seed
-from calibrant.cli.output import print_metrics, printable, say, stage_bars
+from calibrant.cli.output import print_metrics, printable, progress_bar, say, stage_bars
 from calibrant.cli.review import SpotCheck, StoreOption, label_queue
+from calibrant.progress import watching_batches
 
 app = typer.Typer(help="Predict label sets for texts, tables or features.", no_args_is_help=True)
 
@@ -140,9 +141,12 @@ def predict(
 
     check_output(out, [model, file], "table of predictions")
     loaded = _load(context)
-    with label_queue(store, spot_check, loaded, model.name, out) as queue:
+    with (
+        label_queue(store, spot_check, loaded, model.name, out) as queue,
+        progress_bar("Rows predicted") as progress,
+    ):
         rows, accepted = predict_file(
-            loaded, file, out, top, probabilities, explain, queue=queue, **reading(context)
+            loaded, file, out, top, probabilities, explain, queue, progress, **reading(context)
         )
     decided = "" if accepted is None else f": accept {accepted:,}, review {rows - accepted:,}"
     say(f"Wrote {rows:,} rows to {out}{decided}.")
@@ -181,7 +185,8 @@ def evaluate(
         check_output(by_label, [model, file, *([report] if report else [])], "table of labels")
     loaded = _load(context)
     data = read_dataset(file, like=loaded, **reading(context))
-    result = loaded.evaluate(data)
+    with progress_bar("Predicting") as progress, watching_batches(progress):
+        result = loaded.evaluate(data)
     print_metrics(result.metrics, as_json, plain=("nll", "possible_per_row"))
     for broken in (found for found in result.checks if found.broken):
         say(f"{broken.verdict()} Run `labels certify` on this file to withdraw it.")
@@ -226,7 +231,8 @@ def certify(
     check_output(out or model, [file], "model")
     loaded = _load(context)
     data = read_dataset(file, like=loaded, **reading(context))
-    attempt = loaded.certify(data, accuracy, level, **_tags(context))
+    with progress_bar("Predicting") as progress, watching_batches(progress):
+        attempt = loaded.certify(data, accuracy, level, **_tags(context))
     print(printable(attempt.describe()))
     if attempt.changed or out:
         loaded.save(out or model)

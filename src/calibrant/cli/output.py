@@ -64,7 +64,13 @@ def progress_bar(title: str) -> Iterator[Callable[[int, int], None]]:
     console = Console(stderr=True)
     with Progress(console=console, transient=True, disable=not console.is_terminal) as bar:
         task = bar.add_task(title, total=None)
-        yield lambda done, total: bar.update(task, completed=done, total=total)
+        # Where the total is not known, the count says how far it is.
+        yield lambda done, total: bar.update(
+            task,
+            completed=done,
+            total=total or None,
+            description=title + f": {done:,}" * (not total),
+        )
 
 
 @contextmanager

@@ -27,7 +27,7 @@ from calibrant.labels.sets import Sets, as_sets, keys, sets_from, with_unused_la
 from calibrant.labels.targets import TargetForm
 from calibrant.labels.training_rows import TrainingRows, exact_keys, group_names
 from calibrant.labels.unlabelled import labelled_only
-from calibrant.progress import Stages, start_stage
+from calibrant.progress import Stages, counted_batches, start_stage
 from calibrant.store import fields, write_model
 
 T = TypeVar("T")
@@ -313,11 +313,12 @@ class SetEstimator(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         size = self._batch_rows()
         if features.shape[0] <= size:
             return [work(features)]
-        done: list[T] = Parallel(getattr(self, "n_jobs", None), require="sharedmem")(
-            delayed(work)(features[start : start + size])
-            for start in range(0, features.shape[0], size)
+        starts = range(0, features.shape[0], size)
+        parallel = Parallel(
+            getattr(self, "n_jobs", None), require="sharedmem", return_as="generator"
         )
-        return done
+        tasks = (delayed(work)(features[start : start + size]) for start in starts)
+        return counted_batches(parallel(tasks), len(starts))
 
     def _checked(self, X: Any, reset: bool) -> Any:
         columns = as_columns(X, find_photos=reset)

@@ -16,6 +16,7 @@ from calibrant.labels.explaining import explain as explanations
 from calibrant.labels.formats import read_batches
 from calibrant.labels.rerank.reranker import Reranker
 from calibrant.labels.targets import decode_names
+from calibrant.progress import Progress
 from calibrant.promises.tags import rules_out
 from calibrant.tables import write_table
 
@@ -66,6 +67,7 @@ def predict_file(
     probabilities: bool = False,
     explain: bool = False,
     queue: Keep | None = None,
+    progress: Progress | None = None,
     **reading: Any,
 ) -> tuple[int, int | None]:
     """Write one row for each row of `source`. Return how many there are, and how many accepted.
@@ -92,6 +94,8 @@ def predict_file(
             blank = [None] * len(batch)
             write(found | {new: batch.kept.get(name, blank) for name, new in kept.items()})
             rows += len(batch)
+            if progress:
+                progress(rows, 0)
             accepted += found.get("decision", []).count("accept")
             if drift:
                 drift.update(decisions.watched_by(drift.certificate))
