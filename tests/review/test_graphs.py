@@ -9,6 +9,8 @@ import pytest
 from PIL import Image
 
 from calibrant import load
+from calibrant.datasets import render_scenes
+from calibrant.graphs import training
 from calibrant.labels import read_dataset, train
 from calibrant.review.store import Store
 
@@ -129,6 +131,20 @@ def test_a_photo_comes_as_an_upload_or_in_base64_and_never_as_a_path(serving, cl
     shown = client.get("/photo", params={"id": "a", "name": "photo"})
     assert Image.open(io.BytesIO(shown.content)).size == Image.open(photo).size
     assert client.post("/predict", json=[encoded] * 33).status_code == 413
+
+
+def test_bare_photos_are_served_reviewed_and_learned_from(serving, cli, tmp_path):
+    known, new = render_scenes(tmp_path, 16, seed=0), render_scenes(tmp_path, 30, seed=1)
+    tiny = {"task": "sgdet", "backbone": "pixels", "image_side": 168, "members": 1, "method": "ce"}
+    training.train(known, detector_epochs=10, epochs=2, **tiny).save(model := tmp_path / "model")
+    photos, client = list(map(new.image_path, new)), serving(model, tmp_path / "q.db", spot_check=1)
+    lines = client.post("/predict", files=[("photo", path.read_bytes()) for path in photos]).json()
+    expected = load(model).predict_photos(photos)
+    assert [line["relations"] for line in lines] == [g.record["relations"] for g in expected]
+    assert "no photo" in client.post("/predict", json=[{"image": str(photos[0])}]).json()["detail"]
+    answer_all(client, lambda *_: True)
+    found = cli("review", "update", tmp_path / "q.db", model, "--out", model, "--json").json
+    assert "mean_confidence" not in found["old"] and found["new"]["mean_confidence"] > 0.6
 
 
 def test_a_detectors_objects_need_their_scores(serving, cli, tmp_path):

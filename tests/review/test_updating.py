@@ -4,6 +4,7 @@ import shutil
 from xml.etree import ElementTree
 
 import pytest
+from sklearn.datasets import dump_svmlight_file
 
 from calibrant import load
 from calibrant.datasets import make_documents
@@ -64,6 +65,46 @@ def test_a_better_model_is_not_replaced(cli, label_model, documents, tmp_path):
     assert run.status == 1 and "--train" in run.err and "set_accuracy" in run.out
     assert "may be the better" in cli("review", "update", store, label_model, "--out", model).err
     assert model.read_bytes() == label_model.read_bytes()
+
+
+def test_a_broken_promise_is_renewed_even_if_training_does_not_help(
+    cli, label_model, documents, tmp_path
+):
+    (rows, truth), store, out = documents, tmp_path / "queue.db", tmp_path / "new"
+    slips = {row["id"]: ["slip"] for row in rows[:40]}
+    _, status = fill(label_model, store, rows[:500], (truth | slips).get, spot_check=1)
+    assert status.promise == "broken"
+    run = cli("review", "update", store, label_model, "--out", out)
+    assert run.status == 0 and "certified anew" in run.out
+    lines, status = fill(out, store, rows[500:600])
+    assert status.promise == "unknown" and "accept" in {line["decision"] for line in lines}
+
+
+def test_features_from_a_sparse_file_are_learned_from_too(cli, tmp_path):
+    data = make_documents(700, seed=0, text=False)
+    for name, rows in {"train.svm": slice(100), "new.svm": slice(100, None)}.items():
+        dump_svmlight_file(
+            data.X[rows], data.Y[rows].toarray(), str(tmp_path / name), multilabel=True
+        )
+    model, store, new = tmp_path / "model", tmp_path / "queue.db", tmp_path / "new.svm"
+    cli(
+        "labels",
+        "train",
+        tmp_path / "train.svm",
+        "--out",
+        model,
+        "--method",
+        "br",
+        "--blank",
+        "none",
+    )
+    queueing = "--store", store, "--spot-check", 0.3
+    assert cli("labels", "predict", model, new, "--out", tmp_path / "a.csv", *queueing).status == 0
+    truth = decode_names(data.Y[100:], range(data.Y.shape[1]))
+    fill(model, store, [], lambda id: truth[int(id.split(":")[1]) - 1])
+    options = "--train", tmp_path / "train.svm", "--out", model, "--json"
+    found = cli("review", "update", store, model, *options).json
+    assert found["new"]["set_accuracy"] > found["old"]["set_accuracy"]
 
 
 def test_answering_only_what_was_right_earns_no_promise(cli, weak, documents, tmp_path):

@@ -20,7 +20,7 @@ FALSE_ALARMS = 0.01
 WINDOW = 500  # of the latest draws, which say how things stand now
 
 _RULED_OUT = 2  # times the promised odds of a mistake
-_POINTS = 120
+_POINTS, _FEWEST_SHOWN = 120, 20
 
 
 @dataclass(frozen=True)
@@ -60,8 +60,8 @@ class Evidence:
 def weigh(checks: SpotChecks, accuracy: float, cap: int = 1, promises: int = 1) -> Evidence:
     """Test one of so many `promises`, which share the chance of a false alarm.
 
-    It `holds` if it is not disproved, and the latest draws both agree with it and rule out
-    mistakes at twice the promised odds.
+    It `holds` if it is not half way to being disproved, and the latest draws both agree with it
+    and rule out mistakes at twice the promised odds.
     """
     rows = np.sort(np.unique(checks.groups, return_index=True)[1])
     size, wrong, answered = checks.size[rows], checks.wrong[rows], checks.answered[rows]
@@ -84,10 +84,11 @@ def weigh(checks: SpotChecks, accuracy: float, cap: int = 1, promises: int = 1) 
     high = binomial_interval(count * ((right + unknown) / total).clip(0, 1), count)[1]
     found = right / np.maximum(known, 1e-9)
     peaks = np.maximum.reduceat(alarm[:end], np.r_[0, stops[:-1]]).clip(0, 1)
-    history = np.c_[checks.times[rows][stops - 1], found, low, high, peaks][known > 0]
+    shown = (known > 0) & (draws >= min(_FEWEST_SHOWN, draws[-1]))
+    history = np.c_[checks.times[rows][stops - 1], found, low, high, peaks][shown]
 
     fallen = accuracy / (accuracy + _RULED_OUT * (1 - accuracy))
-    holds = low[-1] >= fallen and high[-1] >= accuracy
+    holds = low[-1] >= fallen and high[-1] >= accuracy and alarm[end - 1] < 0.5
     return Evidence(
         "broken" if broken else "holds" if holds else "unknown",
         int(draws[-1]),

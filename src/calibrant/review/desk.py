@@ -128,7 +128,7 @@ class Desk:
         try:
             self.predictor, self.model_error = self._take_up(self.predictor), None
             _log.info(f"Took up the new {self._path}.")
-        except CalibrantError as error:
+        except Exception as error:  # No file may end the watch, or the answering.
             if str(error) != self.model_error:
                 warn(f"The earlier model stays in use. {error}")
             self.model_error = str(error)

@@ -34,8 +34,8 @@ class Watched:
         if found.accuracy is None:
             return f"{text} Too few spot checks have a verdict to say anything."
         text += (
-            f" The latest {found.draws:,} spot checks show {found.accuracy:.1%}, which means "
-            f"{found.low:.1%} to {found.high:.1%}"
+            f" The latest {found.draws:,} spot checks show {found.accuracy:.1%}, so the true "
+            f"share is probably {found.low:.1%} to {found.high:.1%}"
         )
         text += f", counting {found.unanswered:,} without a verdict." if found.unanswered else "."
         if found.state == "broken" and found.high >= self.claim.target:
