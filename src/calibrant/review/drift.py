@@ -43,8 +43,8 @@ def measure_drift(card: ModelCard, first: Floats, latest: Floats) -> Drift | Non
         certificate = Certificate(**plain | arrays)
         check = DriftCheck(certificate)
         check.update(latest)
-        then = np.interp(_EDGES, certificate.quantiles, certificate.shares_from, left=1, right=0)
-        return Drift("when certified", _bins(then), _bins(now), check.warning())
+        shares = np.interp(_EDGES, certificate.quantiles, certificate.shares_from, left=1, right=0)
+        return Drift("when certified", _bins(shares), _bins(now), check.warning())
     if len(first) < _FEWEST:
         return None
     then, warning = _shares_from(first), None

@@ -1,6 +1,7 @@
 """The few queries that several parts of the store share."""
 
 from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
 from typing import Any
 
 import sqlalchemy as sa
@@ -25,7 +26,7 @@ def item_of(row: Sequence[Any]) -> Item:
 
 
 def card_of(stored: Record) -> ModelCard:
-    return ModelCard(**stored | {"claims": [Claim(**claim) for claim in stored["claims"]]})
+    return replace(ModelCard(**stored), claims=[Claim(**claim) for claim in stored["claims"]])
 
 
 def cards(connection: sa.Connection) -> dict[int, ModelCard]:

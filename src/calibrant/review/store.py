@@ -132,7 +132,7 @@ class Store:
             ]
             while len(chosen) < limit and (lanes := [lane for lane in lanes if lane]):
                 chosen.append(self._random.choice(lanes).pop())
-            found = {}
+            found: dict[int, Item] = {}
             for part in with_ids(items.c.number, chosen):
                 hold = items.update().where(part).values(holder=holder, held_until=now + seconds)
                 found |= {r.number: item_of(r) for r in connection.execute(hold.returning(*ITEM))}

@@ -38,7 +38,8 @@ class Batcher:
         if self._waiting and self._rows + len(records) > MAX_WAITING_ROWS:
             raise Overloaded
         loop = asyncio.get_running_loop()
-        self._waiting.append((records, future := loop.create_future(), loop.time()))
+        future: asyncio.Future[list[Record]] = loop.create_future()
+        self._waiting.append((records, future, loop.time()))
         self._rows += len(records)
         if self._running is None or self._running.done():
             self._running = loop.create_task(self._run())

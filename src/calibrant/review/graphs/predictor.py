@@ -138,7 +138,8 @@ class GraphLoop:
 
     def _row(self, record: Record) -> Prediction:
         id = "" if record.get("id") is None else checked_id(record["id"])
-        row, photos = dict(record, relations=[]), {}
+        row: Record = record | {"relations": []}
+        photos: Photos = {}
         if key := _photo_key(record):
             photos[PHOTO], (width, height) = received_photo(row.pop(key))
             row = {"width": width, "height": height} | row

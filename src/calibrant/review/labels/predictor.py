@@ -139,9 +139,10 @@ class LabelLoop:
 
     def _fill(self, rows: Sequence[Prediction], found: Record, decisions: Decisions) -> None:
         names = [name for name in found if name in _STORED]
-        columns = (c.tolist() if isinstance(c, np.ndarray) else c for c in map(found.get, names))
+        columns = [found[name].tolist() if name == "confidence" else found[name] for name in names]
         watched = decisions.watched_by(self._watched) if self._watched else decisions.confidence
-        for new, confidence, *values in zip(rows, watched.tolist(), *columns, strict=True):
+        lines = zip(*columns, strict=True)
+        for new, confidence, values in zip(rows, watched.tolist(), lines, strict=True):
             new.answer, new.confidence = dict(zip(names, values, strict=True)), confidence
 
 
