@@ -187,7 +187,7 @@ def largest(values: Floats, k: int) -> Ints:
             # Counting uses vector instructions, and most blocks have nothing to offer.
             better = np.int32(0)
             for at in range(np.uint64(start), np.uint64(stop)):
-                better += np.int32(values[at] >= floor)
+                better += np.int32(not values[at] < floor)
             if not better:
                 continue
         for position in range(np.uint64(start), np.uint64(stop)):
@@ -199,7 +199,7 @@ def largest(values: Floats, k: int) -> Ints:
                 positions[slot], kept[slot] = positions[slot - 1], kept[slot - 1]
                 slot -= 1
             positions[slot], kept[slot] = position, value
-    return positions[:count]
+    return positions
 
 
 @kernel

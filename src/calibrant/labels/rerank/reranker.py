@@ -1,9 +1,9 @@
 """The two stages together: out-of-fold evidence in training, and weighed candidates afterwards."""
 
 from collections.abc import Callable, Iterable, Iterator
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from itertools import chain
-from typing import Any, NamedTuple, TypeAlias
+from typing import Any, TypeAlias
 
 import numpy as np
 from scipy import sparse
@@ -16,10 +16,10 @@ from calibrant.labels.folds import FOLDS, assign_folds, seed_of
 from calibrant.labels.rerank.candidates import Proposer
 from calibrant.labels.rerank.decoding import Remainder, best_f1, label_mass
 from calibrant.labels.rerank.evidence import Evidence, FirstStage, affordable_sets, label_slots
+from calibrant.labels.rerank.examples import Examples, Weighed, joined
 from calibrant.labels.rerank.expansion import KernelExpansion
 from calibrant.labels.rerank.features import FEATURES, SOURCE_FEATURES, Describer
 from calibrant.labels.rerank.folding import held_out_folds, held_out_from_experts
-from calibrant.labels.rerank.listing import Listing
 from calibrant.labels.rerank.network import Lists, SetNetwork
 from calibrant.labels.rerank.panel import Opinions, Panel
 from calibrant.labels.rerank.plans import (
@@ -58,28 +58,6 @@ _REMAINDER_CELLS = 2_000_000
 _Judged: TypeAlias = list[list[tuple[Ints, Evidence]]]
 # It is shown a batch of held-out rows, their scored candidates, and their labels' chances.
 Witness: TypeAlias = Callable[[Ints, Candidates, sparse.csr_array], None]
-
-
-class _Weighed(NamedTuple):
-    """Some rows' candidates: as sets of labels, and as sets of the columns of `logits`."""
-
-    logits: Floats
-    listing: Listing
-    candidates: Candidates
-    columns: Sets
-
-    @property
-    def by_column(self) -> Candidates:
-        return replace(self.candidates, sets=self.columns)
-
-
-@dataclass
-class _Examples:
-    """Out-of-fold candidates for some training rows."""
-
-    rows: Ints
-    found: _Weighed
-    features: Floats
 
 
 class Reranker(SetClassifier):
@@ -181,21 +159,17 @@ class Reranker(SetClassifier):
             if shortlisted:
                 self._fit_judge(judged, Y, seed)
             if trained:
-                batches = [
-                    (self._judged(evidence), evidence.listing.in_columns(Y[rows]))
-                    for rows, evidence in chain(*judged)
-                ]
-                self.panel_ = Panel.fit([found.expert for found in trained], batches)
-            lonely = not shortlisted and not self._neighbours_help(judged[0], Y)
-            if lonely:
-                judged = [[(rows, found.without_neighbours()) for rows, found in judged[0]]]
+                self._fit_panel(trained, judged, Y)
+            drop_neighbours = not shortlisted and not self._neighbours_help(judged[0], Y)
+            if drop_neighbours:
+                judged = [[(at, own.without_neighbours()) for at, own in part] for part in judged]
             examples = [
-                [_Examples(rows, *self._describe(evidence)) for rows, evidence in split]
+                [Examples(rows, *self._describe(evidence)) for rows, evidence in split]
                 for split in judged
             ]
             del judged
             self._fit_first_stage(given, Y, plan, next(steps))
-            if lonely and isinstance(self.stage_, FirstStage):
+            if drop_neighbours and isinstance(self.stage_, FirstStage):
                 self.stage_.neighbours = None
             share = 1 - (aside.mean() if partial else 1 / FOLDS)
             self.stage_.known = self.stage_.known.as_if_from(share)
@@ -270,17 +244,24 @@ class Reranker(SetClassifier):
         folds = assign_folds(groups, seed + _MAX_SPLITS, _JUDGES)
         self.judge_ = LabelJudge.fit(batches, folds, len(judged), seed, self.n_jobs)
 
+    def _fit_panel(self, trained: list[Trained], judged: _Judged, Y: Sets) -> None:
+        batches = [
+            (self._judged(evidence), evidence.listing.in_columns(Y[rows]))
+            for rows, evidence in chain(*judged)
+        ]
+        self.panel_ = Panel.fit([found.expert for found in trained], batches)
+
     def _neighbours_help(self, batches: list[tuple[Ints, Evidence]], Y: Sets) -> bool:
         needed = np.searchsorted(np.cumsum([len(rows) for rows, _ in batches]), ROWS_TO_TELL) + 1
         if needed > len(batches):
             return True
-        tried = [_Examples(rows, *self._describe(found)) for rows, found in batches[:needed]]
-        _, candidates, features, correct = _joined(tried, Y)
+        tried = [Examples(rows, *self._describe(found)) for rows, found in batches[:needed]]
+        _, candidates, features, correct = joined(tried, Y)
         return neighbours_help(features, candidates.offsets, correct)
 
-    def _fit_second_stage(self, by_split: list[list[_Examples]], Y: Sets, seed: int) -> None:
+    def _fit_second_stage(self, by_split: list[list[Examples]], Y: Sets, seed: int) -> None:
         examples = [part for split in by_split for part in split]
-        rows, candidates, features, correct = _joined(examples, Y)
+        rows, candidates, features, correct = joined(examples, Y)
         lists = self._lists(candidates, features)
         slots, folds = (
             self.stage_.slots.max() + 1,
@@ -329,19 +310,19 @@ class Reranker(SetClassifier):
             return super()._listed_probabilities(X)
         return self._listed(self._weigh(X))
 
-    def _listed(self, found: _Weighed) -> sparse.csr_array:
+    def _listed(self, found: Weighed) -> sparse.csr_array:
         chances, listing = self._column_chances(found), found.listing
         if listing.labels is None:
             return likeliest(chances, LISTED_LABELS)
         return scattered(chances, listing.labels, listing.count)
 
-    def _column_chances(self, found: _Weighed) -> Floats:
+    def _column_chances(self, found: Weighed) -> Floats:
         rest = self.remainder_.label_mass(found.logits, found.by_column)
         return label_mass(found.by_column) + rest
 
-    def _weigh(self, opinions: Opinions) -> _Weighed:
+    def _weigh(self, opinions: Opinions) -> Weighed:
         """Return the labels' log-odds, and candidates scored by their chance of being right."""
-        if isinstance(opinions.weighed, _Weighed):
+        if isinstance(opinions.weighed, Weighed):
             return opinions.weighed
         fewest, most = self._bounds()
         # The top labels, cut at a bound, make sure that some candidate is allowed.
@@ -352,7 +333,7 @@ class Reranker(SetClassifier):
         opinions.weighed = found
         return self._scored(found, features)
 
-    def _scored(self, found: _Weighed, features: Floats) -> _Weighed:
+    def _scored(self, found: Weighed, features: Floats) -> Weighed:
         candidates = found.candidates
         candidates.scores = self.network_(self._lists(candidates, features))
         candidates.scores = self.unseen_.mixed_into(candidates, found.logits)
@@ -379,13 +360,13 @@ class Reranker(SetClassifier):
     def _judged(self, evidence: Evidence) -> Evidence:
         return self.judge_(evidence) if self.judge_ else evidence
 
-    def _describe(self, evidence: Evidence, sizes: tuple[int, ...] = ()) -> tuple[_Weighed, Floats]:
+    def _describe(self, evidence: Evidence, sizes: tuple[int, ...] = ()) -> tuple[Weighed, Floats]:
         evidence = self._judged(evidence)
         evidence = self.panel_(evidence) if self.panel_ else evidence
         by_column = self.proposer_(evidence, sizes)
         sets = evidence.listing.in_labels(by_column.sets, by_column.rows)
         candidates = replace(by_column, sets=sets)
-        found = _Weighed(evidence.logits, evidence.listing, candidates, by_column.sets)
+        found = Weighed(evidence.logits, evidence.listing, candidates, by_column.sets)
         return found, self.describer_(evidence, by_column, sets)
 
     def _rows(self, given: Any) -> Rows:
@@ -432,14 +413,6 @@ class Reranker(SetClassifier):
     ) -> Scorer:
         """Like `_fit_scorer`, for many labels. The stage cuts down a scorer of every label."""
         return self._fit_scorer(rows, Y, Penalty(self.C_, by_relevance=True))
-
-
-def _joined(examples: list[_Examples], Y: Sets) -> tuple[Ints, Candidates, Floats, Bools]:
-    """Return all rows, their candidates, the features of those, and which are right."""
-    rows = np.concatenate([part.rows for part in examples])
-    candidates = Candidates.joined([part.found.candidates for part in examples])
-    correct = keys(candidates.sets) == keys(Y[rows])[candidates.rows]
-    return rows, candidates, np.vstack([part.features for part in examples]), correct
 
 
 def _for_every_row(log_odds: Floats, held_out: Bools) -> Floats:
