@@ -44,9 +44,9 @@ def likeliest_between(identity: Ints, pairs: Ints, chances: Floats) -> Bools:
         if low != high and (best[low, high] < 0 or chances[row] > chances[best[low, high]]):
             best[low, high] = row
     marked = np.zeros(len(pairs), np.bool_)
-    for row in best.ravel():
-        if row >= 0:
-            marked[row] = True
+    for winner in best.ravel():
+        if winner >= 0:
+            marked[winner] = True
     return marked
 
 

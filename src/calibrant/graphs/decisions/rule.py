@@ -96,7 +96,7 @@ class Rule:
             )
             if self.calibrated:
                 rated.scores = rated.confidence = whole
-        rated.scores = rated.scores * self.utilities[predicates]
+        rated.scores = np.asarray(rated.scores) * self.utilities[predicates]
         return rated
 
     def _with_decisions(self, rated: GraphPrediction, listed: Bools) -> GraphPrediction:

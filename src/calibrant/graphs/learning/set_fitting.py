@@ -140,7 +140,7 @@ def _scales(group: Tensor) -> Tensor:
     """Give a group of centred columns a variance of 1 in all, and even it out a little."""
     spread = group.square().sum(0).div(group.any(1).sum().clamp(min=1)).sqrt()
     scales = (spread + spread.mean()).rsqrt()
-    return (scales / (scales * spread).norm()).nan_to_num(0, 0)
+    return torch.nan_to_num(scales / (scales * spread).norm(), 0, 0)
 
 
 def _regression(examples: _Examples, scales: Tensor) -> Tensor:
@@ -162,7 +162,7 @@ def _regression(examples: _Examples, scales: Tensor) -> Tensor:
         (free.grad,) = torch.autograd.grad(total, free)
         return total.detach()
 
-    optimizer.step(loss)  # type: ignore[no-untyped-call]
+    optimizer.step(loss)
     weights = free.detach() * steps * scales
     unused = torch.zeros(examples.columns.shape[1] - columns.shape[1], len(steps))
     return torch.cat([weights[:-1], unused, weights[-1:]])

@@ -60,7 +60,7 @@ def matching_triplets(truth: SceneGraph, prediction: GraphPrediction, task: str)
     # A link names one row of its pair, which may have others with other predicates.
     keys = prediction.pairs @ (MAX_OBJECTS * MAX_ID, MAX_ID)
     annotated = keys[links[:, PAIR]] + truth.relations[links[:, ROW], 2]
-    return np.isin(keys + prediction.predicates, annotated)
+    return np.isin(keys + np.asarray(prediction.predicates), annotated)
 
 
 def find_links(truth: SceneGraph, prediction: GraphPrediction, task: str) -> Ints:
