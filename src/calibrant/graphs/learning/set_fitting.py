@@ -35,6 +35,9 @@ _STEPS = 30
 # The networks are too sure of the pairs that they learned from, and would leave nothing to learn.
 _TRUST = 0.6
 _SHARES = np.linspace(0, 1, 6).tolist()  # of each regression, that validation chooses from
+# Where pairs seldom have several predicates, the regression without pixels knows nothing new. It
+# then saves less than this share of the log loss, and only unsettles the networks' choices.
+_LEAST_GAIN = 0.03
 
 
 class _Examples(NamedTuple):
@@ -72,7 +75,9 @@ def fit_sets(networks: Sequence[Network], scenes: Scenes, validation: Scenes) ->
         logits = held.log_odds + of_plain * change + of_pixels * further[option]
         return float(_log_loss(logits, held.annotated))
 
-    option, of_plain, of_pixels = min(product(range(len(options)), _SHARES, _SHARES), key=loss)
+    gain = 1 - min(loss((0, share, 0)) for share in _SHARES) / max(loss((0, 0, 0)), 1e-9)
+    blends = product(range(len(options)), _SHARES if gain >= _LEAST_GAIN else [0.0], _SHARES)
+    option, of_plain, of_pixels = min(blends, key=loss)
     weights = (of_plain * without + of_pixels * options[option]).numpy()
     trust = 1 + of_plain * (_TRUST - 1)
     return PredicateSets(description, centre.numpy(), weights[:-1], weights[-1], trust)
