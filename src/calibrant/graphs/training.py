@@ -171,6 +171,8 @@ def _suited_to(prepared: TrainingData, given: Settings) -> Settings:
         suited["epochs"] = 1  # There is nothing to learn.
     if settings.select_by == "nll" and settings.task != "predcls":
         suited["select_by"] = "R@100"  # NLL takes no notice of wrong objects.
+        if settings.learns_detector:  # Judging would take longer than training.
+            suited["select_by"] = "last"
     if prepared.feature_spec is not None and not settings.blind_networks:
         suited["members"] = min(settings.members, 2)
     return Settings.of(settings.given(), suited, given.given())

@@ -13,6 +13,7 @@ from calibrant.errors import ModelFileError, SettingError
 from calibrant.graphs import SceneGraph, write_graphs
 from calibrant.graphs.data.scenes import Scenes
 from calibrant.graphs.learning.detection import fitting
+from calibrant.graphs.learning.detection.mistakes import Mistakes
 from calibrant.graphs.learning.detection.views import draw_views
 from calibrant.graphs.settings import Settings
 from calibrant.graphs.training import train
@@ -122,3 +123,12 @@ def test_a_views_box_covers_just_the_cells_of_its_object():
         expected[box[1] : box[3], box[0] : box[2]] = 1
         assert torch.equal(views.maps[0], expected) or (not any(box) and views.maps.sum() < 20)
     assert len(boxes) > 15
+
+
+def test_true_boxes_get_the_errors_of_detections_that_found_their_object():
+    truth = SceneGraph([[0, 0, 99, 99]], [0], [], (200, 200))
+    found = SceneGraph([[0, 0, 90, 90], [10, 0, 99, 119]], [1, 0], [], (200, 200))
+    scenes = Scenes.of([SceneGraph([[20, 20, 40, 70]] * 30, [0] * 30, [], (100, 100))], 2)
+    moved = Mistakes.of([truth], [found])(scenes, np.random.default_rng(0))
+    kinds = np.unique((100 * moved.boxes).round(), axis=0)
+    assert kinds.tolist() == [[20, 20, 40, 70], [22, 20, 40, 80]]

@@ -65,7 +65,7 @@ class Scenes:
         return cls(
             classes,
             starts,
-            _with_some_size(boxes.astype(np.float32)),
+            with_some_size(boxes.astype(np.float32)),
             labels=unknown if detected else labels,
             hints=labels if detected else unknown,
             hint_scores=scores if detected else np.zeros_like(scores),
@@ -157,7 +157,7 @@ def spans(starts: Ints, chosen: Ints) -> tuple[Ints, Ints]:
     return np.arange(len(owners)) + (starts[chosen + 1] - np.cumsum(lengths))[owners], owners
 
 
-def _with_some_size(boxes: Floats) -> Floats:
+def with_some_size(boxes: Floats) -> Floats:
     """In a huge image, one pixel can round to no width at all."""
     boxes[:, 2:] = np.maximum(boxes[:, 2:], boxes[:, :2] + 1e-5)
     return boxes

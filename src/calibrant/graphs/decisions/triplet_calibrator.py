@@ -13,7 +13,7 @@ from calibrant.graphs.data.counts import TrainingCounts
 from calibrant.graphs.decisions.balance import predicate_utilities
 from calibrant.graphs.decisions.correction import LogitCorrection
 from calibrant.graphs.decisions.listing import Listing
-from calibrant.graphs.decisions.origin import Origin
+from calibrant.graphs.decisions.origin import OWN_DETECTOR, Origin
 from calibrant.graphs.decisions.triplet_features import (
     PREDICATE_FEATURES,
     TRIPLET_FEATURES,
@@ -26,6 +26,7 @@ from calibrant.store import fields, storable
 # It learns from the predicates that any of these would choose, and so holds at every balance.
 _BALANCES = (0, 0.25, 0.5, 0.75, 0.9, 1)
 _PREDICATE_PENALTY, _TRIPLET_PENALTY = 100, 20
+_OWN_DETECTORS_PENALTY = 1000  # Its scores are nearly chances already, and few triplets match.
 _UNLIKELY_PAIRS_KEPT = 60  # an image
 
 
@@ -104,7 +105,8 @@ class TripletCalibrator:
                 parts = _examples(truth, prediction, counts, utilities, origin.task, random)
                 for table, part in zip(tables, parts, strict=True):
                     table.append(part)
-        penalties = _PREDICATE_PENALTY, _TRIPLET_PENALTY
+        own = origin.detector == OWN_DETECTOR
+        penalties = _PREDICATE_PENALTY, _OWN_DETECTORS_PENALTY if own else _TRIPLET_PENALTY
         predicate, triplet = (
             LogitCorrection.fit(rows[:, :-2], rows[:, -2], rows[:, -1], penalty)
             for rows, penalty in zip(map(np.vstack, tables), penalties, strict=True)

@@ -19,6 +19,7 @@ from calibrant.graphs.data.containers import GraphPrediction, SceneGraph
 from calibrant.graphs.data.counts import TrainingCounts
 from calibrant.graphs.data.scenes import Scenes
 from calibrant.graphs.decisions.adjustments import Adjustment
+from calibrant.graphs.learning.detection.mistakes import Mistakes
 from calibrant.graphs.learning.flips import mirrored
 from calibrant.graphs.learning.loop import Trained, TrainingJob, fit
 from calibrant.graphs.learning.proposals import with_proposals
@@ -144,9 +145,12 @@ class Study:
     def _network(self, method: Method, member: int) -> Network:
         settings, scenes = self.settings, self._taught_scenes()
         opposites = self.opposites if scenes.maps is None else None  # Maps cannot be mirrored.
+        held = self.validation
+        mistakes = Mistakes.of(held.truth, held.inputs) if settings.learns_detector else None
 
         def draw_epoch(rng: np.random.Generator) -> Scenes:
             drawn = method.sample(scenes, rng) if method.sample else scenes
+            drawn = mistakes(drawn, rng) if mistakes else drawn
             return drawn if opposites is None else mirrored(drawn, opposites, rng)
 
         with torch.random.fork_rng([]):

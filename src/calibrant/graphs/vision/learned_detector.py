@@ -31,12 +31,12 @@ class LearnedDetector:
     width: int = 128
     dilations: tuple[int, ...] = (1, 2, 4, 1)
     reaches: tuple[int, ...] = (1, 2, 3, 4, 6, 8, 11, 15)
-    sizes: tuple[int, ...] = (3, 10)
+    sizes: tuple[int, ...] = (1, 4, 11)
 
     candidates: int = 1000  # boxes with a class, which are then merged
-    same_object: float = 0.5  # the IoU from which boxes of one class are merged
+    same_object: float = 0.3  # the IoU from which boxes of one class are merged
     most_objects: int = 40
-    lowest_score: float = 0.03
+    lowest_score: float = 0.01
 
     stored = fields.declare(
         channels=fields.size("channels"),
