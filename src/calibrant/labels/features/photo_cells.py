@@ -116,12 +116,13 @@ def check_photos(column: Array, most_unreadable: float = 1.0) -> Bools:
 
 def unreadable(column: Array) -> Bools:
     """Return which cells name a photo that is absent or damaged."""
-    return ~check_photos(column) & np.array([photo.source is not None for photo in column], bool)
+    check_photos(column)
+    return np.array([photo.fault is not None for photo in column], bool)
 
 
 def shows_something(column: Array) -> Bools:
     """Return which photos can be read, and are not of one colour."""
-    return check_photos(column) & ~np.array([photo.blank for photo in column], bool)
+    return np.asarray(check_photos(column) & ~np.array([photo.blank for photo in column], bool))
 
 
 def _cell(value: Any, folder: Path, row: int) -> Photo:
