@@ -55,6 +55,17 @@ def test_one_partner_where_training_shows_one_and_several_where_it_shows_several
     assert said(short_list(decider.decide(guess))) == laid.relations.tolist()
 
 
+def test_a_detected_object_is_listed_once_whatever_its_names_and_parts():
+    pizza, plate, table, desk = range(4)
+    on_top, large, part = [40, 40, 70, 70], [0, 30, 190, 190], [0, 30, 90, 150]
+    boxes, labels = [on_top, on_top, large, large, part], [pizza, plate, table, desk, table]
+    pairs = [[0, 1], [1, 2], [1, 3], [1, 4], [0, 4], [2, 3]]
+    guess = GraphPrediction(boxes, labels, [0.9, 0.8, 0.7, 0.6, 0.5], pairs, [[0.8]] * 5 + [[0.1]])
+    decider = Decider(TrainingCounts.of([SceneGraph(boxes, labels, [[0, 1, 0]], SIZE)]), 0.5)
+    assert said(short_list(decider.decide(guess, task="sgdet"))) == [[0, 1, 0], [1, 2, 0]]
+    assert len(short_list(decider.decide(guess)).pairs) == 6  # Given boxes are taken as given.
+
+
 def players(images, seed):
     """Each pair has three predicates, each by its own known chance, and always a fourth."""
     random, truths, guesses = np.random.default_rng(seed), [], []
@@ -81,7 +92,7 @@ def test_all_likely_predicates_are_listed_calibrated_and_promised(played):
     rows = []
     for truth, guess, decided in zip(*played, strict=True):
         listed, chances = short_list(decided), guess.predicate_chances()[0]
-        assert set(np.flatnonzero(chances > 0.55)) <= set(listed.predicates)
+        assert set(np.flatnonzero(chances > 0.6)) <= set(listed.predicates)
         assert chances[listed.predicates].min() > 0.25
         right = np.isin(listed.predicates, truth.relations[:, 2])
         rows.append(np.c_[listed.confidence, right, listed.accepted])

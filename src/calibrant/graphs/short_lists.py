@@ -9,6 +9,7 @@ from calibrant.graphs.data.containers import GraphPrediction
 _USUAL_LENGTH = 10
 _LOWEST_PREDICATE_CONFIDENCE = 0.15
 _LOWEST_SHARE_OF_BEST = 0.05
+_LOWEST_CONFIDENCE = 0.03  # Below it, most triplets are about objects that are not there.
 
 
 def distinct_triplets(prediction: GraphPrediction) -> Bools:
@@ -62,6 +63,8 @@ def short_list(prediction: GraphPrediction, length: int | None = None) -> GraphP
         kept &= chances >= _LOWEST_SHARE_OF_BEST * chances.max()
         if ranked.predicate_confidence is not None:
             kept &= ranked.predicate_confidence >= _LOWEST_PREDICATE_CONFIDENCE
+        if prediction.triplets is not None and ranked.confidence is not None:
+            kept &= ranked.confidence >= _LOWEST_CONFIDENCE
         kept[chances.argmax()] = True
     kept &= kept.cumsum() <= (length or _USUAL_LENGTH)
     # A promise speaks of all accepted triplets together, so none may be cut.

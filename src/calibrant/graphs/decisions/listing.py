@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from calibrant.arrays import Bools, Floats, Ints, kernel
-from calibrant.graphs.data.boxes import identities
+from calibrant.graphs.data.boxes import areas, box_iou, identities, intersections, same_objects
 from calibrant.graphs.data.containers import GraphPrediction
 from calibrant.graphs.data.counts import TrainingCounts
 from calibrant.graphs.short_lists import likeliest_between, likelihoods
@@ -18,10 +18,15 @@ class Listing:
     """Likelihood alone chooses the pairs and their directions. The balance then words them."""
 
     considered: float = 0.25  # the network's chance from which a predicate is a candidate
-    likely: float = 0.4  # the `predicate_confidence` from which one is always listed
-    plausible: float = 0.15  # and below which the balance's choice gives way to the likeliest
+    likely: float = 0.5  # the `predicate_confidence` from which one is always listed
+    plausible: float = 0.2  # and below which the balance's choice gives way to the likeliest
     exclusive: float = 0.2  # see `TrainingCounts.repeat_shares`
     smoothing: float = 5
+    # Two detections are of one object if they have one class and one lies this far in the other,
+    inside: float = 0.7
+    least_overlap: float = 0.2  # unless it is far smaller;
+    overlap: float = 0.6  # or if they overlap so much under any names,
+    related: float = 0.4  # unless they are so likely to be related, as a pizza and its plate are.
 
     stored = fields.declare(
         considered=fields.number(0.01, 1),
@@ -29,6 +34,10 @@ class Listing:
         plausible=fields.number(0, 1),
         exclusive=fields.number(0, 1),
         smoothing=fields.number(1e-6, 1e6),
+        inside=fields.number(0, 1),
+        least_overlap=fields.number(0, 1),
+        overlap=fields.number(0, 1),
+        related=fields.number(0, 1),
     )
 
     def candidates(self, decided: GraphPrediction) -> tuple[Ints, Ints]:
@@ -40,7 +49,9 @@ class Listing:
         more_rows, more = np.nonzero(others)
         return np.append(rows, more_rows), np.append(np.asarray(decided.predicates), more)
 
-    def __call__(self, candidates: GraphPrediction, rows: Ints, counts: TrainingCounts) -> Bools:
+    def __call__(
+        self, candidates: GraphPrediction, rows: Ints, counts: TrainingCounts, detected: bool
+    ) -> Bools:
         """Mark those to list, of the triplets that `candidates` gave with these `rows`."""
         chances, sure = likelihoods(candidates), np.asarray(candidates.predicate_confidence)
         order = np.argsort(-chances, kind="stable")
@@ -48,8 +59,26 @@ class Listing:
         listed = sure >= self.likely
         worded = sure[: len(leaders)] >= self.plausible
         listed[np.where(worded, np.arange(len(leaders)), leaders)] = True
-        kept = self._pairs(candidates.take(leaders), chances[leaders].astype(np.float64), counts)
+        kept = np.ones(len(leaders), bool)
+        if detected:
+            kept = self._objects(candidates)[candidates.pairs[leaders]].all(axis=1)
+        leaders = leaders[kept]
+        kept[kept] = self._pairs(candidates.take(leaders), chances[leaders].astype(float), counts)
         return np.asarray(listed & kept[rows])
+
+    def _objects(self, found: GraphPrediction) -> Bools:
+        """Mark the surest detection of each object."""
+        boxes, related = found.boxes, np.zeros((len(found.boxes),) * 2)
+        related[tuple(found.pairs.T)] = found.probs.sum(axis=1)
+        overlap, smaller = box_iou(boxes, boxes), np.minimum.outer(areas(boxes), areas(boxes))
+        part = intersections(boxes[:, None], boxes) >= self.inside * smaller
+        same = part & (overlap >= self.least_overlap) & (found.labels[:, None] == found.labels)
+        same |= (overlap >= self.overlap) & (np.maximum(related, related.T) < self.related)
+        same |= same_objects(boxes, found.labels)
+        kept = np.zeros(len(boxes), bool)
+        for box in np.argsort(-found.label_scores, kind="stable"):
+            kept[box] = not same[box, kept].any()
+        return kept
 
     def _pairs(self, leaders: GraphPrediction, chances: Floats, counts: TrainingCounts) -> Bools:
         identity = identities(leaders.boxes, leaders.labels)

@@ -62,7 +62,7 @@ class Rule:
             return self._with_decisions(rated, distinct_triplets(rated))
         rows, predicates = self.listing.candidates(result)
         rated = self._rated(result, rows, predicates)
-        listed = self.listing(rated, rows, self.counts)
+        listed = self.listing(rated, rows, self.counts, self.origin.task == "sgdet")
         rated = self._with_decisions(rated, listed)
         result = rated.take(pairs)
         result.triplets = rated.take(listed).rows()
