@@ -41,6 +41,17 @@ _BEGINNINGS = {
     "list of doubtful rows": re.compile(rb".*likelier_labels"),
     "table of labels": re.compile(rb".*precision"),
     "table of predictions": re.compile(rb".*confidence"),
+    "file of predicted scene graphs": re.compile(
+        rb'(?s:\x89HDF.*calibrant_predictions)|\{.*("calibrant_format"|"object": \d+, "score")'
+    ),
+    "list of scene graphs": re.compile(
+        rb'\{(?!.*("calibrant_format"|"object": \d+, "score"))'
+        rb'("image": .*)?"width": \d+, "height": \d+, "objects"'
+    ),
+    "converted COCO file": re.compile(rb'\{"info": \{\}, "images"'),
+    "COCO file of predictions": re.compile(rb'\{"info": \{"calibrant_predictions"'),
+    "PSG file": re.compile(rb'\{"thing_classes": \[.*?\], "stuff_classes": \[\]'),
+    "submission to SGBench": re.compile(rb'\{"version": 1, "images"'),
 }
 
 
@@ -48,6 +59,11 @@ def plain_name(path: StrPath) -> Path:
     """Return the path without its compression suffix: `a.csv.gz` gives `a.csv`."""
     path = Path(path)
     return path.with_suffix("") if path.suffix.lower() in _OPENERS else path
+
+
+def files_beside(path: Path, pattern: str) -> list[Path]:
+    """Return the matches in order, without the `._` files that macOS leaves on other disks."""
+    return sorted(file for file in path.parent.glob(pattern) if not file.name.startswith("._"))
 
 
 @contextmanager

@@ -165,6 +165,14 @@ def test_another_systems_predictions_are_calibrated_and_converted(graphs, tmp_pa
     assert graphs("convert test.h5 --truth test.jsonl --out sgbench.json").status == 0
 
 
+def test_a_model_refuses_boxes_that_are_shares_of_the_photo(graphs, tmp_path):
+    data = make_scenes(3)
+    data.graphs = [replace(graph, boxes=graph.boxes / 640) for graph in data]
+    write_graphs(tmp_path / "shares.jsonl", data)
+    for words in ("predict model shares.jsonl --out a.h5", "evaluate model shares.jsonl"):
+        assert "boxes from 0 to 1" in graphs(words).err
+
+
 def test_convert_there_and_back(graphs, tmp_path):
     graphs("convert test.jsonl --out coco.json")
     graphs("convert coco.json --out back.jsonl")
@@ -183,6 +191,7 @@ def test_convert_there_and_back(graphs, tmp_path):
         ("evaluate model test.jsonl --report model", "one of the inputs"),
         ("evaluate test.jsonl test.jsonl --balance 0.5", "--train"),
         ("predict model test.jsonl --out test.jsonl", "one of the inputs"),
+        ("predict model test.jsonl --out train.jsonl", "so it is kept"),
         ("predict model test.jsonl --out a.csv", "must end in"),
         ("predict model . --out a.jsonl", "Photos need a detector"),
         ("certify model test.jsonl --accuracy 80", "accuracy"),

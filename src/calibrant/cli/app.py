@@ -1,6 +1,8 @@
 """The `calibrant` command, and how it reports mistakes."""
 
+import io
 import logging
+import sys
 import warnings
 from typing import Any
 
@@ -34,6 +36,8 @@ class _Notices(logging.Handler):
 
 def main(arguments: list[str] | None = None) -> None:
     """Run a command. A user's mistake exits with status 2 and no traceback."""
+    if isinstance(sys.stdout, io.TextIOWrapper):  # Its encoding may lack some of users' letters.
+        sys.stdout.reconfigure(errors="backslashreplace")
     notices = logging.getLogger("calibrant")
     notices.handlers, notices.propagate = [_Notices()], False
     notices.setLevel(logging.INFO)

@@ -43,7 +43,7 @@ def predict(
     """Predict triplets. A bad photo is reported and skipped, and the exit status is then 1."""
     from calibrant.files import check_output
 
-    check_output(out, [source, inputs, detector])
+    check_output(out, [source, inputs, detector], "file of predicted scene graphs")
     model = shared.load_model(source)
     from calibrant.graphs.predicting import predict_file
 

@@ -8,7 +8,7 @@ from tempfile import TemporaryDirectory
 from calibrant.comparison import ByPredicate, Column, Comparison, Presentation, Result, rows_of
 from calibrant.errors import DataError, SettingError
 from calibrant.files import StrPath
-from calibrant.graphs.data.checks import check_known_classes
+from calibrant.graphs.data.checks import check_boxes, check_known_classes
 from calibrant.graphs.data.dataset import GraphDataset
 from calibrant.graphs.decisions.origin import Origin
 from calibrant.graphs.learning.training_data import TrainingData
@@ -75,6 +75,7 @@ def compare(
     test = test.part("test") if "test" in test.splits else test
     if not any(len(graph.relations) for graph in test):
         raise DataError(f"{test.path or 'The test data'} has no relation. Give annotated images.")
+    check_boxes(test)
     if settings.task == "predcls":
         check_known_classes(test, training.classes)
     prepared = gather(training, val, list(variants.values()), features, stages, runs)

@@ -8,7 +8,7 @@ from typing import Unpack
 from calibrant.calibration.checks import check_fraction
 from calibrant.errors import SettingError, choose
 from calibrant.files import StrPath
-from calibrant.graphs.data.checks import check_annotated, check_known_classes
+from calibrant.graphs.data.checks import check_annotated, check_boxes, check_known_classes
 from calibrant.graphs.data.containers import TASKS, GraphPrediction
 from calibrant.graphs.data.counts import TrainingCounts
 from calibrant.graphs.data.dataset import GraphDataset
@@ -215,6 +215,7 @@ class GraphPredictor:
             self.source_of_objects(data, annotated, options),
             options.get("stages"),
         )
+        check_boxes(data)
         if task == "predcls":
             check_known_classes(data, self.classes)
         objects = data = data.with_vocabulary(self.classes, self.predicates)

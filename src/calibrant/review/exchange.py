@@ -25,13 +25,13 @@ def export_items(
     check_output(out, [store.name])
     out, card = Path(out), store.latest_card()
     for_label_studio = plain_name(out).suffix.lower() == ".json"
+    if out.exists():  # Even verdicts cannot be told from a user's own labelled rows.
+        raise OutputError(f"{out}: this file exists, and may hold people's work. Name a new one.")
     if answered:
         if for_label_studio:
             raise OutputError(f"{out}: verdicts are written as a table. End the name in .csv.")
         found = islice(store.items(items.c.answered.is_not(None)), limit)
         return f"Wrote {sheets.write_verdicts(out, card, found):,} verdicts to {out}."
-    if out.exists():
-        raise OutputError(f"{out}: this file exists, and may hold people's work. Name a new one.")
     waiting, holder = status_of(store, card).waiting, f"the file {out.resolve()}"
     chosen = store.hand_out(min(limit or waiting, waiting), holder, HOLD_DAYS * 86400, held_too)
     elsewhere = 0 if limit and len(chosen) == limit else waiting - len(chosen)

@@ -145,6 +145,18 @@ DOCUMENTS = {
     },
 }
 DOCUMENTS["legacy_dump"] = DOCUMENTS["dump"]
+DOCUMENTS["dictionaries"] = {"predictions.pth": None, "VG-SGG-dicts.json": DICTS}
+DOCUMENTS["vg150_floats"] = DOCUMENTS["vg150"]
+
+
+def renamed(name, old, new):
+    return json.loads(json.dumps(DOCUMENTS[name]).replace(f'"{old}"', f'"{new}"'))
+
+
+DOCUMENTS["jsonl_relationships"] = renamed("jsonl", "relations", "relationships")
+DOCUMENTS["list_relationships"] = {"a.json": [DOCUMENTS["jsonl_relationships"]["a.jsonl"]]}
+DOCUMENTS["coco_relations"] = renamed("coco", "rel_annotations", "relations")
+DOCUMENTS["gqa_relationships"] = renamed("gqa", "relations", "relationships")
 
 
 def write_vg150(path, split=(0,)):
@@ -179,6 +191,18 @@ def write_dump(path, zipped, monkeypatch):
     torch.save(content, path, _use_new_zipfile_serialization=zipped)
 
 
+def write_dictionaries(path):
+    """As SGG-Benchmark does, with a second image in which nothing was detected."""
+    import torch
+
+    fields = {"boxes": [MAN, HORSE], "pred_labels": [2, 1], "pred_scores": [0.9, 0.8]}
+    fields |= {"rel_pair_idxs": [[0, 1]], "pred_rel_scores": [[0.2, 0.2, 0.6]]}
+    frame = {"image_size": (512, 256), "mode": "xyxy"}
+    found = {name: torch.tensor(value) for name, value in fields.items()}
+    empty = {name: torch.tensor([]) for name in fields}
+    torch.save([found | frame | {"image_path": "/their/folder/7.jpg"}, empty | frame], path)
+
+
 @pytest.fixture
 def sample(tmp_path, monkeypatch):
     """Write the scene in a format, and return the file to open."""
@@ -191,6 +215,13 @@ def sample(tmp_path, monkeypatch):
         path = folder / next(iter(DOCUMENTS[name]))
         if name == "vg150":
             write_vg150(path, **options)
+        elif name == "vg150_floats":
+            write_vg150(path)
+            with h5py.File(path, "r+") as file:
+                file["boxes_512"] = file.pop("boxes_1024")[:] / 2
+                file["labels"] = file.pop("labels")[:].astype(float)
+        elif name == "dictionaries":
+            write_dictionaries(path)
         elif name.endswith("dump"):
             write_dump(path, name == "dump", monkeypatch)
         return path

@@ -16,6 +16,13 @@ from calibrant.graphs import GraphDataset, SceneGraph, read_graphs, write_graphs
 from calibrant.graphs.data.dataset import clean_name
 
 FORMATS = ["jsonl", "vrd", "gqa200", "gqa", "vg_graphs", "vg_relationships", "psg", "coco", "vg150"]
+FORMATS += [
+    "vg150_floats",
+    "jsonl_relationships",
+    "list_relationships",
+    "coco_relations",
+    "gqa_relationships",
+]
 SCENE = [
     ((512, 256), [("man", [10, 20, 50, 90]), ("horse", [30, 40, 120, 100])], [(0, 1, "riding")])
 ]
@@ -106,13 +113,15 @@ def test_dangling_relations_are_counted(sample):
         read_graphs(edit(sample("vg_graphs"), '"subject_id": 5', '"subject_id": 6'))
 
 
-def test_vg150_has_the_standard_splits(sample):
+def test_vg150_has_the_standard_splits(sample, monkeypatch):
+    monkeypatch.setattr("calibrant.graphs.formats.vg150._VISUAL_GENOME_IMAGES", 5005)
     path = sample("vg150", split=[0] * 5003 + [2] * 2)
     infos = [{"image_id": index, "width": 512, "height": 256} for index in range(5009)]
     path.with_name("image_data.json").write_text(json.dumps(infos))
     with h5py.File(path, "r+") as file:
         file["img_to_first_rel"][0] = -2147483648
-    data = read_graphs(path)
+    with pytest.warns(CalibrantWarning, match="1 relations belong to no image"):
+        data = read_graphs(path)
     assert len(data) == 5005
     assert [graph.image for graph in data.part("train")] == ["5005.jpg", "5006.jpg"]
     assert (data.splits["val"][0], len(data.part("val")), len(data.part("test"))) == (1, 5000, 2)
@@ -131,6 +140,7 @@ def test_limits_are_met_before_allocating(sample, monkeypatch):
     with pytest.raises(DataError, match="over 1 GB"):
         read_graphs(path)
     monkeypatch.setattr("calibrant.files.MAX_LINE_CHARACTERS", 50)
+    monkeypatch.setattr("calibrant.files._BLOCK_CHARACTERS", 10)
     with pytest.raises(DataError, match="line 1: it has over"):
         read_graphs(sample("jsonl"))
 
@@ -169,6 +179,8 @@ def test_round_trip(format, scenes, classes, predicates):
         path = Path(folder, "a.jsonl" if format == "jsonl" else "a.json")
         write_graphs(path, data, format)
         back = read_graphs(path)
+    for graph in data if format == "psg" else ():  # All are test images, whose repeats go.
+        graph.relations = graph.relations[np.sort(np.unique(graph.relations, True, axis=0)[1])]
     assert content(back) == content(data)
     assert [graph.image for graph in back] == [graph.image for graph in data]
 

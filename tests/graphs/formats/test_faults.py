@@ -3,6 +3,8 @@
 import pickle
 import subprocess
 import sys
+from dataclasses import replace
+from itertools import islice
 
 import pytest
 
@@ -31,10 +33,11 @@ def test_a_full_disk_leaves_the_previous_file(tmp_path, name):
         lambda: map(true_scene_probabilities, data), data.classes, data.predicates
     )
     write_predictions(tmp_path / "in.h5", guesses)
-    (tmp_path / name).write_text("previous")
+    write_predictions(tmp_path / name, replace(guesses, read=lambda: islice(guesses, 1)))
+    previous = (tmp_path / name).read_bytes()
     run = convert("RLIMIT_FSIZE", 50_000, tmp_path / "in.h5", tmp_path / name)
     assert (run.returncode, run.stderr.count("\n")) == (2, 1), run.stderr
-    assert (tmp_path / name).read_text() == "previous"
+    assert (tmp_path / name).read_bytes() == previous
     assert len(list(tmp_path.iterdir())) == 2
 
 

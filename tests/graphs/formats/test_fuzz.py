@@ -26,7 +26,14 @@ ANNOTATIONS = [
     "coco",
     "vg150",
 ]
-PREDICTIONS = ["custom", "dump", "legacy_dump", ".jsonl", ".h5"]
+ANNOTATIONS += [
+    "vg150_floats",
+    "jsonl_relationships",
+    "list_relationships",
+    "coco_relations",
+    "gqa_relationships",
+]
+PREDICTIONS = ["custom", "dump", "legacy_dump", "dictionaries", ".jsonl", ".h5"]
 ODD_VALUES = [
     None,
     True,
@@ -82,6 +89,7 @@ def test_damaged_files(sample, tmp_path, name):
         with suppress(CalibrantError):
             if holds_predictions(path):
                 write_predictions(tmp_path / "out.jsonl", read_predictions(path))
+                write_predictions(tmp_path / "out.json", read_predictions(path), as_coco=True)
                 evaluate_paired(
                     PairedPredictions.of_file(read_predictions(path), truth, train=truth),
                     0.5,

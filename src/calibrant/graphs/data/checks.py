@@ -54,15 +54,28 @@ def check_training_data(data: GraphDataset) -> None:
                 raise DataError(
                     f"{data.place(index)}: {what} {ids.max()} is past the {len(names)} names."
                 )
-    boxes = np.vstack([graph.boxes for graph in data])
-    if boxes.max() <= 1.5 < min(min(graph.size) for graph in data):
-        raise DataError(f"{_name(data)} has boxes from 0 to 1. Give x1, y1, x2, y2 in pixels.")
+    check_boxes(data)
+    warn_of_oddities(data, "Training makes them safe.")
+
+
+def check_boxes(data: GraphDataset) -> None:
+    """Refuse boxes that are evidently not corners in pixels."""
+    if not (boxed := [index for index, graph in enumerate(data) if len(graph.boxes)]):
+        return
+    boxes = np.vstack([data[index].boxes for index in boxed])
+    starts = np.cumsum([0, *(len(data[index].boxes) for index in boxed[:-1])])
+    small = np.maximum.reduceat(boxes.max(axis=1), starts) <= 1.5
+    small &= np.array([min(data[index].size) > 1.5 for index in boxed])
+    # Among good images, one with a box such as 0, 0, 0, 0 is only an oddity.
+    shares = small & np.logical_or.reduceat((boxes % 1).any(axis=1), starts)
+    if small.all() or shares.any():
+        place = data.place(boxed[shares.argmax()])
+        raise DataError(f"{place} has boxes from 0 to 1. Give x1, y1, x2, y2 in pixels.")
     if (boxes[:, 2:] < boxes[:, :2]).any(axis=1).mean() > 0.25:
         raise DataError(
             f"{_name(data)} has many boxes that end before they start, as x, y, width, height "
             "would. Give x1, y1, x2, y2."
         )
-    warn_of_oddities(data, "Training makes them safe.")
 
 
 def check_annotated(data: GraphDataset) -> None:

@@ -2,15 +2,20 @@
 
 import json
 from collections import defaultdict
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
 from calibrant.errors import DataError, located
 from calibrant.files import write_text
-from calibrant.graphs.data.dataset import GraphDataset
+from calibrant.graphs.data.containers import SceneGraph
+from calibrant.graphs.data.dataset import GraphDataset, Vocabulary
 from calibrant.graphs.formats.image_index import image_ids
 from calibrant.graphs.formats.jsonl import given, short_numbers
+from calibrant.graphs.formats.prediction_file import FORMAT, Predictions
+from calibrant.graphs.formats.prediction_jsonl import record_of
 from calibrant.graphs.formats.records import (
     Box,
     DatasetBuilder,
@@ -20,8 +25,10 @@ from calibrant.graphs.formats.records import (
     corners,
     look_up,
 )
+from calibrant.graphs.formats.relation_keys import with_relations_under
 
 _BACKGROUND = "__background__"
+_PREDICTED = "calibrant_predictions"
 
 
 @dataclass
@@ -68,7 +75,10 @@ def recognises(document: Any) -> bool:
 
 def read(path: Path, document: Any) -> GraphDataset:
     with located(path):
+        document = with_relations_under("rel_annotations", document, ["images", "annotations"])
         file = checked(_File, document)
+        if file.rel_annotations and not file.rel_categories:
+            raise DataError('its predicates have no names. List them under "rel_categories".')
         classes, predicates = (
             {item.id: item.name for item in sorted(items, key=lambda item: item.id)}
             for items in (file.categories, file.rel_categories)
@@ -105,11 +115,30 @@ def read(path: Path, document: Any) -> GraphDataset:
                 ],
                 given("score", [item.score for item in objects], "annotations"),
             )
-    return builder.build(path)
+    info = document.get("info")
+    return replace(builder.build(path), predicted=isinstance(info, dict) and _PREDICTED in info)
 
 
-def write(path: Path, data: GraphDataset) -> None:
-    """Ids start at 1, since SGG-Benchmark's loader takes 0 for background."""
+def write_predictions(path: Path, predictions: Predictions) -> None:
+    """Each relation keeps its score, confidences and decision, under their names in JSON Lines."""
+    graphs, marks, predicates = [], [], Vocabulary(predictions.predicates)
+    for found in predictions:
+        rows = record_of(found, predictions)["relations"]
+        ends = [
+            (r.pop("subject"), r.pop("object"), predicates.id(r.pop("predicate"))) for r in rows
+        ]
+        assert found.size is not None
+        graph = SceneGraph(found.boxes, found.labels, np.array(ends), found.size, found.image)
+        graphs.append(replace(graph, label_scores=found.label_scores))
+        marks += rows
+    write(path, GraphDataset(graphs, predictions.classes, predicates.names), marks)
+
+
+def write(path: Path, data: GraphDataset, marks: list[dict[str, Any]] | None = None) -> None:
+    """Ids start at 1, since SGG-Benchmark's loader takes 0 for background.
+
+    `marks` has the further fields of each predicted relation.
+    """
     images: list[dict[str, Any]] = []
     objects: list[dict[str, Any]] = []
     relations: list[dict[str, Any]] = []
@@ -140,9 +169,10 @@ def write(path: Path, data: GraphDataset) -> None:
                     "object_id": first + target,
                     "predicate_id": predicate + 1,
                 }
+                | (marks[len(relations)] if marks else {})
             )
     document = {
-        "info": {},
+        "info": {} if marks is None else {_PREDICTED: FORMAT},
         "images": images,
         "categories": _categories(data.classes),
         "annotations": objects,

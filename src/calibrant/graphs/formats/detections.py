@@ -10,6 +10,7 @@ from pydantic import Field
 from calibrant.arrays import Floats
 from calibrant.errors import DataError, located
 from calibrant.files import plain_name
+from calibrant.graphs.data.checks import check_boxes
 from calibrant.graphs.data.dataset import GraphDataset
 from calibrant.graphs.formats import coco, jsonl
 from calibrant.graphs.formats.image_index import ImageIndex, image_ids
@@ -49,6 +50,7 @@ def read_detections(path: Path, data: GraphDataset) -> tuple[list[str], list[Flo
 
 def match_detections(found: GraphDataset, data: GraphDataset) -> tuple[list[str], list[Floats]]:
     """Like `read_detections`, for detections that have been read."""
+    check_boxes(found)
     index, path = ImageIndex(found), found.path or "the detector's output"
     tables: list[Floats] = []
     for position, graph in enumerate(data):

@@ -17,6 +17,7 @@ from calibrant.graphs.formats.records import (
     tidy_phrase,
     warn_of_dangling,
 )
+from calibrant.graphs.formats.relation_keys import with_relations_under
 from calibrant.graphs.formats.vocabularies import GQA_NAMES, read_names
 
 _VALIDATION_IMAGES = 5000
@@ -90,11 +91,22 @@ def recognises_raw(document: Any) -> bool:
     return isinstance(first, dict) and isinstance(first.get("objects"), dict)
 
 
+def _with_relations(record: Any) -> Any:
+    """Each object holds the relations of which it is the subject."""
+    if not isinstance(record, dict) or not isinstance(objects := record.get("objects"), dict):
+        return record
+    if with_relations_under("relations", record).get("relations"):
+        raise DataError('its relations lie beside its objects. Give each subject its "relations".')
+    return record | {
+        "objects": {k: with_relations_under("relations", o) for k, o in objects.items()}
+    }
+
+
 def read_raw(path: Path, document: dict[str, Any]) -> GraphDataset:
     builder, dangling = DatasetBuilder(), 0
     for name, record in document.items():
         with located(f"{path}, image {name}"):
-            image = checked(_RawImage, record)
+            image = checked(_RawImage, _with_relations(record))
             position = {key: index for index, key in enumerate(image.objects)}
             items = list(image.objects.values())
             relations = [

@@ -66,8 +66,11 @@ def relative_name(image: str | None, folder: Path | None, output: Path) -> str |
     """Name a photo as seen from a file to be written. One that is not on disk keeps its name."""
     if image is None or not is_file(photo := Path(folder or "", image)):
         return image
-    relative = os.path.relpath(photo.parent.resolve() / photo.name, output.parent.resolve())
-    return PurePath(relative).as_posix()
+    photo = photo.parent.resolve() / photo.name
+    try:
+        return PurePath(os.path.relpath(photo, output.parent.resolve())).as_posix()
+    except ValueError:  # No relative path leads to another of Windows' drives.
+        return photo.as_posix()
 
 
 def _numbers(names: Iterable[str]) -> list[int]:

@@ -15,6 +15,7 @@ from calibrant.files import read_lines, write_text
 from calibrant.graphs.data.containers import GraphPrediction, SceneGraph
 from calibrant.graphs.data.dataset import GraphDataset
 from calibrant.graphs.formats.records import Box, DatasetBuilder, Name, Size, checked, parse_json
+from calibrant.graphs.formats.relation_keys import with_relations_under
 
 SUFFIXES = (".jsonl", ".ndjson")
 
@@ -94,7 +95,7 @@ def _named_record(place: str, document: Any) -> tuple[str, ImageRecord]:
     if isinstance(document, dict) and isinstance(document.get("image"), str):
         place += f", image {document['image']}"
     with located(place):
-        return place, checked(ImageRecord, document)
+        return place, checked(ImageRecord, with_relations_under("relations", document, ["objects"]))
 
 
 def _build(path: Path, records: Iterable[tuple[str, ImageRecord]]) -> GraphDataset:

@@ -75,6 +75,11 @@ def _has_true_boxes(prediction: GraphPrediction, graph: SceneGraph) -> bool:
     return bool(np.abs(given - true).max() <= _SAME_BOX_PIXELS)
 
 
+def _has_shares(prediction: GraphPrediction) -> bool:
+    """A detector may find one speck in a corner, but not two."""
+    return len(prediction.boxes) > 1 and bool((prediction.boxes % 1).any())
+
+
 def _found(
     predictions: Predictions, truth: GraphDataset
 ) -> Iterator[tuple[int | None, GraphPrediction]]:
@@ -89,6 +94,11 @@ def _found(
             if frame != size:
                 boxes = prediction.boxes * np.divide(size * 2, frame * 2)
                 prediction = replace(prediction, boxes=boxes, size=size)
+            if 0 < prediction.boxes.max(initial=0) <= 1.5 < min(size) and _has_shares(prediction):
+                raise DataError(
+                    f"{predictions.path}: image {prediction.image or f'number {count}'} has boxes "
+                    "from 0 to 1. Give x1, y1, x2, y2 in pixels."
+                )
         yield index, prediction
     if by_position and count != len(truth):
         raise DataError(

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from calibrant.errors import located
+from calibrant.errors import located, note
 from calibrant.files import write_text
 from calibrant.graphs.data.dataset import GraphDataset
 from calibrant.graphs.formats.image_index import image_ids
@@ -46,18 +46,24 @@ def read(path: Path, document: Any) -> GraphDataset:
     classes, predicates = file.thing_classes + file.stuff_classes, file.predicate_classes
     builder, test_ids = DatasetBuilder(classes, predicates), set(map(str, file.test_image_ids))
     splits: dict[str, list[int]] = {}
+    repeats = 0
     for index, image in enumerate(file.data):
+        split = "test" if str(image.image_id) in test_ids else "train"
+        # OpenPSG and SGBench count a test triplet once, however often it is listed.
+        rows = dict.fromkeys(image.relations) if split == "test" else image.relations
+        repeats += len(image.relations) - len(rows)
         with located(f"{path}, image {image.file_name or image.image_id}"):
             builder.add(
                 image.file_name,
                 (image.width, image.height),
                 [(pick(classes, o.category_id, "class"), o.bbox) for o in image.annotations],
-                [(s, o, pick(predicates, p, "predicate")) for s, o, p in image.relations],
+                [(s, o, pick(predicates, p, "predicate")) for s, o, p in rows],
                 image_id=image.image_id,
             )
         if image.relations:
-            split = "test" if str(image.image_id) in test_ids else "train"
             splits.setdefault(split, []).append(index)
+    if repeats:
+        note(f"{path}: {repeats:,} repeats of test triplets are left out, as PSG's evaluators do.")
     data = builder.build(path)
     data.splits = splits
     return data

@@ -13,7 +13,7 @@ from pydantic_core import from_json
 
 from calibrant.arrays import Ints
 from calibrant.errors import DataError, located, warn
-from calibrant.files import open_text
+from calibrant.files import files_beside, open_text
 from calibrant.graphs.data.containers import MAX_COORDINATE, SceneGraph
 from calibrant.graphs.data.dataset import GraphDataset, Vocabulary
 from calibrant.tables.cells import clean_name
@@ -87,7 +87,7 @@ def find_companion(path: Path, patterns: Iterable[str]) -> Path | None:
     """Return the first file beside `path` that a pattern matches, plain or compressed."""
     for pattern in patterns:
         for suffix in ("", ".gz"):
-            if found := sorted(path.parent.glob(pattern + suffix)):
+            if found := files_beside(path, pattern + suffix):
                 return found[0]
     return None
 

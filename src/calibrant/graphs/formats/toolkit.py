@@ -1,4 +1,4 @@
-"""Dumps of Scene-Graph-Benchmark and its forks: `*.pytorch` and `custom_prediction.json`."""
+"""Dumps of Scene-Graph-Benchmark and SGG-Benchmark: torch's files, `custom_prediction.json`."""
 
 import re
 from collections.abc import Iterator
@@ -37,7 +37,7 @@ class _BoxList:
         if not isinstance(tensor, torch_pickle.Tensor):
             raise DataError(f"it has no {name}. Give a dump of a relation model.")
         array = tensor.array()
-        if array.ndim != dimensions:
+        if array.ndim != dimensions and array.shape != (0,):  # as an empty image may have
             raise DataError(f"{name} has shape {array.shape}, not {dimensions} dimensions.")
         return array.astype(np.int64) if array.dtype.kind in "biu" else array
 
@@ -70,14 +70,16 @@ class _Dump:
             self.predictions = _box_lists(lists.get("predictions"))
             if not self.predictions:
                 raise DataError("it holds no predictions.")
-            width = self.predictions[0].field("pred_rel_scores", 2).shape[1]
+            width = self.predictions[0].field("pred_rel_scores", 2).shape[-1]
         if self.truth and find_companion(path, _NAMES) is None:
             # With its own truth beside them, predictions can be judged without names.
             self.classes = [f"class {index}" for index in range(_MOST_UNNAMED_CLASSES)]
             self.predicates = [f"predicate {index}" for index in range(min(width, 1 << 16))]
         else:
             self.classes, self.predicates = read_names(path, _NAMES)
-        self.images = _image_names(path, len(self.predictions))
+        own = enumerate(boxes.extra_fields.get("image_path") for boxes in self.predictions)
+        self.images = {index: name for index, name in own if isinstance(name, str)}
+        self.images |= _image_names(path, len(self.predictions))
 
     def place(self, index: int) -> str:
         return f"{self.path}, image {self.images.get(index, f'number {index + 1}')}"
@@ -126,6 +128,11 @@ def read_truth(path: Path) -> GraphDataset:
     return GraphDataset(graphs, dump.classes[1:], dump.predicates[1:], path, path.parent)
 
 
+def holds_truth(path: Path) -> bool:
+    content = torch_pickle.load(path) if path.suffix.lower() in SUFFIXES else None
+    return isinstance(content, dict) and bool(content.get("groundtruths"))
+
+
 def starts_as_custom(path: Path) -> bool:
     with open_text(path) as file:
         return bool(re.match(r'\s*\{\s*"0"\s*:\s*\{\s*"(bbox|rel_)', file.read(200)))
@@ -146,7 +153,7 @@ def read_custom(path: Path, document: dict[str, Any]) -> Predictions:
                 image = checked(_CustomImage, document.get(str(index)))
                 if len(set(map(len, image.rel_all_scores))) > 1:
                     raise DataError("the rows of rel_all_scores differ in length.")
-                probs = np.array(image.rel_all_scores or np.empty((0, len(predicates))))
+                probs = np.array(image.rel_all_scores)
                 prediction = GraphPrediction(
                     np.array(image.bbox),
                     _ids(np.array(image.bbox_labels), classes, "class"),
@@ -170,13 +177,23 @@ def _resized(size: tuple[int, int]) -> tuple[int, int]:
 
 def _box_lists(records: Any) -> list[_BoxList]:
     if not isinstance(records, list) or not all(
-        isinstance(r, torch_pickle.Record) for r in records
+        isinstance(r, torch_pickle.Record | dict) for r in records
     ):
-        raise DataError("it holds no list of BoxList. Give the toolkit's eval_results.pytorch.")
-    lists = checked(list[_BoxList], [record.state for record in records])
+        raise DataError("it holds no list of images. Give the toolkit's eval_results.pytorch.")
+    lists = checked(list[_BoxList], [_state(record) for record in records])
     if any(boxes.mode != "xyxy" for boxes in lists):
         raise DataError("its boxes must be in the mode xyxy, as the toolkit writes them.")
     return lists
+
+
+def _state(record: torch_pickle.Record | dict[str, Any]) -> Any:
+    """Newer versions of SGG-Benchmark have a dictionary in place of each `BoxList`."""
+    if not isinstance(record, dict):
+        return record.state
+    keys = {"bbox": "boxes", "size": "image_size", "mode": "mode"}
+    if missing := [key for key in keys.values() if key not in record]:
+        raise DataError(f"an image has no {missing[0]}. Give SGG-Benchmark's predictions.pth.")
+    return {name: record[key] for name, key in keys.items()} | {"extra_fields": record}
 
 
 def _image_names(path: Path, images: int) -> dict[int, str]:
@@ -200,6 +217,8 @@ def _ids(ids: Array, names: list[str], what: str) -> Array:
 
 
 def _foreground(probs: Array, predicates: list[str]) -> Array:
+    if not len(probs):
+        return np.empty((0, len(predicates) - 1))
     if probs.shape[1] != len(predicates):
         raise DataError(
             f"it scores {probs.shape[1] - 1} predicates, but the names beside it list "

@@ -22,7 +22,12 @@ IMAGE_DATA = "*image_data.json"
 
 @dataclass
 class ImageData(Size):
-    image_id: int
+    image_id: int | str
+    file_name: str | None = None
+
+    @property
+    def name(self) -> str:
+        return self.file_name or f"{self.image_id}.jpg"
 
 
 @dataclass
@@ -58,7 +63,11 @@ class _Image:
 
 def recognises(document: Any) -> bool:
     first = document[0] if isinstance(document, list) and document else None
-    return isinstance(first, dict) and "relationships" in first
+    if not isinstance(first, dict) or "relationships" not in first:
+        return False
+    objects = first.get("objects")  # Our own records may use that key too, but they have a "box".
+    item = objects[0] if isinstance(objects, list) and objects else None
+    return not (isinstance(item, dict) and "box" in item)
 
 
 def read_image_data(path: Path) -> list[ImageData]:
@@ -68,9 +77,7 @@ def read_image_data(path: Path) -> list[ImageData]:
 
 
 def read(path: Path, document: list[Any]) -> GraphDataset:
-    sizes: dict[int | None, tuple[float, float]] = {
-        item.image_id: (item.width, item.height) for item in read_image_data(path)
-    }
+    sizes = {str(item.image_id): (item.width, item.height) for item in read_image_data(path)}
     builder, dangling = DatasetBuilder(), 0
     for number, record in enumerate(document, 1):
         with located(f"{path}, image number {number}"):
@@ -92,6 +99,6 @@ def read(path: Path, document: list[Any]) -> GraphDataset:
             dangling += len(triplets) - len(relations)
             boxes = [(o.label, corners(o.x, o.y, o.w, o.h)) for o in objects.values()]
             name = None if image.image_id is None else f"{image.image_id}.jpg"
-            builder.add(name, sizes.get(image.image_id), boxes, relations)
+            builder.add(name, sizes.get(str(image.image_id)), boxes, relations)
     warn_of_dangling(path, dangling)
     return builder.build(path, sizes_from="image_data.json")

@@ -5,6 +5,7 @@ from pathlib import Path, PurePath
 from typing import Any
 
 from calibrant.errors import located
+from calibrant.files import files_beside
 from calibrant.graphs.data.dataset import GraphDataset
 from calibrant.graphs.formats.records import (
     Box,
@@ -62,7 +63,7 @@ def read(path: Path, document: dict[str, Any]) -> GraphDataset:
 def _read_sizes(path: Path) -> dict[str, tuple[float, float]]:
     """Key by stem, since one image has different extensions in the published files."""
     sizes = {}
-    for companion in sorted(path.parent.glob("*image_metadata.json*")):
+    for companion in files_beside(path, "*image_metadata.json*"):
         document = read_json(companion)
         with located(companion):
             for image, size in checked(dict[str, Size], document).items():

@@ -19,10 +19,17 @@ _GRAPH_SUFFIXES = {".jsonl": "jsonl", ".ndjson": "jsonl", ".json": "coco"}
 _PREDICTION_SUFFIXES = {".jsonl": "jsonl", ".ndjson": "jsonl", ".h5": "h5", ".hdf5": "h5"}
 
 
+def graph_format(path: StrPath, format: str | None = None) -> str:
+    """Return the format that is asked for, or else the one that the name says."""
+    format = format or _by_suffix(Path(path), _GRAPH_SUFFIXES)
+    choose(_GRAPH_WRITERS, format, "format")
+    return format
+
+
 def write_graphs(path: StrPath, data: GraphDataset, format: str | None = None) -> None:
     """Write "jsonl", "coco" or "psg". By default `.jsonl` is ours and `.json` is COCO."""
     path = Path(path)
-    write = choose(_GRAPH_WRITERS, format or _by_suffix(path, _GRAPH_SUFFIXES), "format")
+    write = _GRAPH_WRITERS[graph_format(path, format)]
     graphs = [copy(graph) for graph in data]
     for graph in graphs:
         graph.image = relative_name(graph.image, data.image_folder, path)
@@ -37,7 +44,7 @@ def prediction_format(path: StrPath) -> str:
     return format
 
 
-def write_predictions(path: StrPath, predictions: Predictions) -> None:
+def write_predictions(path: StrPath, predictions: Predictions, as_coco: bool = False) -> None:
     """Write each pair's chosen triplet to `.jsonl`, or all its probabilities to `.h5`."""
     path = Path(path)
 
@@ -48,8 +55,9 @@ def write_predictions(path: StrPath, predictions: Predictions) -> None:
                 prediction.size = frame_around(prediction.boxes.tolist())
             yield prediction
 
-    module = prediction_hdf5 if prediction_format(path) == "h5" else prediction_jsonl
-    module.write(path, replace(predictions, read=renamed))
+    writers = {"h5": prediction_hdf5.write, "jsonl": prediction_jsonl.write}
+    write = coco.write_predictions if as_coco else writers[prediction_format(path)]
+    write(path, replace(predictions, read=renamed))
 
 
 def _by_suffix(path: Path, formats: dict[str, str]) -> str:

@@ -9,7 +9,7 @@ import numpy as np
 
 from calibrant.arrays import Bools
 from calibrant.errors import DataError, SettingError, choose
-from calibrant.graphs.data.checks import check_annotated
+from calibrant.graphs.data.checks import check_annotated, check_boxes
 from calibrant.graphs.data.containers import TASKS, GraphPrediction, SceneGraph
 from calibrant.graphs.data.counts import TrainingCounts
 from calibrant.graphs.data.dataset import GraphDataset
@@ -42,6 +42,7 @@ class PairedPredictions:
     ) -> Self:
         """By default the task is the one that the file records, or that its objects show."""
         check_annotated(truth)
+        check_boxes(truth)
         truth = in_vocabulary_of(predictions, truth)
         task = task or predictions.task
         if task != "sgdet":

@@ -10,7 +10,7 @@ import numpy as np
 from calibrant.arrays import Bools, Ints
 from calibrant.errors import DataError, SettingError, warn
 from calibrant.files import StrPath
-from calibrant.graphs.data.checks import check_known_classes, check_training_data
+from calibrant.graphs.data.checks import check_boxes, check_known_classes, check_training_data
 from calibrant.graphs.data.counts import TrainingCounts
 from calibrant.graphs.data.dataset import GraphDataset
 from calibrant.graphs.data.joining import join
@@ -89,6 +89,7 @@ def hold_out(data: GraphDataset, val: GraphDataset | None, settings: Settings) -
         count = min(max(count, 1), len(fit) - 1, MOST_VALIDATION_IMAGES)
         held = np.sort(np.random.default_rng(0).permutation(fit)[:count])
         return Part(data, np.setdiff1d(rows, held)), Part(data, held)
+    check_boxes(val)
     if settings.task == "predcls":
         check_known_classes(val, data.classes)
     if not len(_annotated(val)):

@@ -7,7 +7,7 @@ from pathlib import Path
 from xml.etree import ElementTree
 
 from calibrant.errors import DataError
-from calibrant.files import open_bytes, plain_name
+from calibrant.files import files_beside, open_bytes, plain_name
 from calibrant.labels.formats.request import DatasetRequest
 from calibrant.labels.formats.selection import select_columns
 from calibrant.tables.cells import clean_name
@@ -54,7 +54,7 @@ def _listed(xml: Path) -> set[str]:
 def _beside(path: Path, attributes: Sequence[str]) -> set[str]:
     """Return the labels of the XML file, of any name, that fits these attributes."""
     fitting = {}
-    for xml in sorted(path.parent.glob("*.xml")):
+    for xml in files_beside(path, "*.xml"):
         with suppress(DataError):
             if (names := _listed(xml)) and names.issubset(attributes):
                 fitting[frozenset(names)] = xml.name

@@ -7,7 +7,7 @@ from typing import Any
 
 from calibrant.calibration.certify import percent
 from calibrant.errors import DataError, SettingError, located, warn
-from calibrant.graphs.data.checks import check_known_classes
+from calibrant.graphs.data.checks import check_boxes, check_known_classes
 from calibrant.graphs.data.containers import GraphPrediction
 from calibrant.graphs.data.dataset import GraphDataset, is_file
 from calibrant.graphs.decisions.rule import Rule
@@ -108,6 +108,8 @@ class GraphLoop:
                 )
                 raise DataError(f"{data.place(at)}: its objects are of another kind. {advice}")
             new.row = image_record(graph, data.classes)
+        for at in range(len(data)):  # Each alone, so that no batch of others fails because of it.
+            check_boxes(data.take([at]))
         if self.rule.origin.task == "predcls":
             check_known_classes(data, self.model.classes)
         return rows
