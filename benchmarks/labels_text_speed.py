@@ -65,7 +65,7 @@ def scikit_learn(train, test, path):
     """Sublinear tf-idf of words and pairs, and a linear SVM for each label."""
     features = TfidfVectorizer(sublinear_tf=True, ngram_range=(1, 2))
     model = make_pipeline(features, OneVsRestClassifier(LinearSVC(C=0.5)))
-    fit, _ = timed(lambda: model.fit(texts(train), train.Y.toarray()))
+    fit, _ = timed(lambda: model.fit(texts(train), train.Y.toarray().astype(int)))
     predict, sets = timed(lambda: model.predict(texts(test)), REPEATS)
     scores = model.decision_function(texts(test))
     return fit, predict, as_sets(sets), sparse.csr_array(scores)

@@ -37,8 +37,8 @@ class Neighbours:
     importance: Floats
 
     @classmethod
-    def fit(cls, X: sparse.csr_array, importance: Floats) -> Self:
-        """Index the rows, with each feature scaled by its `importance`."""
+    def fit(cls, X: sparse.csr_array, importance: Floats, steps: int = _MAX_STEPS) -> Self:
+        """Index the rows, with each feature scaled by its `importance`, for searches of `steps`."""
         total, width = X.shape
         full = occurrences(X.indices, width) == total
         limit = min(total, _MAX_ROWS, max(_MAX_DENSE_STEPS // max(full.sum(), 1), 200))
@@ -47,7 +47,7 @@ class Neighbours:
         counts = occurrences(X.indices, width).astype(int) * ~full
         order = np.argsort(counts, kind="stable")
         kept = np.zeros(width, np.float32)
-        kept[order] = np.cumsum(counts[order] ** 2) <= _MAX_STEPS * limit
+        kept[order] = np.cumsum(counts[order] ** 2) <= min(steps, _MAX_STEPS) * limit
         importance = kept * importance
         X.data *= importance[X.indices]
         X.eliminate_zeros()

@@ -9,6 +9,7 @@ from scipy import sparse
 
 from calibrant.arrays import Ints
 from calibrant.labels.features import Preparer
+from calibrant.labels.folds import FOLDS
 from calibrant.labels.rerank.tuning import Recipe
 from calibrant.labels.scorers.linear import as_rows
 from calibrant.labels.scorers.shortlist.prototypes import prototype_room
@@ -18,6 +19,7 @@ _FEW_LABELS, _MANY_LABELS = 400, 2000
 _MOST_WEIGHTS = 10_000_000
 _LISTED_PER_TRUE_LABEL = 14
 _SHORTEST, _LONGEST = 32, 256
+_FEWEST_JUDGED_ROWS, _CELLS_OF_ALL_FOLDS = 4000, 6_000_000
 
 
 class EveryLabel(NamedTuple):
@@ -44,6 +46,12 @@ def shortlist_length(Y: Sets) -> int:
     rows, labels = Y.shape
     wanted = _LISTED_PER_TRUE_LABEL * max(Y.nnz / rows, 2) * max(np.log10(labels) - 2.5, 1)
     return int(np.clip(wanted, _SHORTEST, _LONGEST))
+
+
+def rows_to_judge(given: Any) -> int:
+    """Return how many held-out rows a shortlist learns from: more, where a fold costs little."""
+    folds = _CELLS_OF_ALL_FOLDS // max(given.size, 1)
+    return int(max(_FEWEST_JUDGED_ROWS, folds * given.shape[0] // FOLDS))
 
 
 def memory_needed(cells: int, width: int, Y: Sets) -> float:

@@ -29,6 +29,7 @@ from calibrant.labels.rerank.plans import (
     memory_needed,
     name_features,
     needs_shortlist,
+    rows_to_judge,
     shortlist_length,
 )
 from calibrant.labels.rerank.shortlisting import LabelJudge, ShortlistStage
@@ -47,7 +48,6 @@ from calibrant.progress import Progress, Stages, part_of, start_stage
 from calibrant.store import fields
 
 _ENOUGH_ROWS = 24_000  # More out-of-fold rows than this teach the network nothing new.
-_ENOUGH_SHORTLISTS = 4000
 _JUDGES = 3
 _ENOUGH_TUNING_ROWS = 800
 # Few rows are split into folds several times, so that the luck of one split is not learned.
@@ -144,7 +144,7 @@ class Reranker(SetClassifier):
         # The second stage learns only from rows that every expert could judge as new.
         partial = any(len(found.log_odds) < len(aside) for found in trained)
         shortlisted = needs_shortlist(given.shape[1], Y.shape[1])
-        enough = _ENOUGH_SHORTLISTS if shortlisted else _ENOUGH_ROWS
+        enough = min(rows_to_judge(given), _ENOUGH_ROWS) if shortlisted else _ENOUGH_ROWS
         enough = len(aside) if self._witness else enough
         held = [[aside]] if partial else [list(held_out_folds(folds, enough)) for folds in splits]
         self.proposer_, self.describer_, self.panel_ = Proposer(), Describer(), None

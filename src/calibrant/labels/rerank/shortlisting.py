@@ -21,6 +21,7 @@ from calibrant.store import fields, storable
 LABEL_FEATURES = 18
 
 _ENOUGH_PAIRS = 400_000
+_STEPS_OF_A_FEATURE = 50  # The prototypes have done most of the neighbours' work.
 
 
 @storable("shortlist-stage")
@@ -51,7 +52,9 @@ class ShortlistStage:
     @classmethod
     def fit(cls, rows: Rows, Y: Sets, slots: Ints, length: int) -> Self:
         known, counts = SetCounts.of(Y), Y.sum(axis=0, dtype=int).astype(np.float32)
-        neighbours = Neighbours.fit(rows.features, np.ones(rows.features.shape[1], np.float32))
+        X = rows.features
+        steps = _STEPS_OF_A_FEATURE * X.nnz // X.shape[0]
+        neighbours = Neighbours.fit(X, np.ones(X.shape[1], np.float32), steps)
         affinity = label_affinity(Y, slots)
         return cls(known, neighbours, known.find(keys(Y)), counts, affinity, slots, length)
 

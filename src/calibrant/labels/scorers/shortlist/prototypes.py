@@ -5,7 +5,7 @@ from scipy import sparse
 
 from calibrant.arrays import Bools, Floats, Ints, kernel
 
-_FEATURES_OF_ONE_ROW = 192  # A label of n rows keeps √n times as many.
+_FEATURES_OF_ONE_ROW = 128  # A label of n rows keeps √n times as many.
 _MAX_STEPS = 40_000  # Weights that an average row meets.
 _FEWEST_POSTINGS = 64
 

@@ -192,7 +192,11 @@ def _search(
         for label in range(len(merits)):
             # Where a row says nothing, the commonest labels come first.
             merits[label] = totals[2 * label] * gains[label] + np.float32(1e-4) * priors[label]
-        for place, label in enumerate(np.sort(largest(merits, length))):
+        best = largest(merits, length)
+        for label in best:
+            place = 0
+            for other in range(len(best)):
+                place += best[other] < label
             listed[row, place] = label
             cosines[row, place] = totals[2 * label] * units[label, 0]
             margins[row, place] = totals[2 * label + 1] * units[label, 1]
