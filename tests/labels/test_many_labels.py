@@ -53,7 +53,7 @@ def test_a_shortlist_ranks_as_well_as_regression_on_every_label(model, data):
     plain = BinaryRelevance(C=100, scale=True).fit(X, Y)
     ours, theirs = (ranking_metrics(truth, m.label_chances(new)) for m in (model, plain))
     assert ours["P@1"] > theirs["P@1"] - 0.01 and ours["R@5"] > theirs["R@5"] - 0.01
-    assert model.label_chances(new).nnz <= 64 * new.shape[0]
+    assert model.label_chances(new).nnz == 256 * new.shape[0]
 
 
 def test_chances_and_confidence_are_calibrated(model, data):
@@ -64,6 +64,13 @@ def test_chances_and_confidence_are_calibrated(model, data):
         assert chances[inside].sum() == pytest.approx(right[inside].sum(), rel=0.25)
     sets, confidence = model.predict_sets(new)
     assert confidence.mean() == pytest.approx(np.mean(keys(sets) == keys(truth)), abs=0.05)
+
+
+def test_the_long_list_has_true_labels_that_the_shortlist_lacks(model, data):
+    *_, new, truth = data
+    short = model.scorer_.shortlist(model.prepare(new)).labels
+    in_short = np.take_along_axis(truth.toarray(), short, axis=1).sum()
+    assert truth.multiply(model.label_chances(new)).nnz > in_short
 
 
 def test_every_way_to_ask_names_the_same_labels(model, data):

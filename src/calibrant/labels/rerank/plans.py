@@ -17,8 +17,8 @@ from calibrant.labels.sets import Sets
 
 _FEW_LABELS, _MANY_LABELS = 400, 2000
 _MOST_WEIGHTS = 10_000_000
-_LISTED_PER_TRUE_LABEL = 14
-_SHORTEST, _LONGEST = 32, 256
+_LISTED_PER_TRUE_LABEL = 10
+_SHORTEST, _LONGEST = 24, 256
 _FEWEST_JUDGED_ROWS, _CELLS_OF_ALL_FOLDS = 4000, 6_000_000
 
 
@@ -44,7 +44,7 @@ def needs_shortlist(features: int, labels: int) -> bool:
 def shortlist_length(Y: Sets) -> int:
     """Rows with more labels need longer lists, and so do more labels to choose from."""
     rows, labels = Y.shape
-    wanted = _LISTED_PER_TRUE_LABEL * max(Y.nnz / rows, 2) * max(np.log10(labels) - 2.5, 1)
+    wanted = _LISTED_PER_TRUE_LABEL * max(Y.nnz / rows, 2) * max(np.log10(labels) - 2.25, 1)
     return int(np.clip(wanted, _SHORTEST, _LONGEST))
 
 

@@ -7,6 +7,7 @@ from typing import Any, TypeAlias
 
 import numpy as np
 from scipy import sparse
+from scipy.special import expit
 
 from calibrant.arrays import Array, Bools, Floats, Ints
 from calibrant.errors import SettingError
@@ -20,6 +21,7 @@ from calibrant.labels.rerank.examples import Examples, Weighed, joined
 from calibrant.labels.rerank.expansion import KernelExpansion
 from calibrant.labels.rerank.features import FEATURES, SOURCE_FEATURES, Describer
 from calibrant.labels.rerank.folding import held_out_folds, held_out_from_experts
+from calibrant.labels.rerank.listing import columns_of
 from calibrant.labels.rerank.network import Lists, SetNetwork
 from calibrant.labels.rerank.panel import Opinions, Panel
 from calibrant.labels.rerank.plans import (
@@ -48,6 +50,7 @@ from calibrant.progress import Progress, Stages, part_of, start_stage
 from calibrant.store import fields
 
 _ENOUGH_ROWS = 24_000  # More out-of-fold rows than this teach the network nothing new.
+_ENOUGH_LONG_LISTS = 1000
 _JUDGES = 3
 _ENOUGH_TUNING_ROWS = 800
 # Few rows are split into folds several times, so that the luck of one split is not learned.
@@ -75,6 +78,7 @@ class Reranker(SetClassifier):
             FirstStage | ShortlistStage, "features", "expanded", "labels", "slots"
         ),
         judge_=fields.optional(LabelJudge),
+        long_judge_=fields.optional(LabelJudge),
         panel_=fields.nested(Panel, "labels") | None,
         proposer_=Proposer,
         describer_=Describer,
@@ -90,7 +94,9 @@ class Reranker(SetClassifier):
     n_jobs: int | None
     scorer_: Scorer
     stage_: FirstStage | ShortlistStage
-    judge_: LabelJudge | None = None  # Only with a shortlist.
+    # Only with a shortlist: for it, and for the long list of which it is the head.
+    judge_: LabelJudge | None = None
+    long_judge_: LabelJudge | None = None
     panel_: Panel | None
     _witness: Witness | None = None
 
@@ -124,8 +130,10 @@ class Reranker(SetClassifier):
         super().check_stored(sizes)
         landmarks = len(self.expansion_.landmarks) if self.expansion_ else 0
         sizes.match(f"features + {landmarks}", sizes["expanded"], "the number of weighed features")
-        fits = isinstance(self.stage_, ShortlistStage) == (self.judge_ is not None)
-        fields.require(fits, "a shortlist and its judge must come together")
+        fits = (
+            isinstance(self.stage_, ShortlistStage) == bool(self.judge_) == bool(self.long_judge_)
+        )
+        fields.require(fits, "a shortlist and its judges must come together")
         sources = len(self.panel_.experts) + 1 if self.panel_ else 0
         sizes.match("described", FEATURES + SOURCE_FEATURES * sources, "a candidate's features")
 
@@ -157,7 +165,9 @@ class Reranker(SetClassifier):
                 list(self._out_of_fold(opinions, Y, part, plan, seed, steps)) for part in held
             ]
             if shortlisted:
-                self._fit_judge(judged, Y, seed)
+                self.judge_ = self._fit_judge(judged, Y, seed)
+                longer = [(rows, own.longer) for rows, own in judged[0] if own.longer]
+                self.long_judge_ = self._fit_judge([longer], Y, seed)
             if trained:
                 self._fit_panel(trained, judged, Y)
             drop_neighbours = not shortlisted and not self._neighbours_help(judged[0], Y)
@@ -213,15 +223,20 @@ class Reranker(SetClassifier):
         steps: Iterator[Progress],
     ) -> Iterator[tuple[Ints, Evidence]]:
         """Judge each fold's rows by a first stage that is fitted on all other rows."""
-        size = self._batch_rows()
+        size, long_lists = self._batch_rows(), _ENOUGH_LONG_LISTS
         for held_out in folds:
             prepared = replace(opinions, given=self._as_if_prepared_on(opinions.given, ~held_out))
             self._fit_first_stage(prepared.given[~held_out], Y[~held_out], plan, next(steps))
             # Shuffled, since leading rows stand for all of them and a file may be sorted.
             rows = np.random.default_rng(seed).permutation(np.flatnonzero(held_out))
             rows = rows if self._witness else rows[:_ENOUGH_ROWS]
-            for batch in np.split(rows, range(size, len(rows), size)):
-                yield batch, self._evidence(prepared[batch])
+            for start in range(0, len(rows), size):
+                batch = rows[start : start + size]
+                evidence = self._evidence(part := prepared[batch])
+                if isinstance(self.stage_, ShortlistStage) and start < long_lists:
+                    evidence.longer = self.stage_(self._rows(part.given), self.scorer_, long=True)
+                yield batch, evidence
+            long_lists -= len(rows)
             del prepared, self.stage_
 
     def _fit_first_stage(self, given: Any, Y: Sets, plan: Plan, progress: Progress) -> None:
@@ -238,11 +253,11 @@ class Reranker(SetClassifier):
             self.stage_ = FirstStage.fit(rows, Y, plan.slots, penalty, plan.whole_sets, self.n_jobs)
         progress(1, 1)
 
-    def _fit_judge(self, judged: _Judged, Y: Sets, seed: int) -> None:
+    def _fit_judge(self, judged: _Judged, Y: Sets, seed: int) -> LabelJudge:
         batches = [(evidence, Y[rows]) for rows, evidence in chain(*judged)]
         groups = self.groups_[np.concatenate([rows for rows, _ in chain(*judged)])]
         folds = assign_folds(groups, seed + _MAX_SPLITS, _JUDGES)
-        self.judge_ = LabelJudge.fit(batches, folds, len(judged), seed, self.n_jobs)
+        return LabelJudge.fit(batches, folds, len(judged), seed, self.n_jobs)
 
     def _fit_panel(self, trained: list[Trained], judged: _Judged, Y: Sets) -> None:
         batches = [
@@ -297,18 +312,22 @@ class Reranker(SetClassifier):
         return candidates.sets[best], candidates.scores[best]
 
     def _label_probabilities(self, X: Any) -> Floats:
-        found = self._weigh(X)
-        chances, listing = self._column_chances(found), found.listing
-        if listing.labels is None or self.judge_ is None:
-            return chances
-        every = np.full((len(chances), listing.count), self.judge_.unlisted)
-        np.put_along_axis(every, listing.labels, chances, axis=1)
+        if self.long_judge_ is None:
+            return self._column_chances(self._weigh(X))
+        listed = self._listed_probabilities(X).tocoo()
+        every = np.full(listed.shape, self.long_judge_.unlisted)
+        every[listed.coords] = listed.data
         return every
 
     def _listed_probabilities(self, X: Any) -> sparse.csr_array:
-        if self.judge_ is None:
+        if self.long_judge_ is None or not isinstance(self.stage_, ShortlistStage):
             return super()._listed_probabilities(X)
-        return self._listed(self._weigh(X))
+        head = self._listed(self._weigh(X)).tocoo()
+        long = self.long_judge_(self.stage_(self._rows(X.given), self.scorer_, long=True))
+        chances, labels = expit(long.logits, dtype=float), np.asarray(long.listing.labels)
+        columns = columns_of(labels, *head.coords)
+        chances[head.row[columns >= 0], columns[columns >= 0]] = head.data[columns >= 0]
+        return scattered(chances, labels, long.listing.count)
 
     def _listed(self, found: Weighed) -> sparse.csr_array:
         chances, listing = self._column_chances(found), found.listing

@@ -21,13 +21,17 @@ from calibrant.store import fields, storable
 LABEL_FEATURES = 18
 
 _ENOUGH_PAIRS = 400_000
+_LONG_LENGTHS = 256, 512
 _STEPS_OF_A_FEATURE = 50  # The prototypes have done most of the neighbours' work.
 
 
 @storable("shortlist-stage")
 @dataclass
 class ShortlistStage:
-    """What `FirstStage` is to few labels. A scorer of every label is cut to its best `length`."""
+    """What `FirstStage` is to few labels. A scorer of every label is cut to its best `length`.
+
+    Sets are made of those. The chances of single labels go on to a list of `long_length`.
+    """
 
     stored = fields.declare(
         known=fields.nested(SetCounts, "labels", "sets"),
@@ -37,6 +41,7 @@ class ShortlistStage:
         affinity=fields.array("float32", "slots", "slots"),
         slots=fields.indices("labels", into="slots", dtype="int32"),
         length=fields.integer(1, 10_000),
+        long_length=fields.integer(1, 10_000),
         nearest=fields.integer(1, 1000),
     )
 
@@ -47,6 +52,7 @@ class ShortlistStage:
     affinity: Floats
     slots: Ints
     length: int
+    long_length: int
     nearest: int = 24
 
     @classmethod
@@ -56,14 +62,16 @@ class ShortlistStage:
         steps = _STEPS_OF_A_FEATURE * X.nnz // X.shape[0]
         neighbours = Neighbours.fit(X, np.ones(X.shape[1], np.float32), steps)
         affinity = label_affinity(Y, slots)
-        return cls(known, neighbours, known.find(keys(Y)), counts, affinity, slots, length)
+        lengths = length, int(np.clip(4 * length, *_LONG_LENGTHS))
+        return cls(known, neighbours, known.find(keys(Y)), counts, affinity, slots, *lengths)
 
-    def __call__(self, rows: Rows, scorer: Scorer) -> Evidence:
+    def __call__(self, rows: Rows, scorer: Scorer, long: bool = False) -> Evidence:
         """The log-odds are rough, until a `LabelJudge` has seen them."""
+        length = self.long_length if long else self.length
         if isinstance(scorer, ShortlistScorer):
-            found = scorer.shortlist(rows.features)
+            found = replace(scorer, length=length).shortlist(rows.features)
         else:
-            found = Shortlist.of(for_every_label(scorer(rows)), self.length)
+            found = Shortlist.of(for_every_label(scorer(rows)), length)
         nearest, cosines = self.neighbours(rows.features, self.nearest)
         sets, known = self.row_sets[nearest], self.known.sets
         features = _describe(found, self.label_counts, sets, cosines, known.indptr, known.indices)
@@ -114,7 +122,7 @@ class LabelJudge:
         truth = np.vstack([evidence.listing.in_columns(Y).toarray() for evidence, Y in batches])
         rows, length = truth.shape
         missed = sum(Y.nnz for _, Y in batches) - np.count_nonzero(truth)
-        unlisted = (missed + 0.5) / (rows * (batches[0][1].shape[1] - length) + 1)
+        unlisted = min((missed + 0.5) / (rows * (batches[0][1].shape[1] - length) + 1), 0.5)
         used = slice(_ENOUGH_PAIRS // length)
         problem = _alone(features[used]), truth[used].ravel() > 0, 0, folds[used].repeat(length)
         return cls(SetNetwork.fit(*problem, repeats, seed, n_jobs, (0, 1)), float(unlisted))
