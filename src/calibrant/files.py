@@ -48,6 +48,10 @@ _BEGINNINGS = {
         rb'\{(?!.*("calibrant_format"|"object": \d+, "score"))'
         rb'("image": .*)?"width": \d+, "height": \d+, "objects"'
     ),
+    "table of predicates": re.compile(rb'(\{")?predicate\W.*R@100'),
+    "table of a comparison": re.compile(
+        rb'% A comparison by Calibrant|method[,\t](.*[,\t])?error\r|\{"method":.*"error":'
+    ),
     "converted COCO file": re.compile(rb'\{"info": \{\}, "images"'),
     "COCO file of predictions": re.compile(rb'\{"info": \{"calibrant_predictions"'),
     "PSG file": re.compile(rb'\{"thing_classes": \[.*?\], "stuff_classes": \[\]'),

@@ -52,9 +52,8 @@ def test_case_and_unicode_form_do_not_matter_and_unknown_words_are_nothing():
 def test_mixed_tables_with_gaps_are_prepared_and_ids_are_never_features():
     (train, Y), (test, truth) = table(600, 0), table(300, 1)
     model = BRRerank().fit(train, Y)
-    assert (
-        model.preparer_.summary() == "'note' as text; 'region' as categories; 'amount' as numbers"
-    )
+    kinds = model.preparer_.texts, model.preparer_.categories, model.preparer_.numbers
+    assert list(map(list, kinds)) == [["note"], ["region"], ["amount"]]
     assert model.score(test, truth) > 0.9
     shuffled = test[["amount", "region", "note"]].assign(extra=1)
     assert np.array_equal(model.predict_proba(shuffled), model.predict_proba(test))

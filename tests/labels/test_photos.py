@@ -155,7 +155,8 @@ def test_photos_stand_beside_text_and_numbers_and_may_be_absent(album):
         columns["size"].append(size)
         sets.append(draw(seed)[1] + ["urgent"] * urgent + ["large"] * bool(size > 0))
     model = BRRerank(backbone="pixels").fit({n: c[:200] for n, c in columns.items()}, sets[:200])
-    assert model.preparer_.summary() == "'note' as text; 'photo' as photos; 'size' as numbers"
+    kinds = model.preparer_.texts, model.preparer_.photos, model.preparer_.numbers
+    assert list(map(list, kinds)) == [["note"], ["photo"], ["size"]]
     assert model.score({n: c[200:] for n, c in columns.items()}, sets[200:]) > 0.8
     why = explain(model, {n: c[201:210] for n, c in columns.items()})
     assert {row[label][0] for row in why for label in row.keys() & COLOURS} == {"photo"}

@@ -29,6 +29,10 @@ def evaluate(
     train: shared.Train = None,
     balance: shared.Balance = None,
     report: Report = None,
+    by_predicate: Annotated[
+        Path | None,
+        typer.Option(metavar="FILE", help="Write each predicate's recall to a .csv or .jsonl."),
+    ] = None,
     as_json: AsJson = False,
     split: shared.Split = None,
     images: shared.Images = None,
@@ -45,9 +49,13 @@ def evaluate(
     from calibrant.graphs.formats.reading import is_model_file
     from calibrant.graphs.held_out.evaluating import CURVE, evaluate_paired
     from calibrant.graphs.held_out.paired import PairedPredictions
+    from calibrant.tables.writing import separator_for, write_table
 
     if report:
         check_output(report, [source, file, train, detector, calibrator], "report")
+    if by_predicate:
+        separator_for(by_predicate)
+        check_output(by_predicate, [source, file, train, detector], "table of predicates")
     data, curve = shared.read_part(file, split, images, "test"), CURVE if report else ()
     if is_model_file(source):
         _refuse("a model", calibrator=calibrator)
@@ -67,6 +75,9 @@ def evaluate(
         from calibrant.report.graph_evaluation import write_evaluation
 
         write_evaluation(report, f"{source.name} on {file.name}", result)
+    if by_predicate:
+        with write_table(by_predicate, list(columns := result.by_predicate())) as add:
+            add(columns)
     if as_json:
         print_json(result.metrics)
     else:

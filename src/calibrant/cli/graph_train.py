@@ -5,7 +5,7 @@ from typing import Annotated
 
 import typer
 
-from calibrant.cli.comparison import show_comparison
+from calibrant.cli.comparison import Table, check_outputs, show_comparison
 from calibrant.cli.graph_options import Detector, Features, Images
 from calibrant.cli.options import AsJson, Report
 from calibrant.cli.output import say, stage_bars
@@ -110,15 +110,14 @@ def compare(
         Path | None, typer.Option(metavar="DIR", help="Where runs are kept, if not in the cache.")
     ] = None,
     report: Report = None,
+    table: Table = None,
     as_json: AsJson = False,
 ) -> None:
     """Train and test several methods. Runs are kept, so a second try goes on from the first."""
-    from calibrant.files import check_output
     from calibrant.graphs import read_graphs
     from calibrant.graphs.settings import settings_from
 
-    if report:
-        check_output(report, [train, test, val, settings, detector], "report")
+    check_outputs(report, table, [train, test, val, settings, detector])
     given = settings_from(
         settings,
         task=task,
@@ -148,4 +147,4 @@ def compare(
             stages=stages,
         )
     if is_first_process():
-        show_comparison(results, train, test, as_json, report)
+        show_comparison(results, train, test, as_json, report, table)

@@ -5,7 +5,7 @@ from typing import Annotated
 
 import typer
 
-from calibrant.cli.comparison import show_comparison
+from calibrant.cli.comparison import Table, check_outputs, show_comparison
 from calibrant.cli.label_options import (
     Backbone,
     Blank,
@@ -41,6 +41,7 @@ def compare(
     encoder: Encoder = None,
     finetune: Finetune = None,
     report: Report = None,
+    table: Table = None,
     as_json: AsJson = False,
     text: Text = None,
     image: Photos = None,
@@ -59,17 +60,15 @@ def compare(
     jobs: Jobs = -1,
 ) -> None:
     """Train several methods, and compare their accuracy, calibration and speed."""
-    from calibrant.files import check_output
     from calibrant.labels import comparison, read_dataset
 
     names = comparison.check_methods(methods.replace(",", " ").split() if methods else None)
-    if report:
-        check_output(report, [train, test], "report")
+    check_outputs(report, table, [train, test])
     known = read_dataset(train, **reading(context))
     unseen = read_dataset(test, like=known, **reading(context))
     result = comparison.compare(
         known, unseen, names, time_limit, seed, jobs, say, encoder=encoder, finetune=bool(finetune)
     )
-    show_comparison(result, train, test, as_json, report)
+    show_comparison(result, train, test, as_json, report, table)
     if not result:
         raise typer.Exit(1)

@@ -5,6 +5,7 @@ from contextlib import nullcontext
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
+from calibrant import plugins
 from calibrant.comparison import ByPredicate, Column, Comparison, Presentation, Result, rows_of
 from calibrant.errors import DataError, SettingError
 from calibrant.files import StrPath
@@ -49,7 +50,9 @@ def kept_runs() -> Path:
 
 def by_method(settings: Settings, methods: Sequence[str] | None = None) -> dict[str, Settings]:
     """Return a variant for each method: by default those of `TABLE_1`, or for ["all"] every one."""
-    names = list(METHODS) if methods == ["all"] else methods or TABLE_1
+    names = methods or TABLE_1
+    if methods == ["all"]:
+        names = plugins.names_in(METHODS, plugins.GRAPH_METHODS)
     return {name: Settings.of(settings.given(), method=name) for name in names}
 
 

@@ -1,6 +1,7 @@
 """The training methods, by name, and the settings that follow from a method and a model."""
 
-from calibrant.errors import SettingError, choose
+from calibrant import plugins
+from calibrant.errors import SettingError
 from calibrant.graphs.baselines import (
     cfa,
     dkbl,
@@ -17,7 +18,7 @@ from calibrant.graphs.baselines import (
     temperature,
 )
 from calibrant.graphs.learning.study import Method, Study
-from calibrant.graphs.models import MODELS
+from calibrant.graphs.models import model_named
 from calibrant.graphs.nn.coc import COCLoss
 from calibrant.graphs.nn.objective import COCObjective
 from calibrant.graphs.settings import Settings
@@ -66,11 +67,15 @@ METHODS: dict[str, Method] = {
 }
 
 
+def method_named(name: str) -> Method:
+    return plugins.find(METHODS, plugins.GRAPH_METHODS, name, "method")
+
+
 def resolve(given: Settings) -> Settings:
     """Fill in what was not given from the model's defaults, and then from the method's."""
-    model = choose(MODELS, given.model, "model")
+    model = model_named(given.model)
     name = Settings.of(model.defaults, given.given()).method
-    method = choose(METHODS, name, "method")
+    method = method_named(name)
     settings = Settings.of(method.defaults, model.defaults, given.given())
     if settings.head == "none" and (method.changes_training or method.calibrated):
         fitting = [n for n, m in METHODS.items() if not (m.changes_training or m.calibrated)]

@@ -8,7 +8,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from calibrant.errors import choose
+from calibrant import plugins
 from calibrant.graphs.nn.context import ContextModel, Frequency
 from calibrant.graphs.nn.contexts.bgnn import BGNN
 from calibrant.graphs.nn.contexts.motifs import Motifs
@@ -35,6 +35,10 @@ MODELS: dict[str, type[ContextModel]] = {
 }
 
 
+def model_named(name: str) -> type[ContextModel]:
+    return plugins.find(MODELS, plugins.GRAPH_MODELS, name, "model")
+
+
 def network_device() -> torch.device:
     """A CUDA GPU if there is one. Apple's lacks the double precision that BGNN needs."""
     device = best_device()
@@ -45,7 +49,7 @@ def build_network(
     settings: Settings, schema: Schema, weights: Mapping[str, Tensor] | None = None
 ) -> Network:
     """Make a new network, or a trained one on the best device."""
-    context = choose(MODELS, settings.model, "model")
+    context = model_named(settings.model)
     if weights is None:
         return Network(context, settings, schema)
     with torch.random.fork_rng([]):
@@ -98,7 +102,7 @@ class Ensemble(Sequence[Network]):
         )
         # A default must never stand in for a stored setting, so a new setting needs a migration.
         fields.require(settings.model_dump() == state["settings"], "some settings are missing")
-        if settings.model not in MODELS:
+        if settings.model not in plugins.names_in(MODELS, plugins.GRAPH_MODELS):
             raise UnknownType(f"{settings.model} network")
         fields.require(len(weights) == settings.members, "its networks are not as many as it says")
         fields.require(settings.predicate_sets == bool(state["sets"]), "its second stage is amiss")

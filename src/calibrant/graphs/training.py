@@ -2,6 +2,7 @@
 
 import time
 from collections.abc import Sequence
+from contextlib import nullcontext
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TypeAlias
@@ -15,15 +16,15 @@ from calibrant.graphs.data.counts import TrainingCounts
 from calibrant.graphs.data.dataset import GraphDataset
 from calibrant.graphs.decisions import Decider
 from calibrant.graphs.learning.flips import find_opposites
-from calibrant.graphs.learning.processes import is_first_process, make_accelerator
+from calibrant.graphs.learning.processes import is_first_process, wait_for_everyone
 from calibrant.graphs.learning.study import Study
 from calibrant.graphs.learning.training_data import TrainingData, hold_out, prepare, standard_splits
-from calibrant.graphs.methods import METHODS, resolve
+from calibrant.graphs.methods import method_named, resolve
 from calibrant.graphs.models import Ensemble
 from calibrant.graphs.nn.inference import threads
 from calibrant.graphs.predictor import GraphPredictor
 from calibrant.graphs.settings import Settings
-from calibrant.learning.checkpoints import clear_folder, prepare_folder
+from calibrant.learning.checkpoints import claimed, clear_folder, prepare_folder
 from calibrant.progress import Stages
 
 FEWEST_STEPS = 300
@@ -82,14 +83,15 @@ def train_to_file(
 ) -> TrainedModel:
     """Train and save. Until the file is written, checkpoints beside it let a second try go on."""
     checkpoints = Path(f"{Path(path)}.checkpoints")
-    started = time.perf_counter()
-    prepared = gather(data, val, [settings], features, stages, checkpoints)
-    preparing = time.perf_counter() - started
-    trained = train_on(prepared, settings, checkpoints, stages)
-    trained.seconds += preparing
-    if is_first_process():
-        trained.model.save(path)
-        clear_folder(checkpoints)
+    with claimed(checkpoints, path) if is_first_process() else nullcontext():
+        started = time.perf_counter()
+        prepared = gather(data, val, [settings], features, stages, checkpoints)
+        preparing = time.perf_counter() - started
+        trained = train_on(prepared, settings, checkpoints, stages)
+        trained.seconds += preparing
+        if is_first_process():
+            trained.model.save(path)
+            clear_folder(checkpoints)
     return trained
 
 
@@ -107,7 +109,7 @@ def gather(
     training, held = hold_out(data, val, resolved[0])
     counts = torch.from_numpy(TrainingCounts.of(training.data).predicate_counts).float()
     for settings in resolved:
-        method, annotated = METHODS[settings.method], int(counts.count_nonzero())
+        method, annotated = method_named(settings.method), int(counts.count_nonzero())
         if annotated < method.fewest_predicates:
             raise DataError(
                 f"{settings.method} needs {method.fewest_predicates} predicates or more, and "
@@ -115,8 +117,9 @@ def gather(
             )
         if method.check:
             method.check(counts)
-    with make_accelerator().main_process_first():  # The others then find the caches filled.
-        return prepare(training, held, resolved[0], features, stages, checkpoints)
+    prepared = prepare(training, held, resolved[0], features, stages, checkpoints)
+    wait_for_everyone()  # Training's own steps have no patience with a latecomer.
+    return prepared
 
 
 def train_on(
@@ -127,7 +130,7 @@ def train_on(
 ) -> TrainedModel:
     started, data, scenes = time.perf_counter(), prepared.data, prepared.scenes
     settings = _suited_to(prepared, given)
-    method = METHODS[settings.method]
+    method = method_named(settings.method)
     study = Study(
         settings,
         scenes,

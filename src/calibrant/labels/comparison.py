@@ -10,13 +10,14 @@ import numpy as np
 from joblib.externals.loky import ProcessPoolExecutor
 from scipy.stats import rankdata
 
+from calibrant import plugins
 from calibrant.calibration import binomial_interval
 from calibrant.comparison import Column, Comparison, Presentation, Result
-from calibrant.errors import CalibrantError, SettingError, choose
+from calibrant.errors import CalibrantError, SettingError
 from calibrant.labels import workflow
 from calibrant.labels.dataset import Dataset
 from calibrant.labels.features.photos import PhotoBackbone
-from calibrant.labels.methods import METHODS
+from calibrant.labels.methods import METHODS, method_named
 from calibrant.labels.metrics import set_metrics
 from calibrant.labels.poster import SET_CALIBRATORS
 from calibrant.labels.targets import warn_of_unseen
@@ -55,9 +56,10 @@ _CALIBRATORS_TABLE = Presentation(
 
 def check_methods(names: Sequence[str] | None) -> list[str]:
     """Return the names, once each. By default: all that learn from features."""
-    names = [name for name in METHODS if name != "scores"] if names is None else names
+    if names is None:
+        names = [n for n in plugins.names_in(METHODS, plugins.LABEL_METHODS) if n != "scores"]
     for name in names:
-        choose(METHODS, name, "method")
+        method_named(name)
     return list(dict.fromkeys(names))
 
 
@@ -137,7 +139,7 @@ def _worker() -> Iterator[Callable[..., Any]]:
     def run(time_limit: float | None, *call: Any) -> Any:
         nonlocal executor
         try:
-            executor.submit(check_methods, None).result()  # Starting up is not the method's time.
+            executor.submit(check_methods, []).result()  # Starting up is not the method's time.
             return executor.submit(*call).result(time_limit)
         except CalibrantError as error:
             return f"failed: {error}"

@@ -4,7 +4,7 @@ from collections.abc import Callable
 from functools import partial
 from typing import Any
 
-from calibrant.errors import choose
+from calibrant import plugins
 from calibrant.labels.base import SetClassifier
 from calibrant.labels.baselines import BASELINES
 from calibrant.labels.poster import PosterRerank
@@ -20,9 +20,13 @@ METHODS: dict[str, Callable[[], SetClassifier]] = {
 }
 
 
+def method_named(name: str) -> Callable[[], SetClassifier]:
+    return plugins.find(METHODS, plugins.LABEL_METHODS, name, "method")
+
+
 def make_method(name: str, seed: int = 0, n_jobs: int = -1, **settings: Any) -> SetClassifier:
     """Return an unfitted model. `settings` are its parameters; those set to None are ignored."""
-    model = choose(METHODS, name, "method")()
+    model = method_named(name)()
     if "random_state" in model.get_params():
         settings = {"random_state": seed} | settings
     return model.configure(n_jobs, **settings)

@@ -3,12 +3,14 @@
 import hashlib
 import json
 import pickle
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
 import torch
+from filelock import FileLock, Timeout
 
 from calibrant.errors import OutputError, warn
 from calibrant.files import replacing
@@ -47,6 +49,27 @@ def prepare_folder(folder: Path) -> Path:
             f"{folder}: cannot keep checkpoints here: {error.strerror}. Name another folder."
         ) from error
     return folder
+
+
+@contextmanager
+def claimed(folder: Path, output: object) -> Iterator[None]:
+    """Keep other runs out of the folder. The system lifts the lock if this one is killed."""
+    lock = FileLock(prepare_folder(folder) / "running.lock")
+    try:
+        lock.acquire(blocking=False)
+    except Timeout:
+        raise OutputError(
+            f"{output}: another run is training this model. Wait for it, or choose another name."
+        ) from None
+    except OSError as error:
+        raise OutputError(f"{folder}: cannot write here: {error.strerror}.") from error
+    try:
+        yield
+    finally:
+        lock.release()
+        with suppress(OSError):
+            Path(lock.lock_file).unlink(missing_ok=True)
+            folder.rmdir()
 
 
 def clear_folder(folder: Path) -> None:

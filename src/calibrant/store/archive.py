@@ -109,7 +109,7 @@ def _refusing(path: StrPath) -> Iterator[None]:
     except UnknownType as error:
         raise ModelFileError(
             f"{path}: it holds a {error.args[0]!r:.80}, which comes from a newer Calibrant or from "
-            "a plug-in. Upgrade Calibrant, or import the module that defines it before loading."
+            "a plug-in. Upgrade Calibrant, or install the plug-in, or import its module first."
         ) from error
     except (*_DAMAGE, *_NONSENSE) as error:
         raise ModelFileError(

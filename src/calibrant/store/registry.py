@@ -4,6 +4,8 @@ from collections.abc import Callable
 from importlib import import_module
 from typing import TypeVar
 
+from calibrant import plugins
+
 T = TypeVar("T", bound=type)
 
 # A file's names are looked up here, so that it imports only what it needs, and nothing else.
@@ -117,4 +119,6 @@ def name_of(cls: type) -> str | None:
 def class_named(name: str) -> type | None:
     if name not in _CLASSES and name in _MODULES:
         import_module(f"calibrant.{_MODULES[name]}")
+    elif name not in _CLASSES:
+        plugins.import_all()
     return _CLASSES.get(name)

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 
@@ -9,7 +10,7 @@ from calibrant.errors import warn
 from calibrant.graphs.data.containers import GraphPrediction
 from calibrant.graphs.decisions.rule import UNIT, Rule, outcomes_of
 from calibrant.graphs.held_out.paired import PairedPredictions
-from calibrant.graphs.metrics.evaluation import Evaluator
+from calibrant.graphs.metrics.evaluation import DEPTHS, Evaluator
 from calibrant.graphs.metrics.triplets import MarkedTriplets
 from calibrant.promises import Check
 
@@ -34,6 +35,16 @@ class GraphEvaluation:
     def absent_predicates(self) -> int:
         """How many predicates have no annotation here, and so count as 0 in mR."""
         return int((self.evaluator.annotation_counts() == 0).sum())
+
+    def by_predicate(self) -> dict[str, list[Any]]:
+        """Return a table's columns. A predicate without annotations has no recall."""
+        counts = self.evaluator.annotation_counts().tolist()
+        names = self.paired.truth.predicates[: len(counts)]
+        columns: dict[str, list[Any]] = {"predicate": names, "annotations": counts}
+        for depth in DEPTHS:
+            recalls = zip(self.evaluator.predicate_recalls(depth).tolist(), counts, strict=True)
+            columns[f"R@{depth}"] = [recall if count else None for recall, count in recalls]
+        return columns
 
     def what_is_missing(self) -> str | None:
         """Say why the triplets have no confidence or no decision, and how to get one."""

@@ -1,15 +1,22 @@
-"""The processes that train together: one, or those that `torchrun` started."""
+"""The processes that train together: one, or those that `torchrun` started.
+
+No `Accelerator` is made: all those in a program share one precision, and the user may have one.
+"""
 
 import os
+from collections.abc import Callable
+from datetime import timedelta
+from functools import cache
+from typing import Any, TypeVar, cast
 
-import torch
-from accelerate import Accelerator
-from accelerate.utils import AutocastKwargs, DistributedDataParallelKwargs
+from torch import distributed
 
 from calibrant.graphs.models import network_device
-from calibrant.pretrained.devices import training_dtype
 
-_PRECISIONS = {torch.bfloat16: "bf16", torch.float16: "fp16", torch.float32: "no"}
+T = TypeVar("T")
+
+# One process may work alone for hours. If it fails, the launcher ends the others.
+_PATIENCE = timedelta(days=7)
 
 
 def is_first_process() -> bool:
@@ -17,14 +24,36 @@ def is_first_process() -> bool:
     return os.environ.get("RANK", "0") == "0"
 
 
-def make_accelerator(mixed_precision: bool = True) -> Accelerator:
-    device = network_device()
-    # Accelerate fixes the precision once for a process, so a run can only switch it off.
-    return Accelerator(
-        cpu=device.type == "cpu",
-        mixed_precision=_PRECISIONS[training_dtype(device)],
-        kwargs_handlers=[
-            AutocastKwargs(enabled=mixed_precision),
-            DistributedDataParallelKwargs(find_unused_parameters=True, broadcast_buffers=False),
-        ],
-    )
+def rank_and_count() -> tuple[int, int]:
+    """Return this process's number, and how many there are. The first call connects them."""
+    if int(os.environ.get("WORLD_SIZE", 1)) == 1:
+        return 0, 1
+    if not distributed.is_initialized():
+        from accelerate import PartialState
+
+        PartialState(cpu=network_device().type == "cpu")
+    return distributed.get_rank(), distributed.get_world_size()
+
+
+def from_everyone(mine: T) -> list[T]:
+    """Wait for all processes, however long they take, and return what each gave."""
+    found = [mine] * rank_and_count()[1]
+    if len(found) > 1:
+        distributed.all_gather_object(found, mine, _patient_group())
+    return found
+
+
+def wait_for_everyone() -> None:
+    from_everyone(None)
+
+
+def from_the_first(work: Callable[[], T]) -> T:
+    """Let only the first process do the work, and give its result to all."""
+    wait_for_everyone()  # They connect now, so that nobody waits for that.
+    return cast(T, from_everyone(work() if is_first_process() else None)[0])
+
+
+@cache
+def _patient_group() -> Any:
+    """The GPUs' own group gives up after ten minutes."""
+    return distributed.new_group(backend="gloo", timeout=_PATIENCE)

@@ -10,8 +10,6 @@ from pathlib import Path
 
 import numpy as np
 import torch
-from accelerate import PartialState
-from accelerate.utils import gather_object
 from torch import Tensor
 
 from calibrant.arrays import Ints
@@ -22,6 +20,7 @@ from calibrant.graphs.decisions.adjustments import Adjustment
 from calibrant.graphs.learning.detection.mistakes import Mistakes
 from calibrant.graphs.learning.flips import mirrored
 from calibrant.graphs.learning.loop import Trained, TrainingJob, fit
+from calibrant.graphs.learning.processes import from_everyone, rank_and_count
 from calibrant.graphs.learning.proposals import with_proposals
 from calibrant.graphs.learning.set_fitting import fit_sets, with_matches
 from calibrant.graphs.metrics.evaluation import evaluate
@@ -71,11 +70,11 @@ class Validation:
         self, networks: Sequence[Network], sets: PredicateSets | None = None
     ) -> Iterator[GraphPrediction]:
         """Under torchrun, the processes share the work and each gets every prediction."""
-        state = PartialState()
+        rank, processes = rank_and_count()
         for images in chunks(self.scenes.sizes):
-            mine = np.array_split(images, state.num_processes)[state.process_index]
+            mine = np.array_split(images, processes)[rank]
             found = answer(networks, self.scenes.take(mine), sets) if len(mine) else []
-            for image, one in zip(images, gather_object(found), strict=True):
+            for image, one in zip(images, chain(*from_everyone(found)), strict=True):
                 yield as_prediction(self.inputs[image], one)
 
 

@@ -1,9 +1,10 @@
 """Check the data, split off validation images, and get features and detections for all runs."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
-from typing import NamedTuple
+from typing import NamedTuple, TypeVar
 
 import numpy as np
 
@@ -17,9 +18,15 @@ from calibrant.graphs.data.joining import join
 from calibrant.graphs.data.scenes import Scenes
 from calibrant.graphs.decisions.origin import OWN_DETECTOR
 from calibrant.graphs.learning.detection.fitting import learn_detector
+from calibrant.graphs.learning.processes import from_the_first, rank_and_count, wait_for_everyone
 from calibrant.graphs.learning.study import Validation
 from calibrant.graphs.settings import Settings
-from calibrant.graphs.vision.detectors import detect, detector_fingerprint, detector_name
+from calibrant.graphs.vision.detectors import (
+    detect,
+    detector_fingerprint,
+    detector_name,
+    is_detections_file,
+)
 from calibrant.graphs.vision.features import (
     OWN,
     FeatureMaps,
@@ -33,6 +40,8 @@ from calibrant.progress import Stages, start_stage
 from calibrant.store import digest
 
 MOST_VALIDATION_IMAGES = 5000
+
+T = TypeVar("T")
 
 
 @dataclass(frozen=True)
@@ -126,14 +135,15 @@ def prepare(
         taught = boxed[whole.present[boxed]]
         scenes = Scenes.of(data.take(taught).graphs, classes, whole.take(taught))
         folder = None if checkpoints is None else prepare_folder(Path(checkpoints))
-        learned = learn_detector(scenes, settings, folder, start_stage(stages, "Detector"))
+        progress = start_stage(stages, "Detector")
+        learned = from_the_first(partial(learn_detector, scenes, settings, folder, progress))
         inputs = learned.detect(val.data, val_maps, start_stage(stages, "Detecting"))
         name, weights = OWN_DETECTOR, digest(learned)
     elif settings.task == "sgdet" and (detector := settings.detector):
-        found = detect(data, detector, start_stage(stages, "Detecting"))
+        found = _detect(data, detector, stages)
         detections = Scenes.of(found.take(training.rows).graphs, classes, detected=True)
         if val.whole is not data:
-            found = detect(val.whole, detector, start_stage(stages, "Detecting"))
+            found = _detect(val.whole, detector, stages)
         inputs = found.take(val.rows)
         name, weights = detector_name(detector), detector_fingerprint(detector)
     seen = Scenes.of(inputs.graphs, classes, val_maps, detected=detections is not None)
@@ -150,6 +160,22 @@ def prepare(
     )
 
 
+def _in_shares(cached_work: Callable[[GraphDataset], T], data: GraphDataset) -> T:
+    """Under torchrun, each process first fills the cache for its share of the images."""
+    rank, processes = rank_and_count()
+    if processes > 1:
+        wait_for_everyone()
+        share = data.take(range(rank, len(data), processes))
+        _held = cached_work(share) if len(share) else None  # The cache keeps what is in use.
+        wait_for_everyone()
+    return cached_work(data)
+
+
+def _detect(data: GraphDataset, detector: str, stages: Stages | None) -> GraphDataset:
+    work = partial(detect, source=detector, progress=start_stage(stages, "Detecting"))
+    return work(data) if is_detections_file(detector) else _in_shares(work, data)
+
+
 def _open_maps(
     part: Part, spec: FeatureSpec, features: StrPath | None, stages: Stages | None
 ) -> FeatureMaps:
@@ -158,7 +184,8 @@ def _open_maps(
     present = _pictured(part.data, spec.backbone)
     present |= not present.any()  # The error then names a missing photo.
     rows, missing = part.rows[present], part.rows[~present]
-    maps = open_features(data.take(rows), spec, features, start_stage(stages, "Features"))
+    progress = start_stage(stages, "Features")
+    maps = _in_shares(lambda some: open_features(some, spec, features, progress), data.take(rows))
     if len(missing):
         warn(
             f"{len(missing):,} of {len(present):,} images have no photo on disk, and count only by "

@@ -1,7 +1,19 @@
 """Small layers that the networks share."""
 
+from typing import Any
+
 import torch
 from torch import Tensor, nn
+
+
+class LSTM(nn.LSTM):
+    """On CUDA it keeps to float32: autocast would choose float16, even in place of bfloat16."""
+
+    def forward(self, x: Tensor, state: Any = None) -> Any:  # type: ignore[override]
+        if not x.is_cuda:
+            return super().forward(x, state)
+        with torch.autocast("cuda", enabled=False):
+            return super().forward(x.float(), state)
 
 
 class Dropout(nn.Module):

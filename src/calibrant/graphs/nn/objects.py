@@ -8,7 +8,7 @@ from torch.nn.functional import pad
 
 from calibrant.graphs.nn.batch import Batch
 from calibrant.graphs.nn.geometry import BOX_NUMBERS, describe_boxes, overlaps
-from calibrant.graphs.nn.layers import Dropout, mlp, reorder
+from calibrant.graphs.nn.layers import LSTM, Dropout, mlp, reorder
 from calibrant.graphs.nn.schema import Schema
 from calibrant.graphs.settings import Settings
 
@@ -61,7 +61,7 @@ class ObjectDecoder(nn.Module):
         self.repeat_overlap = schema.constants.repeat_overlap
         self.label = LabelEmbedding(schema.classes, settings)
         if self.task != "predcls":
-            self.lstm = nn.LSTM(width, width, batch_first=True) if sequential else None
+            self.lstm = LSTM(width, width, batch_first=True) if sequential else None
             self.classify = nn.Sequential(
                 Dropout(settings.dropout), nn.Linear(width, schema.classes + 1)
             )

@@ -110,20 +110,6 @@ class Preparer:
         networks = {"the encoder's weights": self.encoder, "the backbone's weights": self.backbone}
         return {name: n.current_fingerprint() for name, n in networks.items() if n}
 
-    def summary(self) -> str:
-        """Say what each column was taken for."""
-        kinds = {
-            "text": list(self.texts),
-            "photos": list(self.photos),
-            "categories": list(self.categories),
-            "numbers": self.numbers,
-        }
-        return "; ".join(
-            f"{', '.join(map(repr, names[:6]))}{' and more' * (len(names) > 6)} as {kind}"
-            for kind, names in kinds.items()
-            if names
-        )
-
     def matched(self, X: Any) -> Any:
         """Return X with the columns that are learned from, and with photos in place of paths."""
         if not isinstance(X, Columns):

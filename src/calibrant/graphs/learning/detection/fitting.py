@@ -18,7 +18,8 @@ from calibrant.graphs.vision.head import DetectionHead
 from calibrant.graphs.vision.learned_detector import LearnedDetector
 from calibrant.learning.checkpoints import Checkpoint
 from calibrant.learning.steps import adamw, set_rate
-from calibrant.pretrained.devices import best_device, has_bfloat16
+from calibrant.pretrained.batching import prefetched
+from calibrant.pretrained.devices import best_device, deterministic, has_bfloat16
 from calibrant.progress import Progress
 
 _VIEWS_FOR_ONE_PHOTO = 900
@@ -36,7 +37,7 @@ def learn_detector(
     epochs = settings.detector_epochs or suited_epochs(len(scenes))
     run = epochs, settings.seed, settings.mixed_precision
     checkpoint = Checkpoint(folder, "detector", run, settings.threads, scenes.fingerprint())
-    with threads(settings.threads):
+    with threads(settings.threads), deterministic(best_device()):
         return _fit(scenes, *run, checkpoint, progress)
 
 
@@ -59,6 +60,11 @@ def _fit(
     rng = np.random.default_rng(seed)
     order = np.concatenate([rng.permutation(len(scenes)) for _ in range(epochs)])
     batches = np.split(order, range(_BATCH, len(order), _BATCH))
+
+    def draw(step: int) -> tuple[int, Views]:
+        rng = np.random.default_rng([seed, step])
+        return int(rng.integers(2**31)), draw_views(scenes.take(batches[step]), rng)
+
     with torch.random.fork_rng([device] if device.type == "cuda" else []):
         torch.manual_seed(seed)
         head = _started(detector.new_head(), scenes, order[:_MAPS_MEASURED]).to(device)
@@ -67,13 +73,11 @@ def _fit(
             head.load_state_dict(state["head"])
             optimizer.load_state_dict(state["adam"])
             done = state["done"]
-        for step in range(done, len(batches)):
-            rng, share = np.random.default_rng([seed, step]), (step + 0.5) / len(batches)
-            torch.manual_seed(rng.integers(2**31))
-            set_rate(optimizer, _LEARNING_RATE, share)
-            views = Views(
-                *(part.to(device) for part in draw_views(scenes.take(batches[step]), rng))
-            )
+        steps = range(done, len(batches))
+        for step, (step_seed, drawn) in zip(steps, prefetched(draw, steps, ahead=1), strict=True):
+            torch.manual_seed(step_seed)
+            set_rate(optimizer, _LEARNING_RATE, (step + 0.5) / len(batches))
+            views = Views(*(part.to(device) for part in drawn))
             with torch.autocast(device.type, torch.bfloat16, in_bfloat16):
                 logits, boxes = head(views.maps)
             detection_loss(logits, boxes, views).backward()

@@ -5,7 +5,7 @@ from torch import Tensor, nn
 
 from calibrant.graphs.nn.batch import Batch
 from calibrant.graphs.nn.context import Context, ContextModel
-from calibrant.graphs.nn.layers import reorder
+from calibrant.graphs.nn.layers import LSTM, reorder
 from calibrant.graphs.nn.schema import Schema
 from calibrant.graphs.settings import Settings
 
@@ -33,7 +33,7 @@ class BothWays(nn.Module):
 
     def __init__(self, width: int) -> None:
         super().__init__()
-        self.ways = nn.ModuleList(nn.LSTM(width, width // 2, batch_first=True) for _ in range(2))
+        self.ways = nn.ModuleList(LSTM(width, width // 2, batch_first=True) for _ in range(2))
 
     def forward(self, objects: Tensor, orders: list[Tensor]) -> Tensor:
         read = [
