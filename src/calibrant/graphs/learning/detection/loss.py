@@ -22,7 +22,7 @@ def detection_loss(logits: Tensor, boxes: Tensor, views: Views) -> Tensor:
     chosen = logits[images, proposals, views.labels[images, objects]]
     cross_entropy = softplus(logits).sum() - (weights * fit * chosen).sum()
     misfit = generalized_box_iou_loss(boxes[images, proposals], views.boxes[images, objects])
-    loss = cross_entropy + _BOX_WEIGHT * (weights * misfit).sum()
+    loss: Tensor = cross_entropy + _BOX_WEIGHT * (weights * misfit).sum()
     return loss / weights.sum().clamp(min=1)
 
 
