@@ -44,7 +44,7 @@ _BEGINNINGS = {
     "file of predicted scene graphs": re.compile(
         rb'(?s:\x89HDF.*calibrant_predictions)|\{.*("calibrant_format"|"object": \d+, "score")'
     ),
-    "list of scene graphs": re.compile(
+    "converted list of scene graphs": re.compile(
         rb'\{(?!.*("calibrant_format"|"object": \d+, "score"))'
         rb'("image": .*)?"width": \d+, "height": \d+, "objects"'
     ),
@@ -54,7 +54,7 @@ _BEGINNINGS = {
     ),
     "converted COCO file": re.compile(rb'\{"info": \{\}, "images"'),
     "COCO file of predictions": re.compile(rb'\{"info": \{"calibrant_predictions"'),
-    "PSG file": re.compile(rb'\{"thing_classes": \[.*?\], "stuff_classes": \[\]'),
+    "converted PSG file": re.compile(rb'\{"thing_classes": \[.*?\], "stuff_classes": \[\]'),
     "submission to SGBench": re.compile(rb'\{"version": 1, "images"'),
 }
 

@@ -171,6 +171,9 @@ def test_a_model_refuses_boxes_that_are_shares_of_the_photo(graphs, tmp_path):
     write_graphs(tmp_path / "shares.jsonl", data)
     for words in ("predict model shares.jsonl --out a.h5", "evaluate model shares.jsonl"):
         assert "boxes from 0 to 1" in graphs(words).err
+    data.graphs = [replace(graph, boxes=graph.boxes * 2000) for graph in data]
+    write_graphs(tmp_path / "large.jsonl", data)
+    assert "boxes out of frame" in graphs("predict model large.jsonl --out a.h5").err
 
 
 def test_convert_there_and_back(graphs, tmp_path):

@@ -57,8 +57,8 @@ def convert(
         return say(f"Wrote {out}.")
     if truth or calibrator or balance or top:
         raise SettingError("--truth, --calibrator, --balance and --top apply only to predictions.")
-    kinds = {"jsonl": "list of scene graphs", "coco": "converted COCO file", "psg": "PSG file"}
-    check_output(out, kind=kinds[graph_format(out, to)])
+    kinds = {"jsonl": "list of scene graphs", "coco": "COCO file", "psg": "PSG file"}
+    check_output(out, kind=f"converted {kinds[graph_format(out, to)]}")
     check_boxes(data := read_graphs(file, split, images))
     if predicted:
         warn(f"PSG has no place for the scores and confidences of {file}. --to coco keeps them.")

@@ -7,6 +7,7 @@ from typing import NamedTuple, Unpack
 
 from calibrant.errors import DataError, warn
 from calibrant.files import StrPath
+from calibrant.graphs.data.checks import warn_of_oddities
 from calibrant.graphs.data.containers import GraphPrediction
 from calibrant.graphs.data.dataset import GraphDataset
 from calibrant.graphs.decisions.rule import Rule
@@ -63,6 +64,9 @@ def predict_file(
         raise DataError(f"{source}: no photo could be read, so nothing is written.")
     drawer = folder and Drawer(folder, data)
     inputs = model.prepare(data, annotated=False, **options)
+    warn_of_oddities(
+        data, "Check that each box is x1, y1, x2, y2 in its image's pixels.", relations=False
+    )
     rule = model.rule(inputs, balance, rel_nms)
     if missing := model.decider.what_is_missing(rule):
         warn(missing)

@@ -24,8 +24,9 @@ def count_oddities(data: GraphDataset) -> dict[str, int]:
     return dict(+counts)
 
 
-def warn_of_oddities(data: GraphDataset, outcome: str) -> None:
-    if oddities := count_oddities(data):
+def warn_of_oddities(data: GraphDataset, outcome: str, relations: bool = True) -> None:
+    counts = count_oddities(data).items()
+    if oddities := {what: n for what, n in counts if relations or what.startswith("boxes")}:
         listed = ", ".join(f"{count:,} {what}" for what, count in oddities.items())
         warn(f"{_name(data)} has {listed}. {outcome}")
 
