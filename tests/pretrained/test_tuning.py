@@ -1,5 +1,6 @@
 """Fine-tuning, with a tiny network whose tokens are letters."""
 
+from contextlib import contextmanager
 from dataclasses import replace
 
 import numpy as np
@@ -31,6 +32,13 @@ def words(rows, seed=0):
     random = np.random.default_rng(seed)
     texts = ["w" + "".join(random.choice(LETTERS, random.integers(9, 13))) for _ in range(rows)]
     return texts, np.array([[letter in text for letter in "qxz"] for text in texts], np.int8)
+
+
+def written(file, rows):
+    texts, Y = words(rows)
+    with write_table(file, ["text", "labels"]) as write:
+        write({"text": texts, "labels": [["has_q" if row[0] else "plain"] for row in Y]})
+    return file
 
 
 def lesson(texts, Y, stages=None):
@@ -152,14 +160,11 @@ def test_each_pass_reads_each_row_and_the_last_steps_read_it_whole():
 
 
 def test_the_command_certifies_and_holds_back_unfamiliar_rows(cli, make_encoder, tmp_path):
-    texts, Y = words(250)
-    file, model, out = tmp_path / "rows.csv", tmp_path / "model", tmp_path / "out.csv"
-    with write_table(file, ["text", "labels"]) as write:
-        write({"text": texts, "labels": [["has_q" if row[0] else "plain"] for row in Y]})
+    file, model, out = written(tmp_path / "rows.csv", 250), tmp_path / "model", tmp_path / "out.csv"
     options = ["--encoder", make_encoder(), "--finetune", "--accuracy", "0.5"]
     assert cli("labels", "train", file, "--out", model, *options).status == 0
     assert load(model).panel_.experts[-1].encoder.tuned
-    file.write_text(f"text\n{texts[0]}\nn/a\n")
+    file.write_text("text\nwabcdefghij\nn/a\n")
     assert cli("labels", "predict", model, file, "--out", out).status == 0
     assert read_table(out).texts("decision") == ["accept", "review"]
 
@@ -167,3 +172,17 @@ def test_the_command_certifies_and_holds_back_unfamiliar_rows(cli, make_encoder,
 def test_it_needs_text():
     with pytest.raises(SettingError, match="needs a text column"):
         BRRerank(finetune=True).fit(np.eye(12), np.eye(12, dtype=int))
+
+
+def test_compare_adds_a_row_for_each_option(cli, make_encoder, tmp_path, monkeypatch):
+    @contextmanager
+    def in_this_process():
+        yield lambda time_limit, call, *arguments: call(*arguments)
+
+    monkeypatch.setattr("calibrant.labels.comparison._worker", in_this_process)
+    monkeypatch.setattr("calibrant.labels.comparison.SET_CALIBRATORS", [])
+    file = written(tmp_path / "rows.csv", 60)
+    options = ["--methods", "svm", "--encoder", make_encoder(), "--finetune", "--json"]
+    found = cli("labels", "compare", file, file, *options).json
+    assert found.keys() == {"svm", "rerank+encoder", "rerank+finetune"}
+    assert "tuning" in {usage.kind for usage in Cache().usage()}
