@@ -109,7 +109,8 @@ class EncoderNetwork:
 
     def _padded(self, length: int) -> int:
         """A text's padding follows from its own length, so that its neighbours do not matter."""
-        return min(math.ceil(length / _LENGTH_STEP) * _LENGTH_STEP, self._length)
+        step = _LENGTH_STEP if length > 2 * _LENGTH_STEP else 1
+        return min(math.ceil(length / step) * step, self._length)
 
     def _batches(self, lengths: Sequence[int]) -> Iterator[list[int]]:
         by_length = defaultdict(list)
