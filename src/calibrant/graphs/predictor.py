@@ -12,6 +12,7 @@ from calibrant.graphs.data.checks import check_annotated, check_boxes, check_kno
 from calibrant.graphs.data.containers import TASKS, GraphPrediction
 from calibrant.graphs.data.counts import TrainingCounts
 from calibrant.graphs.data.dataset import GraphDataset
+from calibrant.graphs.data.photo_graphs import PhotoGraph
 from calibrant.graphs.data.scenes import Maps, Scenes
 from calibrant.graphs.decisions import Decider
 from calibrant.graphs.decisions.adjustments import Adjustment
@@ -24,7 +25,6 @@ from calibrant.graphs.held_out.evaluating import GraphEvaluation, evaluate_paire
 from calibrant.graphs.held_out.paired import PairedPredictions
 from calibrant.graphs.models import Ensemble
 from calibrant.graphs.nn.inference import answer, as_prediction, chunks
-from calibrant.graphs.photo_graphs import PhotoGraph
 from calibrant.graphs.settings import Settings
 from calibrant.graphs.short_lists import short_list
 from calibrant.graphs.vision.detectors import detect, detector_fingerprint, detector_name
