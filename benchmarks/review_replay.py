@@ -8,10 +8,10 @@ The rest of its training file arrives in waves. After each, all queued items are
 
 import gzip
 import json
-import os
 import random
 import tempfile
 import warnings
+from contextlib import chdir
 from itertools import pairwise
 from pathlib import Path
 
@@ -23,18 +23,25 @@ from calibrant.review.schema import items
 from calibrant.review.store import Store
 from calibrant.review.updating import update_file
 
-ACCURACY, SPOT_CHECK = 0.7, 0.2
+ACCURACIES, SPOT_CHECK = (0.6, 0.7), 0.2
 WAVES = [1000, 4000, 10_000, 22_000, 43_410]
 
 
-def main():
+def replay(accuracy):
     with gzip.open(folder("goemotions") / "train.jsonl.gz", "rt") as file:
         rows = list(map(json.loads, file))
     random.Random(0).shuffle(rows)
     truth = {row["id"]: row["labels"] for row in rows}
     Path("first.jsonl").write_text("".join(json.dumps(row) + "\n" for row in rows[: WAVES[0]]))
-    train(read_dataset("first.jsonl"), accuracy=ACCURACY).save("model")
-    print_header("Rows", "Accepted", "Right", "Live promise", "Verdicts so far", "Then updated")
+    train(read_dataset("first.jsonl"), accuracy=accuracy).save("model")
+    print_header(
+        f"Rows, at {accuracy:.0%}",
+        "Accepted",
+        "Right",
+        "Live promise",
+        "Verdicts so far",
+        "Then updated",
+    )
     with Store("queue.db", SPOT_CHECK, seed=0) as store:
         for start, stop in pairwise(WAVES):
             desk = Desk("model", store)
@@ -60,6 +67,6 @@ def main():
 
 if __name__ == "__main__":
     warnings.simplefilter("ignore")
-    with tempfile.TemporaryDirectory() as scratch:
-        os.chdir(scratch)
-        main()
+    for promised in ACCURACIES:
+        with tempfile.TemporaryDirectory() as scratch, chdir(scratch):
+            replay(promised)

@@ -15,7 +15,7 @@ from calibrant.review.records import Item, Record
 from calibrant.review.schema import items, models
 from calibrant.review.store import Store
 
-_FEWEST, _WANTED, _MOST = 10, 1000, 10_000  # spot checks to certify on
+_FEWEST, _WANTED, _MOST = 10, 3000, 10_000  # spot checks to certify on
 
 
 @dataclass(frozen=True)
