@@ -13,8 +13,8 @@ PROJECT = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]
 CALLERS_OWN = {"pandas", "polars"}
 # transformers needs torchvision for photos, and joblib reaches Dask by name.
 USED_THROUGH_OTHERS = {"torchvision", "dask"}
-# The server's libraries load these: a quick parser, PostgreSQL's driver, and a reader of uploads.
-USED_THROUGH_OTHERS |= {"httptools", "psycopg", "python-multipart"}
+# The server's libraries load these: two for speed, PostgreSQL's driver, and a reader of uploads.
+USED_THROUGH_OTHERS |= {"httptools", "uvloop", "psycopg", "python-multipart"}
 
 
 def names(requirements):

@@ -145,8 +145,8 @@ def test_another_site_can_link_to_the_pages_and_nothing_more(serving, label_mode
 
 
 def test_any_address_but_loopback_needs_a_token(serving, cli, label_model):
-    assert "needs a token" in cli("serve", label_model, "--host", "0.0.0.0").err
-    assert "12 characters" in cli("serve", label_model, "--token", "").err
+    assert "needs a token" in cli("serve", "absent", "--host", "0.0.0.0", "--port", 0).err
+    assert "12 characters" in cli("serve", "absent", "--token", "", "--port", 0).err
     client = serving(label_model, token=TOKEN)
     for path in ("/", "/status", "/metrics", "/openapi.json"):
         assert client.get(path).status_code == client.get(path, auth=("", "x")).status_code == 401
