@@ -120,10 +120,11 @@ async def load_with(port, rows, numbers, until=np.inf):
 
 
 def usage(process):
-    """Return its CPU seconds, and its resident megabytes."""
+    """Return its CPU seconds, and the megabytes that it does not share with this process."""
     fields = Path(f"/proc/{process.pid}/stat").read_text().split()
     seconds = (int(fields[13]) + int(fields[14])) / os.sysconf("SC_CLK_TCK")
-    return seconds, int(fields[23]) * os.sysconf("SC_PAGE_SIZE") / 2**20
+    own = Path(f"/proc/{process.pid}/smaps_rollup").read_text().partition("Private_Dirty:")[2]
+    return seconds, int(own.split()[0]) / 1024
 
 
 def speed(rows, peer):
@@ -142,7 +143,7 @@ def speed(rows, peer):
 
 
 def memory(rows):
-    print_header("Requests", "Resident MB")
+    print_header("Requests", "Its own MB")
     with running(partial(ours, "memory")) as (port, process):
         for part in range(1, 11):
             asyncio.run(load_with(port, rows, islice(ids, REQUESTS // 10)))

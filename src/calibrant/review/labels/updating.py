@@ -43,7 +43,7 @@ def update_labels(
     broken = is_broken(store, LabelLoop(old, "").card.key)
     with warnings.catch_warnings():
         warnings.filterwarnings("ignore", "The model never saw")
-        described = _certify(new, _dataset(store, new, held_out), old, accuracy)
+        described = _certify(new, _dataset(store, new, held_out, broken), old, accuracy)
         fair = _new_to_both(
             store, [item for item in held_out if item.verdict is not None], old, new
         )
@@ -56,7 +56,7 @@ def update_labels(
         if why_not and not old_work:
             renewed = copy.copy(old)
             renewed.promises_ = None
-            anew = _certify(renewed, _dataset(store, old, held_out), old, accuracy)
+            anew = _certify(renewed, _dataset(store, old, held_out, broken), old, accuracy)
             if _work(again := renewed.evaluate(_dataset(store, old, fair))):
                 notes.append("Training again did not help, so the old model is certified anew.")
                 new, after, described, why_not = renewed, again, anew, None
@@ -66,7 +66,10 @@ def update_labels(
     return Update(new, _figures(before), _figures(after), len(fair), why_not, notes)
 
 
-def _dataset(store: Store, model: SetClassifier, items: Sequence[Item]) -> Dataset:
+def _dataset(
+    store: Store, model: SetClassifier, items: Sequence[Item], dated: bool = False
+) -> Dataset:
+    """A promise rests on the latest `dated` rows. That is costly, so it waits for a change."""
     form, rows = RowForm.of(model), [item.row for item in items]
     verdicts = [_UNKNOWN if item.verdict is None else item.verdict for item in items]
     Y, names = encode_names(verdicts, names_of(model.classes_.tolist()))
@@ -77,7 +80,7 @@ def _dataset(store: Store, model: SetClassifier, items: Sequence[Item]) -> Datas
         replace(model.layout, label_names=names),
         "the spot checks",
         form.groups(rows),
-        np.array([item.number for item in items], float),
+        np.array([item.number for item in items], float) if dated else None,
     )
 
 
