@@ -12,7 +12,6 @@ RUNS = default_cache() / "runs"
 FILES = {
     "vrd": ("annotations_train.json", "annotations_test.json", None),
     "gqa_split": ("train.jsonl.gz", "test.jsonl.gz", "val.jsonl.gz"),
-    "photos": ("train.jsonl", "test.jsonl", None),
     "vrd_photos": ("train.jsonl", "test.jsonl", None),
     "vcoco_photos": ("train.jsonl", "test.jsonl", None),
 }

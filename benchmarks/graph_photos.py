@@ -1,35 +1,12 @@
-"""Pixels in all three tasks: on real photos with DINOv2 and DETR, and on rendered scenes."""
+"""Pixels on rendered scenes, where three predicates show only in them."""
 
 from tempfile import TemporaryDirectory
 
-import numpy as np
-from graph_data import RUNS, load, print_table
+from graph_data import RUNS, print_table
 
 from calibrant.datasets.rendered import PIXEL_PREDICATES, render_scenes
 from calibrant.graphs import Evaluator
-from calibrant.graphs.comparison import compare, tabulate
-from calibrant.graphs.settings import Settings
 from calibrant.graphs.training import train
-
-TASKS = {
-    "PredCls, no pixels": Settings(pixels=False),
-    "PredCls": Settings(),
-    "SGCls": Settings(task="sgcls"),
-    "SGDet": Settings(task="sgdet", detector="facebook/detr-resnet-50"),
-}
-
-
-def photos():
-    training, test, _ = load("photos")
-    results = {}
-    for name, settings in TASKS.items():
-        results |= compare(training, test, {name: settings}, runs=RUNS)
-    header, rows = tabulate(results, ("R@100", "mR@100", "ece", "object_accuracy", "seconds"))
-    print_table(["photos", *header[1:]], rows)
-    labels = np.concatenate([graph.labels for graph in test])
-    print(
-        f"\nThe commonest class is {np.bincount(labels).max() / len(labels):.1%} of test objects."
-    )
 
 
 def rendered():
@@ -45,5 +22,4 @@ def rendered():
 
 
 if __name__ == "__main__":
-    photos()
     rendered()
