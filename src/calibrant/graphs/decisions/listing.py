@@ -61,7 +61,7 @@ class Listing:
         listed[np.where(worded, np.arange(len(leaders)), leaders)] = True
         kept = np.ones(len(leaders), bool)
         if detected:
-            kept = self._objects(candidates)[candidates.pairs[leaders]].all(axis=1)
+            kept &= self._objects(candidates)[candidates.pairs[leaders]].all(axis=1)
         leaders = leaders[kept]
         kept[kept] = self._pairs(candidates.take(leaders), chances[leaders].astype(float), counts)
         return np.asarray(listed & kept[rows])

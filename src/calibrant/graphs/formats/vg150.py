@@ -112,7 +112,7 @@ def _corners(rows: Array, frame: int, info: ImageData | None) -> Array:
             return boxes
         size = np.array([info.width, info.height])
         boxes = boxes * size.max() / frame
-    return boxes.clip(0, np.tile(size - 1, 2)) if whole else boxes
+    return np.asarray(boxes.clip(0, np.tile(size - 1, 2)) if whole else boxes)
 
 
 def _splits(flags: Array, graphs: list[SceneGraph]) -> dict[str, list[int]]:

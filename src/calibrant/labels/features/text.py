@@ -98,7 +98,7 @@ class TextFeatures:
     @cached_property
     def _kinds(self) -> Ints:
         """Where the terms of each kind end."""
-        return self._directory[np.arange(1, 6) << (_DIRECTORY_BITS - 3)]
+        return np.asarray(self._directory[np.arange(1, 6) << (_DIRECTORY_BITS - 3)])
 
     def __getstate__(self) -> dict[str, object]:
         return {name: value for name, value in vars(self).items() if not name.startswith("_")}

@@ -168,7 +168,7 @@ def _to_bytes(weights: Floats) -> tuple[Ints, Floats]:
         most = np.float32(0)
         for label in range(weights.shape[1]):
             most = max(most, abs(weights[feature, label]))
-        units[feature], scale = most / 127, np.float32(127 / max(most, 1e-28))
+        units[feature], scale = most / 127, np.float32(127 / max(float(most), 1e-28))
         for label in range(weights.shape[1]):
             steps[feature, label] = np.rint(weights[feature, label] * scale)
     return steps, units
@@ -189,7 +189,7 @@ def _compact_scores(
     for row in range(len(scores)):
         count = 0
         for entry in range(np.uint64(indptr[row]), np.uint64(indptr[row + 1])):
-            prefetch(units, 4 * indices[min(np.int64(entry) + 24, len(indices) - 1)])
+            prefetch(units, 4 * indices[np.minimum(np.int64(entry) + 24, len(indices) - 1)])
             feature = np.uint32(indices[entry])
             starts[count], values[count] = feature * labels, data[entry] * units[feature]
             if values[count]:
