@@ -28,9 +28,10 @@ def main():
     rows = []
     for name, data in (("Photos", training), ("And annotations", [training, without_photos])):
         model = train(data, task="sgdet", checkpoints=RUNS)
-        metrics = model.evaluate(test).metrics
-        rows.append([name, *(f"{100 * metrics[key]:.1f}" for key in COLUMNS)])
-    print_table(["Trained on", *COLUMNS], rows)
+        for balance in (model.settings.balance, 0):
+            metrics = model.evaluate(test, balance).metrics
+            rows.append([name, balance, *(f"{100 * metrics[key]:.1f}" for key in COLUMNS)])
+    print_table(["Trained on", "Balance", *COLUMNS], rows)
     photos = [test.image_path(graph) for graph in test.graphs[:8]]
     rows = [[name, f"{milliseconds(model, photos, one):.0f}"] for name, one in DETECTORS.items()]
     print_table(["Detector", "ms a photo"], rows)

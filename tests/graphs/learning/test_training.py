@@ -5,6 +5,7 @@ import subprocess
 import sys
 import time
 from dataclasses import replace
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -199,9 +200,10 @@ def test_divergence_names_the_setting_to_change(data):
 )
 def test_mistakes_are_refused_before_training(data, tmp_path, cli, monkeypatch, options, message):
     monkeypatch.delattr(loop, "_Loop")
-    (out := tmp_path / "model").write_text("the model before")
+    before = (Path(__file__).parent / "kept/frequency.calibrant").read_bytes()
+    (out := tmp_path / "model").write_bytes(before)
     run = cli("graphs", "train", files(tmp_path, data)[0], "--out", out, *options)
-    assert (run.status, out.read_text()) == (2, "the model before")
+    assert (run.status, out.read_bytes()) == (2, before)
     assert message in run.err
 
 
