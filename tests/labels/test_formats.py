@@ -235,3 +235,11 @@ def test_arff_escapes_dates_and_weights(file, rows):
         data = read_dataset(file("a.arff", header + "\n".join(lines)))
     assert (sets_of(data), dense(data.X).tolist()) == ([['Ann\'s "cat"'], []], [[3], [4]])
     assert np.diff(data.times) == 86_400
+
+
+def test_a_backslash_is_an_escape_only_in_a_quoted_arff_name(tmp_path):
+    (path := tmp_path / "a.arff").write_text(
+        "@relation 'r: -C 2'\n@attribute caf\\'e {0,1}\n@attribute 'it\\'s' {0,1}\n"
+        "@attribute x numeric\n@data\n1,0,0.5\n0,1,0.2\n"
+    )
+    assert read_dataset(path).label_names == ["caf\\'e", "it's"]

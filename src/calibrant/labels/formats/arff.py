@@ -162,7 +162,8 @@ class _File:
         """liac-arff knows neither escapes in names nor dates, so it gets a number and a string."""
         if not (found := _ATTRIBUTE.match(text)):
             raise self.request.error(self.line, _MALFORMED)
-        name = clean_name(re.sub(r"\\(['\"\\%])", r"\1", found[1] or found[2] or found[3] or ""))
+        # Outside quotes a backslash is part of the name.
+        name = clean_name(found[3] or re.sub(r"\\(['\"\\%])", r"\1", found[1] or found[2] or ""))
         self.names.append(name)
         if is_date := found[4][:4].lower() == "date":
             self.dates.add(name)
