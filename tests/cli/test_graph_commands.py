@@ -14,7 +14,17 @@ from calibrant.graphs.training import train
 
 RECALLS = ["R", "mR", "MR", "F", "ngR", "ngmR", "A", "zR", "hR", "tR"]
 KEYS = {f"{name}@{depth}" for name in RECALLS for depth in (20, 50, 100)}
-KEYS |= {"images", "predicates", "ece", "sgece", "nll", "mse", "triplet_ece"}
+KEYS |= {
+    "images",
+    "predicates",
+    "ece",
+    "sgece",
+    "nll",
+    "mse",
+    "triplet_ece",
+    "P@5",
+    "predicate_mAP",
+}
 
 
 @pytest.fixture(scope="module")

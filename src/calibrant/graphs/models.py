@@ -88,7 +88,7 @@ class Ensemble(Sequence[Network]):
 
     def __getstate__(self) -> dict[str, Any]:
         return {
-            "settings": self.settings.model_dump(),
+            "settings": dict(sorted(self.settings.model_dump().items())),
             "schema": self[0].schema,
             "sets": self.sets,
             "weights": [{k: v.cpu().numpy() for k, v in one.state_dict().items()} for one in self],

@@ -23,7 +23,7 @@ from calibrant.labels.features.giveaways import warn_of_giveaways
 from calibrant.labels.folds import fold_groups
 from calibrant.labels.memory import check_memory, refusing_to_run_out
 from calibrant.labels.search import likeliest
-from calibrant.labels.sets import Sets, as_sets, keys, sets_from, with_unused_labels
+from calibrant.labels.sets import Sets, as_sets, keys, sets_from, sizes, with_unused_labels
 from calibrant.labels.targets import TargetForm
 from calibrant.labels.training_rows import TrainingRows, exact_keys, group_names
 from calibrant.labels.unlabelled import labelled_only
@@ -35,6 +35,7 @@ T = TypeVar("T")
 BATCH_ROWS = 1024
 LISTED_LABELS = 512
 MAX_LABELS = 1_000_000
+MAX_SET_SIZE = 20_000
 MAX_DENSE_LABELS = 50_000
 MAX_WEIGHTS = 2_000_000_000
 
@@ -53,14 +54,14 @@ class SetEstimator(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         preparer_=fields.nested(Preparer, "features"),
         training_keys_=fields.array("uint64", "_", ascending=True),
         label_counts_=fields.array("int", "labels", low=0),
-        largest_set_=fields.optional(fields.integer()),
+        largest_set_=fields.integer(),
         layout_=fields.optional(Layout | None),
         training_rows_=TrainingRows | None,
         familiarity_=Familiarity | None,
     )
     min_rows: ClassVar[int] = 2
     layout_: Layout | None = None  # Set by `calibrant.labels.train`.
-    largest_set_ = 0  # Of the training rows. Models of format 1 do not know it.
+    largest_set_: int  # Of the training rows, or 0 if that is not known.
     # Models of format 1 have neither.
     training_rows_: TrainingRows | None
     familiarity_: Familiarity | None
@@ -106,6 +107,11 @@ class SetEstimator(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
                 f"There are {Y.shape[1]:,} labels, but there must be 1 to {MAX_LABELS:,}. "
                 "Check which column holds them, and what separates them."
             )
+        if (size := sizes(Y)).max() > MAX_SET_SIZE:
+            raise DataError(
+                f"Row {rows[size.argmax()] + 1:,} has {size.max():,} labels, but the limit is "
+                f"{MAX_SET_SIZE:,} a row. Check which column holds them, and what separates them."
+            )
         if extra := self.extra_labels(X, form.names):
             form, Y = form.with_labels(extra), with_unused_labels(Y, len(extra))
         self.form_ = form
@@ -125,7 +131,7 @@ class SetEstimator(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         progress(2, 4)
         self.training_keys_ = np.sort(exact_keys(features, Y))
         self.label_counts_ = Y.sum(axis=0, dtype=int)
-        self.largest_set_ = int(np.diff(Y.indptr).max())
+        self.largest_set_ = int(sizes(Y).max())
         self.training_rows_, groups = TrainingRows.fit(X, Y, self.preparer_, named)
         self.groups_ = fold_groups(groups, named)
         progress(3, 4)

@@ -25,7 +25,8 @@ OTHER_CONSTANTS = {
     "geometry_slope": (0.5, {}),
     "region_cells": (3, {}),
     "count_floor": (0.1, {"frequency_bias": "table"}),
-    "repeat_overlap": (0.0, {"task": "sgdet"}),
+    "signed_trust": (True, {"frequency_bias": "learned"}),
+    "repeat_overlap": (0.0, {"task": "sgdet", "detector": "found.jsonl"}),
     "most_pairs": (5, {"model": "bgnn"}),
     "attention_heads": (2, {"model": "transformer"}),
     "senders": (3, {"model": "bgnn"}),
@@ -49,6 +50,9 @@ def test_a_stored_network_goes_by_its_own_constants(name, tmp_path):
     for schema in (usual, replace(usual, constants=Constants(**{name: value}))):
         torch.manual_seed(0)
         networks = Ensemble(settings, [build_network(settings, schema)])
+        for key, weight in networks[0].state_dict().items():
+            if key.endswith("trust.bias"):
+                weight.neg_()
         probs.append(answer(networks, scenes)[0].probs)
     write_model(tmp_path / "model", "graphs", networks)
     assert np.array_equal(answer(read_model(tmp_path / "model"), scenes)[0].probs, probs[1])

@@ -11,7 +11,7 @@ STEPS = Steps()
 def _certificate_becomes_a_promise(model: Node) -> None:
     """Such a model knows only its exact training rows, and finds no row unfamiliar."""
     certificate = model.pop("certificate_", None)
-    model.update(training_rows_=None, familiarity_=None)
+    model.update(training_rows_=None, familiarity_=None, largest_set_=0)
     if certificate is None:
         return
     scope = {name: model[name] for name in ("decode", "min_labels", "max_labels") if name in model}

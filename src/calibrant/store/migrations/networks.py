@@ -45,9 +45,10 @@ def _gather_networks(node: Node) -> None:
         near=0.5,
         far=1.0,
     )
+    settings = node.pop("settings") | {"predicate_sets": False, "detector_epochs": None}
     node["networks"] = Node(
         "graph-networks",
-        settings=node.pop("settings") | {"predicate_sets": False, "detector_epochs": None},
+        settings=dict(sorted(settings.items())),
         schema=Node("network-schema", node.pop("schema"), constants=constants),
         weights=node.pop("weights"),
         sets=None,
