@@ -121,11 +121,6 @@ class SetClassifier(SetEstimator):
         return self.promises_.find(self._coverage()) if self.promises_ else None
 
     @property
-    def tag_promises(self) -> list[Promise]:
-        """The promises of precision and recall."""
-        return [entry for entry in self.promises if entry.certificate.subject != WHOLE]
-
-    @property
     def certificate_(self) -> Certificate | None:
         return promise.certificate if (promise := self.promise) else None
 
