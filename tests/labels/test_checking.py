@@ -7,12 +7,12 @@ import pytest
 from calibrant.datasets import make_documents
 from calibrant.errors import SettingError
 from calibrant.labels import check_labels
-from calibrant.labels.rerank import reranker
+from calibrant.labels.rerank import training
 from calibrant.labels.targets import decode_names
 
 
 def test_spoiled_rows_come_first_with_their_true_sets(cli, tmp_path, monkeypatch):
-    monkeypatch.setattr(reranker, "_ENOUGH_ROWS", 100)  # All rows are judged all the same.
+    monkeypatch.setattr(training, "_ENOUGH_ROWS", 100)  # All rows are judged all the same.
     data, random = make_documents(900, 0, labels=8, length=80), np.random.default_rng(0)
     true = decode_names(data.Y, data.label_names)
     given, spoiled = list(map(set, true)), random.choice(900, 30, replace=False)

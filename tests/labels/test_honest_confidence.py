@@ -9,7 +9,7 @@ from scipy.special import expit
 
 from calibrant.labels import BinaryRelevance, BRRerank
 from calibrant.labels.features.text import TextFeatures
-from calibrant.labels.rerank import reranker
+from calibrant.labels.rerank import features
 from calibrant.labels.rerank.folding import as_if_prepared_on
 
 NEW_ROWS = 500
@@ -62,13 +62,13 @@ def test_confidence_is_near_accuracy_and_accuracy_near_plain_regression(kind, la
 
 @pytest.mark.parametrize("kind", ["numbers", "text"])
 def test_each_feature_is_alike_out_of_fold_and_for_new_rows(kind, monkeypatch):
-    described, describe = [], reranker.Describer.__call__
+    described, describe = [], features.Describer.__call__
 
     def recording(*arguments):
         described.append(describe(*arguments))
         return described[-1]
 
-    monkeypatch.setattr(reranker.Describer, "__call__", recording)
+    monkeypatch.setattr(features.Describer, "__call__", recording)
     X, Y, new, _ = draw(kind, 2, "weak", 600, seed=0)
     BRRerank().fit(X, Y).predict(new)
     out_of_fold, final = np.vstack(described[:-1]), described[-1]

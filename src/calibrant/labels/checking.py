@@ -14,7 +14,7 @@ from calibrant.arrays import Floats, Ints
 from calibrant.errors import SettingError, located
 from calibrant.labels.dataset import Dataset
 from calibrant.labels.methods import make_method
-from calibrant.labels.rerank.reranker import Reranker
+from calibrant.labels.rerank.training import TrainableReranker
 from calibrant.labels.search import Candidates
 from calibrant.labels.sets import Sets, sizes
 from calibrant.labels.targets import decode_names
@@ -49,7 +49,7 @@ def check_labels(
 
     `surprise` is the odds against the row having, or lacking, its `doubtful_label`.
     """
-    if not isinstance(model := make_method(method, seed, **settings), Reranker):
+    if not isinstance(model := make_method(method, seed, **settings), TrainableReranker):
         raise SettingError("Labels are checked by the method rerank or scores. Choose one of them.")
     with located(data.source):
         data = as_learned_by(model, method, data)

@@ -1,4 +1,4 @@
-"""What every label-set method shares: checking input, preparing it, batching and saving."""
+"""What every label-set method shares as an estimator: preparing rows, batching and saving."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import replace
@@ -11,21 +11,22 @@ from scipy.special import logit
 from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.exceptions import NotFittedError
 from sklearn.utils.metaestimators import available_if
-from sklearn.utils.validation import validate_data
 
 from calibrant.arrays import Array, Floats
-from calibrant.errors import DataError, SettingError
+from calibrant.errors import SettingError
 from calibrant.files import StrPath
 from calibrant.labels.dataset import Layout
 from calibrant.labels.familiarity import Familiarity
-from calibrant.labels.features import Preparer, as_columns
+from calibrant.labels.features import Preparer
 from calibrant.labels.features.giveaways import warn_of_giveaways
 from calibrant.labels.folds import fold_groups
+from calibrant.labels.inputs import checked_rows, labelled_rows
+from calibrant.labels.limits import LESS_DATA, dense_memory
 from calibrant.labels.memory import check_memory, refusing_to_run_out
 from calibrant.labels.search import likeliest
 from calibrant.labels.sets import Sets, as_sets, keys, sets_from, sizes, with_unused_labels
 from calibrant.labels.targets import TargetForm
-from calibrant.labels.training_rows import TrainingRows, exact_keys, group_names
+from calibrant.labels.training_rows import TrainingRows, exact_keys
 from calibrant.labels.unlabelled import labelled_only
 from calibrant.progress import Stages, counted_batches, start_stage
 from calibrant.store import fields, write_model
@@ -34,13 +35,8 @@ T = TypeVar("T")
 
 BATCH_ROWS = 1024
 LISTED_LABELS = 512
-MAX_LABELS = 1_000_000
-MAX_SET_SIZE = 20_000
-MAX_DENSE_LABELS = 50_000
-MAX_WEIGHTS = 2_000_000_000
 
 _TINY = 1e-7
-_LESS_DATA = "Train on fewer rows, drop the rarest labels, or use a larger machine."
 _BATCH_CELLS = 1 << 24
 
 
@@ -87,36 +83,12 @@ class SetEstimator(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         for stale in [name for name in vars(self) if name.endswith("_")]:
             delattr(self, stale)
         X = self._checked(X, reset=True)
-        named = group_names(groups, X.shape[0])
-        rows, y = labelled_only(y, X.shape[0])
-        if len(rows) < X.shape[0]:
-            X, named = X[rows], None if named is None else named[rows]
-        form, Y = TargetForm.read(y, label_names)
-        if label_names is not None:
-            if len(label_names) != Y.shape[1]:
-                raise DataError(f"There are {len(label_names)} names for {Y.shape[1]} labels.")
-            form.names = list(label_names)
-        if X.shape[0] != Y.shape[0]:
-            raise DataError(f"X has {X.shape[0]} rows, but Y has {Y.shape[0]}. They must match.")
-        if X.shape[0] < self.min_rows:
-            raise DataError(
-                f"Training needs at least {self.min_rows} rows; n_samples={Y.shape[0]}."
-            )
-        if not 0 < Y.shape[1] <= MAX_LABELS:
-            raise DataError(
-                f"There are {Y.shape[1]:,} labels, but there must be 1 to {MAX_LABELS:,}. "
-                "Check which column holds them, and what separates them."
-            )
-        if (size := sizes(Y)).max() > MAX_SET_SIZE:
-            raise DataError(
-                f"Row {rows[size.argmax()] + 1:,} has {size.max():,} labels, but the limit is "
-                f"{MAX_SET_SIZE:,} a row. Check which column holds them, and what separates them."
-            )
+        X, form, Y, named = labelled_rows(X, y, label_names, groups, self.min_rows)
         if extra := self.extra_labels(X, form.names):
             form, Y = form.with_labels(extra), with_unused_labels(Y, len(extra))
         self.form_ = form
         warn_of_giveaways(X, Y)
-        with refusing_to_run_out("Training", _LESS_DATA):
+        with refusing_to_run_out("Training", LESS_DATA):
             self._fit_checked(X, Y, named, stages)
         return self
 
@@ -127,7 +99,7 @@ class SetEstimator(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         progress(1, 4)
         features = self._prepared(X)
         job = f"Training on {Y.shape[0]:,} rows with {Y.shape[1]:,} labels"
-        check_memory(self._memory_needed(features, Y), job, _LESS_DATA)
+        check_memory(self._memory_needed(features, Y), job, LESS_DATA)
         progress(2, 4)
         self.training_keys_ = np.sort(exact_keys(features, Y))
         self.label_counts_ = Y.sum(axis=0, dtype=int)
@@ -280,13 +252,7 @@ class SetEstimator(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
 
     def _memory_needed(self, features: Any, Y: Sets) -> float:
         """Return about the bytes that `_fit` takes. Here, of a method with dense weights."""
-        (rows, labels), width = Y.shape, features.shape[1]
-        if labels > MAX_DENSE_LABELS or width * labels > MAX_WEIGHTS:
-            raise DataError(
-                f"This method takes up to {MAX_DENSE_LABELS:,} labels and {MAX_WEIGHTS:,} weights, "
-                f"not {width:,} features times {labels:,} labels. Use the default method."
-            )
-        return float(4 * labels * (width + rows))
+        return dense_memory(features.shape[1], Y)
 
     def _chances(self, X: Any) -> Floats:
         chances = np.asarray(self._label_probabilities(X), np.float64).clip(_TINY, 1 - _TINY)
@@ -327,29 +293,7 @@ class SetEstimator(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         return counted_batches(parallel(tasks), len(starts))
 
     def _checked(self, X: Any, reset: bool) -> Any:
-        columns = as_columns(X, find_photos=reset)
-        if columns is None:
-            X = validate_data(
-                self,
-                X,
-                reset=reset,
-                accept_sparse="csr",
-                dtype=(np.float64, np.float32),
-                ensure_all_finite="allow-nan",
-            )
-            if sparse.issparse(X) and not X.has_canonical_format:
-                X = X.copy()
-                X.sum_duplicates()
-            return X
-        if not len(columns):
-            raise DataError("X has no rows. Give at least one.")
-        if reset:
-            self.n_features_in_ = columns.shape[1]
-        elif not self.preparer_.columns:
-            validate_data(self, columns, reset=False, skip_check_array=True)
-        elif self.preparer_.photos:
-            return self.preparer_.matched(columns)  # So each photo is read once, not at each step.
-        return columns
+        return checked_rows(self, X, None if reset else self.preparer_)
 
     def _fitted_form(self) -> TargetForm:
         if not hasattr(self, "form_"):

@@ -8,12 +8,12 @@ from scipy import sparse
 
 from calibrant.arrays import Bools, Floats
 from calibrant.errors import DataError, SettingError, warn
-from calibrant.labels.estimator import SetEstimator
 from calibrant.labels.features import Columns, Preparer
+from calibrant.labels.limits import dense_memory
 from calibrant.labels.rerank.folding import as_if_prepared_on
 from calibrant.labels.rerank.plans import Shortlisted
-from calibrant.labels.rerank.reranker import Reranker
 from calibrant.labels.rerank.score_columns import column_of, further_labels
+from calibrant.labels.rerank.training import TrainableReranker
 from calibrant.labels.scorers import Rows, Scorer
 from calibrant.labels.scorers.estimator import EstimatorScorer
 from calibrant.labels.scorers.experts import Lesson, Trained
@@ -32,7 +32,7 @@ from calibrant.store import fields, storable
 
 
 @storable("br-rerank")
-class BRRerank(Reranker):
+class BRRerank(TrainableReranker):
     """Predicts whole label sets, each with the calibrated chance that it is exactly right.
 
     X may be a matrix, a list of texts or photos, or a DataFrame of text, photos, numbers and
@@ -105,7 +105,7 @@ class BRRerank(Reranker):
 
     def _memory_needed(self, features: Any, Y: Sets) -> float:
         # A user's classifier is fitted for every label, whether or not there is a shortlist.
-        dense = 0 if self.estimator is None else 2 * SetEstimator._memory_needed(self, features, Y)
+        dense = 0 if self.estimator is None else 2 * dense_memory(features.shape[1], Y)
         return dense + super()._memory_needed(features, Y)
 
     def _as_if_prepared_on(self, given: Any, fitted: Bools) -> Any:
@@ -133,7 +133,7 @@ class BRRerank(Reranker):
 
 
 @storable("set-reranker")
-class SetReranker(Reranker):
+class SetReranker(TrainableReranker):
     """Calibrated label sets on top of any model's probabilities, of shape (rows, labels).
 
     Fit it on rows that the other model was not trained on. The columns of a DataFrame are matched

@@ -1,70 +1,36 @@
-"""The two stages together: out-of-fold evidence in training, and weighed candidates afterwards."""
+"""How the two stages predict: evidence, candidate sets, and each one's chance of being right."""
 
-from collections.abc import Callable, Iterable, Iterator
 from dataclasses import replace
-from itertools import chain
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 from scipy import sparse
 from scipy.special import expit
 
-from calibrant.arrays import Array, Bools, Floats, Ints
+from calibrant.arrays import Array, Floats
 from calibrant.errors import SettingError
 from calibrant.labels.base import SetClassifier
 from calibrant.labels.estimator import LISTED_LABELS
-from calibrant.labels.folds import FOLDS, assign_folds, seed_of
 from calibrant.labels.rerank.candidates import Proposer
 from calibrant.labels.rerank.decoding import Remainder, best_f1, label_mass
-from calibrant.labels.rerank.evidence import Evidence, FirstStage, affordable_sets, label_slots
-from calibrant.labels.rerank.examples import Examples, Weighed, joined
+from calibrant.labels.rerank.evidence import Evidence, FirstStage
+from calibrant.labels.rerank.examples import Weighed
 from calibrant.labels.rerank.expansion import KernelExpansion
 from calibrant.labels.rerank.features import FEATURES, SOURCE_FEATURES, Describer
-from calibrant.labels.rerank.folding import held_out_folds, held_out_from_experts
 from calibrant.labels.rerank.listing import columns_of
 from calibrant.labels.rerank.network import Lists, SetNetwork
 from calibrant.labels.rerank.panel import Opinions, Panel
-from calibrant.labels.rerank.plans import (
-    EveryLabel,
-    Plan,
-    Shortlisted,
-    memory_needed,
-    name_features,
-    needs_shortlist,
-    rows_to_judge,
-    shortlist_length,
-)
 from calibrant.labels.rerank.shortlisting import LabelJudge, ShortlistStage
-from calibrant.labels.rerank.tuning import Recipe, Split, choose_recipe
 from calibrant.labels.rerank.unseen import UnseenLabels
-from calibrant.labels.rerank.usefulness import ROWS_TO_TELL, neighbours_help
 from calibrant.labels.scorers import Rows, Scorer, for_every_label
-from calibrant.labels.scorers.experts import Lesson, Trained
 from calibrant.labels.scorers.linear import as_rows
-from calibrant.labels.scorers.regression import Penalty
-from calibrant.labels.scorers.shortlist.margins import COST
 from calibrant.labels.search import Candidates, likeliest, scattered
 from calibrant.labels.sets import Sets, keys, sizes
-from calibrant.labels.threads import single_threaded_blas
-from calibrant.progress import Progress, Stages, part_of, start_stage
 from calibrant.store import fields
-
-_ENOUGH_ROWS = 24_000  # More out-of-fold rows than this teach the network nothing new.
-_ENOUGH_LONG_LISTS = 1000
-_JUDGES = 3
-_ENOUGH_TUNING_ROWS = 800
-# Few rows are split into folds several times, so that the luck of one split is not learned.
-_MAX_SPLITS, _ROWS_OF_ALL_SPLITS = 3, 2000
-_REMAINDER_CELLS = 2_000_000
-
-# For each split, batches of held-out rows with the evidence on them.
-_Judged: TypeAlias = list[list[tuple[Ints, Evidence]]]
-# It is shown a batch of held-out rows, their scored candidates, and their labels' chances.
-Witness: TypeAlias = Callable[[Ints, Candidates, sparse.csr_array], None]
 
 
 class Reranker(SetClassifier):
-    """What `BRRerank` and `SetReranker` share. They differ in the scorer that they fit."""
+    """The fitted parts of `BRRerank` and `SetReranker`, and all that is predicted from them."""
 
     stored = fields.declare(
         decode=fields.one_of("set", "f1"),
@@ -86,7 +52,6 @@ class Reranker(SetClassifier):
         unseen_=fields.nested(UnseenLabels, "labels"),
         remainder_=Remainder,
     )
-    min_rows = 10
     decode: str
     min_labels: int
     max_labels: int | None
@@ -98,7 +63,6 @@ class Reranker(SetClassifier):
     judge_: LabelJudge | None = None
     long_judge_: LabelJudge | None = None
     panel_: Panel | None
-    _witness: Witness | None = None
 
     def predict_top(self, X: Any, k: int = 5) -> list[list[tuple[list[Any], float]]]:
         """Return each row's `k` likeliest sets, as (label names, confidence), best first."""
@@ -118,14 +82,6 @@ class Reranker(SetClassifier):
         batches = self._in_batches(lambda rows: self._weigh(rows).candidates, X)
         return _chance_of(Candidates.joined(batches), wanted)
 
-    def fit_before(self, witness: Witness, *arguments: Any) -> None:
-        """Call `fit`, and show the witness how every row is judged when it is held out."""
-        self._witness = witness
-        try:
-            self.fit(*arguments)
-        finally:
-            del self._witness
-
     def check_stored(self, sizes: fields.Sizes) -> None:
         super().check_stored(sizes)
         landmarks = len(self.expansion_.landmarks) if self.expansion_ else 0
@@ -136,169 +92,6 @@ class Reranker(SetClassifier):
         fields.require(fits, "a shortlist and its judges must come together")
         sources = len(self.panel_.experts) + 1 if self.panel_ else 0
         sizes.match("described", FEATURES + SOURCE_FEATURES * sources, "a candidate's features")
-
-    def _fit_with_columns(self, X: Any, given: Any, Y: Sets, stages: Stages | None) -> None:
-        self._bounds()
-        seed = seed_of(self.random_state)
-        count = np.clip(_ROWS_OF_ALL_SPLITS // Y.shape[0], 1, _MAX_SPLITS)
-        splits = [assign_folds(self.groups_, seed + split) for split in range(count)]
-        aside = held_out_from_experts(self.groups_, seed)
-        trained = self._train_experts(
-            Lesson(
-                X, Y, self.preparer_, self.form_.names, splits[0], aside, seed, self.n_jobs, stages
-            )
-        )
-        opinions = Opinions(given, [_for_every_row(found.log_odds, aside) for found in trained])
-        # The second stage learns only from rows that every expert could judge as new.
-        partial = any(len(found.log_odds) < len(aside) for found in trained)
-        shortlisted = needs_shortlist(given.shape[1], Y.shape[1])
-        enough = min(rows_to_judge(given), _ENOUGH_ROWS) if shortlisted else _ENOUGH_ROWS
-        enough = len(aside) if self._witness else enough
-        held = [[aside]] if partial else [list(held_out_folds(folds, enough)) for folds in splits]
-        self.proposer_, self.describer_, self.panel_ = Proposer(), Describer(), None
-        progress, parts = start_stage(stages, "Training"), sum(map(len, held)) + 3
-        steps = (part_of(progress, part, parts) for part in range(1, parts))
-        progress(0, 1)
-        with single_threaded_blas():
-            plan = self._plan(given, Y, splits[0], shortlisted)
-            judged = [
-                list(self._out_of_fold(opinions, Y, part, plan, seed, steps)) for part in held
-            ]
-            if shortlisted:
-                self.judge_ = self._fit_judge(judged, Y, seed)
-                longer = [(rows, own.longer) for rows, own in judged[0] if own.longer]
-                self.long_judge_ = self._fit_judge([longer], Y, seed)
-            if trained:
-                self._fit_panel(trained, judged, Y)
-            drop_neighbours = not shortlisted and not self._neighbours_help(judged[0], Y)
-            if drop_neighbours:
-                judged = [[(at, own.without_neighbours()) for at, own in part] for part in judged]
-            examples = [
-                [Examples(rows, *self._describe(evidence)) for rows, evidence in split]
-                for split in judged
-            ]
-            del judged
-            self._fit_first_stage(given, Y, plan, next(steps))
-            if drop_neighbours and isinstance(self.stage_, FirstStage):
-                self.stage_.neighbours = None
-            share = 1 - (aside.mean() if partial else 1 / FOLDS)
-            self.stage_.known = self.stage_.known.as_if_from(share)
-            # A shortlist's judge has met labels without rows, since each fold lacks some.
-            logits = [part.found.logits for part in examples[0]]
-            self.unseen_ = UnseenLabels.none() if shortlisted else UnseenLabels.fit(logits, Y)
-            self._fit_second_stage(examples, Y, seed)
-            if self._witness:
-                for part in chain(*examples):
-                    found = self._scored(part.found, part.features)
-                    self._witness(part.rows, found.candidates, self._listed(found))
-        progress(1, 1)
-
-    def _memory_needed(self, features: Any, Y: Sets) -> float:
-        return memory_needed(features.size, features.shape[1], Y)
-
-    def _plan(self, given: Any, Y: Sets, folds: Ints, shortlisted: bool) -> Plan:
-        slots = label_slots(Y)
-        if shortlisted:
-            self.C_ = COST
-            names = name_features(self.form_.names, self.preparer_, given.shape[1])
-            return Shortlisted(names, slots, shortlist_length(Y))
-        recipe = self._tune(given, Y, folds)
-        self.C_ = recipe.penalty.C
-        return EveryLabel(recipe, slots, affordable_sets(self._features(given), recipe.kernel))
-
-    def _tune(self, given: Any, Y: Sets, folds: Ints) -> Recipe:
-        splits = []
-        for held_out in held_out_folds(folds, _ENOUGH_TUNING_ROWS):
-            X = self._features(self._as_if_prepared_on(given, ~held_out))
-            splits.append(Split(X[~held_out], Y[~held_out], X[held_out], Y[held_out]))
-        return choose_recipe(splits, self.n_jobs)
-
-    def _out_of_fold(
-        self,
-        opinions: Opinions,
-        Y: Sets,
-        folds: Iterable[Bools],
-        plan: Plan,
-        seed: int,
-        steps: Iterator[Progress],
-    ) -> Iterator[tuple[Ints, Evidence]]:
-        """Judge each fold's rows by a first stage that is fitted on all other rows."""
-        size, long_lists = self._batch_rows(), _ENOUGH_LONG_LISTS
-        for held_out in folds:
-            prepared = replace(opinions, given=self._as_if_prepared_on(opinions.given, ~held_out))
-            self._fit_first_stage(prepared.given[~held_out], Y[~held_out], plan, next(steps))
-            # Shuffled, since leading rows stand for all of them and a file may be sorted.
-            rows = np.random.default_rng(seed).permutation(np.flatnonzero(held_out))
-            rows = rows if self._witness else rows[:_ENOUGH_ROWS]
-            for start in range(0, len(rows), size):
-                batch = rows[start : start + size]
-                evidence = self._evidence(part := prepared[batch])
-                if isinstance(self.stage_, ShortlistStage) and start < long_lists:
-                    evidence.longer = self.stage_(self._rows(part.given), self.scorer_, long=True)
-                yield batch, evidence
-            long_lists -= len(rows)
-            del prepared, self.stage_
-
-    def _fit_first_stage(self, given: Any, Y: Sets, plan: Plan, progress: Progress) -> None:
-        kernel = isinstance(plan, EveryLabel) and plan.recipe.kernel
-        self.expansion_ = KernelExpansion.fit(self._features(given)) if kernel else None
-        rows = self._rows(given)
-        if isinstance(plan, Shortlisted):
-            self.scorer_ = self._fit_shortlist_scorer(rows, Y, plan, progress)
-            self.stage_ = ShortlistStage.fit(rows, Y, plan.slots, plan.length)
-        else:
-            penalty = plan.recipe.penalty
-            self.scorer_ = self._fit_scorer(rows, Y, penalty)
-            progress(1, 3)
-            self.stage_ = FirstStage.fit(rows, Y, plan.slots, penalty, plan.whole_sets, self.n_jobs)
-        progress(1, 1)
-
-    def _fit_judge(self, judged: _Judged, Y: Sets, seed: int) -> LabelJudge:
-        batches = [(evidence, Y[rows]) for rows, evidence in chain(*judged)]
-        groups = self.groups_[np.concatenate([rows for rows, _ in chain(*judged)])]
-        folds = assign_folds(groups, seed + _MAX_SPLITS, _JUDGES)
-        return LabelJudge.fit(batches, folds, len(judged), seed, self.n_jobs)
-
-    def _fit_panel(self, trained: list[Trained], judged: _Judged, Y: Sets) -> None:
-        batches = [
-            (self._judged(evidence), evidence.listing.in_columns(Y[rows]))
-            for rows, evidence in chain(*judged)
-        ]
-        self.panel_ = Panel.fit([found.expert for found in trained], batches)
-
-    def _neighbours_help(self, batches: list[tuple[Ints, Evidence]], Y: Sets) -> bool:
-        needed = np.searchsorted(np.cumsum([len(rows) for rows, _ in batches]), ROWS_TO_TELL) + 1
-        if needed > len(batches):
-            return True
-        tried = [Examples(rows, *self._describe(found)) for rows, found in batches[:needed]]
-        _, candidates, features, correct = joined(tried, Y)
-        return neighbours_help(features, candidates.offsets, correct)
-
-    def _fit_second_stage(self, by_split: list[list[Examples]], Y: Sets, seed: int) -> None:
-        examples = [part for split in by_split for part in split]
-        rows, candidates, features, correct = joined(examples, Y)
-        lists = self._lists(candidates, features)
-        slots, folds = (
-            self.stage_.slots.max() + 1,
-            assign_folds(self.groups_[rows], seed + _MAX_SPLITS),
-        )
-        self.network_ = SetNetwork.fit(
-            lists, correct, slots, folds, len(by_split), seed, self.n_jobs
-        )
-
-        found = np.add.reduceat(correct, candidates.offsets[:-1]) > 0
-        logits = np.vstack([part.found.logits for part in examples])
-        count = min(len(rows) // len(by_split), max(_REMAINDER_CELLS // logits.shape[1], 500))
-        by_column = Candidates.joined([part.found.by_column for part in examples])
-        by_column.scores = self.network_(lists)
-        truth = sparse.vstack([part.found.listing.in_columns(Y[part.rows]) for part in examples])
-        self.remainder_ = Remainder.fit(
-            logits[:count],
-            by_column.head(count),
-            truth[:count],
-            sizes(Y[rows[:count]]),
-            found[:count],
-        )
 
     def _predict(self, X: Any) -> tuple[Sets, Floats]:
         found = self._weigh(X)
@@ -414,33 +207,6 @@ class Reranker(SetClassifier):
 
     def _features(self, given: Any) -> sparse.csr_array:
         return as_rows(given)
-
-    def _as_if_prepared_on(self, given: Any, fitted: Bools) -> Any:
-        """Undo what preparing the rows has learned from those that are not `fitted`."""
-        return given
-
-    def _train_experts(self, lesson: Lesson) -> list[Trained]:
-        """Return the further scorers that the settings and the columns call for."""
-        return []
-
-    def _fit_scorer(self, rows: Rows, Y: Sets, penalty: Penalty) -> Scorer:
-        """Return a scorer that has seen only these rows. `penalty` suits linear models of them."""
-        raise NotImplementedError
-
-    def _fit_shortlist_scorer(
-        self, rows: Rows, Y: Sets, plan: Shortlisted, progress: Progress
-    ) -> Scorer:
-        """Like `_fit_scorer`, for many labels. The stage cuts down a scorer of every label."""
-        return self._fit_scorer(rows, Y, Penalty(self.C_, by_relevance=True))
-
-
-def _for_every_row(log_odds: Floats, held_out: Bools) -> Floats:
-    """Put log-odds that are only for the held-out rows in their places."""
-    if len(log_odds) == len(held_out):
-        return log_odds
-    spread = np.zeros((len(held_out), log_odds.shape[1]), np.float32)
-    spread[held_out] = log_odds
-    return spread
 
 
 def _chance_of(candidates: Candidates, wanted: Array) -> Floats:
