@@ -7,7 +7,11 @@ import torch
 
 from calibrant.datasets.scenes import make_scenes
 from calibrant.graphs import write_graphs
+from calibrant.graphs.comparison import compare
+from calibrant.graphs.held_out.evaluating import CURVE
 from calibrant.graphs.learning import loop
+from calibrant.graphs.settings import Settings
+from calibrant.graphs.training import train
 
 
 @pytest.fixture
@@ -36,9 +40,19 @@ def test_it_reports_what_train_and_evaluate_do(command, cli, tmp_path):
     model, small = tmp_path / "model", tmp_path / "small.toml"
     cli("graphs", "train", tmp_path / "train.jsonl", "--settings", small, "--out", model)
     evaluated = cli("graphs", "evaluate", model, tmp_path / "test.jsonl", "--json").json
-    assert {name: evaluated[name] for name in compared.keys() - {"seconds"}} == pytest.approx(
-        {name: value for name, value in compared.items() if name != "seconds"}
-    )
+    shared = [name for name in compared if name != "seconds" and not name.startswith("best_")]
+    assert [evaluated[name] for name in shared] == pytest.approx([compared[n] for n in shared])
+
+
+def test_a_rival_gets_the_balance_that_is_best_on_the_validation_images():
+    training, val, test = (make_scenes(80, seed) for seed in range(3))
+    settings = Settings(method="la", width=16, pair_width=32)
+    compared = compare(training, test, {"la": settings}, val)["la"][0].metrics
+    model = train(training, val, settings)
+    on_val = {at: model.evaluate(val, at).metrics["MR@100"] for at in CURVE}
+    best = compared["best_balance"]
+    assert on_val[best] == max(on_val.values()) > on_val[0]
+    assert compared["best_MR@100"] == pytest.approx(model.evaluate(test, best).metrics["MR@100"])
 
 
 def test_several_seeds_give_their_mean_and_spread(command):
