@@ -3,6 +3,7 @@
 Never remake the files in `kept/`. To add one for a new method, run this file.
 """
 
+import pickle
 from pathlib import Path
 
 import numpy as np
@@ -11,6 +12,7 @@ import pytest
 from calibrant import load
 from calibrant.labels import predict_file, read_dataset, train
 from calibrant.labels.methods import METHODS
+from calibrant.store.building import declaration_of
 from calibrant.tables import read_table
 
 KEPT = Path(__file__).with_name("kept")
@@ -39,6 +41,15 @@ def test_a_kept_model_predicts_what_it_did(name, tmp_path):
         threshold = load(KEPT / f"{name}.calibrant").certificate_.threshold
         on_the_edge = (expected["confidence"] == threshold) & (found["confidence"] != threshold)
         assert np.all((found["said"][1] == expected["said"][1]) | on_the_edge)
+
+
+@pytest.mark.parametrize("name", CASES)
+def test_using_a_kept_model_leaves_its_promise(name, tmp_path):
+    model = load(KEPT / f"{name}.calibrant").with_settings(n_jobs=2)
+    assert model.__getstate__().keys() <= declaration_of(type(model)).keys()
+    model.evaluate(read_dataset(table_of(name), like=model, blank="none")[:5])
+    model.save(tmp_path / "model")
+    assert load(tmp_path / "model").promise and pickle.loads(pickle.dumps(model)).promise
 
 
 if __name__ == "__main__":

@@ -2,15 +2,18 @@
 
 import copy
 import csv
+import pickle
 import zipfile
 
 import numpy as np
 import pandas as pd
 import pytest
+from sklearn.base import clone
 
 import calibrant
 from calibrant.errors import CalibrantWarning, DataError
 from calibrant.labels import BRRerank, certify, predict_rows, read_dataset, train
+from calibrant.labels.explaining import explain
 from calibrant.labels.folds import assign_folds
 
 NAMES = np.array(["billing", "bug", "login"])
@@ -185,6 +188,21 @@ def test_a_promise_is_void_once_the_model_changes(model, file, tmp_path):
     model.save(tmp_path / "changed")
     with pytest.warns(CalibrantWarning, match="the model changed"):
         assert "accepted_share" not in calibrant.load(tmp_path / "changed").evaluate(data).metrics
+
+
+def test_ordinary_use_keeps_the_promise(model, tmp_path):
+    texts, threshold = tickets(20, 1).text, model.certificate_.threshold
+    (
+        model.decide(texts),
+        model.predict_top(texts, 2),
+        explain(model, texts, model.decide(texts).sets),
+    )
+    model.set_params(n_jobs=2).owner = "the service desk"
+    model.trained_at_ = "noon"
+    model.save(tmp_path / "model")
+    for same in (model, pickle.loads(pickle.dumps(model)), calibrant.load(tmp_path / "model")):
+        assert same.certificate_.threshold == threshold
+    assert not clone(model).promises
 
 
 def test_unfamiliar_rows_go_to_review_with_a_reason(cli, file, saved, tmp_path):

@@ -163,6 +163,21 @@ def test_tags_that_nobody_read_cannot_certify(model, read, unread):
     assert model.certify(read(table), precision=0.9).certificate.certified
 
 
+@pytest.mark.parametrize("column", ["sure_labels", "possible_labels"])
+@pytest.mark.parametrize("goal", [{"accuracy": 0.7}, {"recall": 0.9}])
+def test_a_new_model_knows_an_older_ones_log(model, read, file, tmp_path, column, goal):
+    table = scored(2000, 11)
+    table[column] = predict_rows(model, read(table))[column]
+    assert train(read_dataset(file(table), scores="probabilities"), "scores", **goal).promises
+    merge = set.union if column == "sure_labels" else set.intersection
+    table["labels"] = list(map(sorted, map(merge, map(set, table.labels), table[column])))
+    table.assign(**{name: table[name].str.join("|") for name in ("labels", column)}).to_csv(
+        log := tmp_path / "log.csv", index=False
+    )
+    with pytest.raises(DataError, match="own output"):
+        train(read_dataset(log, scores="probabilities", blank="none"), "scores", **goal)
+
+
 def test_dated_rows_are_judged_by_the_latest(model, file):
     table = scored(3000, 12).assign(day=pd.date_range("2020", periods=3000).astype(str))
     late = table.index[2400:][::4]

@@ -12,6 +12,7 @@ from calibrant import load
 from calibrant.datasets import render_scenes
 from calibrant.graphs import training
 from calibrant.labels import read_dataset, train
+from calibrant.review.graphs.items import scene_of
 from calibrant.review.store import Store
 
 KEPT = Path(__file__).parents[1] / "store/kept"
@@ -83,6 +84,15 @@ def test_verdicts_make_confidence_the_chance_that_a_person_agrees(
     assert gap(new) < 0.08 < gap(old)
     accepted = [agrees(x, r) for x in new for r in x["relations"] if r["decision"] == "accept"]
     assert np.mean(accepted) >= 0.5
+
+    annotated, page = tmp_path / "annotated.jsonl", tmp_path / "page.html"
+    few = [line | {"relations": line["relations"][-1:]} for line in map(scene_of, new)]
+    annotated.write_text("\n".join(map(json.dumps, few)))
+    run = cli("graphs", "evaluate", tmp_path / "new", annotated, "--json", "--report", page)
+    assert "R@100" in run.json and not run.json.keys() & {"promise_broken", "triplet_ece"}
+    assert "a person agrees" in run.err and "a person agrees" in page.read_text()
+    run = cli("graphs", "certify", tmp_path / "new", annotated, "--accuracy", 0.5)
+    assert run.status == 2 and "review update" in run.err
 
 
 def test_triplets_go_out_and_come_back_in_files(cli, graph_model, scenes, tmp_path):

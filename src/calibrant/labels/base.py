@@ -19,10 +19,17 @@ from calibrant.labels.ranking import ranking_metrics
 from calibrant.labels.targets import warn_of_unseen
 from calibrant.labels.training_rows import TrainingRows, exact_keys
 from calibrant.promises import Coverage, Outcomes, Promise, Promises, TagOutcomes
-from calibrant.promises.certifying import Certification, Goals, certify_rows, unseen_rows
+from calibrant.promises.certifying import (
+    Certification,
+    Goals,
+    certify_rows,
+    subjects_to_mark,
+    unseen_rows,
+)
 from calibrant.promises.outcomes import Evidence
 from calibrant.promises.tags import split_tags
 from calibrant.store import digest, fields
+from calibrant.store.building import declaration_of
 
 _DECODING = ("decode", "min_labels", "max_labels")
 _NO_BEARING = ("n_jobs", "layout_", "promises_", "training_rows_")
@@ -94,7 +101,7 @@ class SetClassifier(SetEstimator):
         """
         label = None if label is None else known_label(label, self.form_.names)
         goals = Goals(accuracy, precision, recall, label, level).required()
-        subjects = [*goals.shares, *(entry.certificate.subject for entry in self.promises)]
+        subjects = subjects_to_mark(goals, self.promises, data.outputs)
         self._check_labels(data)
         with located(data.source):
             X, memory = self._checked(data.X, reset=False), self.training_rows_
@@ -192,16 +199,21 @@ class SetClassifier(SetEstimator):
         return marked
 
     def _coverage(self) -> Coverage:
-        state = {name: v for name, v in self.__getstate__().items() if name not in _NO_BEARING}
-        scope = {name: state.pop(name) for name in _DECODING if name in state}
+        scope = {name: vars(self)[name] for name in _DECODING if name in vars(self)}
         scope = {name: v.item() if isinstance(v, np.generic) else v for name, v in scope.items()}
+        return Coverage(scope, self._own_fingerprints() | self._fingerprints())
+
+    def _own_fingerprints(self) -> dict[str, str]:
+        """Only declared fields count, and not a user's notes or a cache."""
+        state = self.__getstate__()
+        names = state.keys() & (declaration_of(type(self)) or state)
+        state = {name: state[name] for name in names - {*_NO_BEARING, *_DECODING}}
         fitted = {name: state.pop(name) for name in sorted(state) if name.endswith("_")}
         # Weights take long to digest, so that is done again only once a part has been replaced.
         parts, known = vars(self).get("_digested", ({}, ""))
         if parts.keys() != fitted.keys() or any(parts[name] is not fitted[name] for name in parts):
             self._digested = fitted, (known := _digest_of(fitted))
-        own = {"the model": known, "its settings": _digest_of(state)}
-        return Coverage(scope, own | self._fingerprints())
+        return {"the model": known, "its settings": _digest_of(state)}
 
     def _check_labels(self, data: Dataset) -> None:
         names, known = self.layout.label_names, len(self.classes_)
@@ -214,6 +226,12 @@ class SetClassifier(SetEstimator):
 
     def __getstate__(self) -> dict[str, Any]:
         return {name: v for name, v in super().__getstate__().items() if name != "_digested"}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        super().__setstate__(state)
+        for promise in self.promises_.entries if self.promises_ else ():
+            if not promise.coverage.fingerprints:  # From format 1, and so about this very model.
+                promise.coverage.fingerprints.update(self._own_fingerprints())
 
 
 def _digest_of(parts: dict[str, Any]) -> str:

@@ -76,7 +76,7 @@ class Dataset:
 
     `ids` come from the file, or else count its rows from 1. Rows with the same name in `groups`
     belong together, unless it is "". `times` grow with the rows' dates, and are NaN for undated
-    rows. `outputs` has the file's `decision` and `confidence`, if `predict` wrote part of it.
+    rows. `outputs` has the columns that `predict` wrote, if the file is a log: tags as matrices.
     `kept` has the cells of the columns that the user wants carried into the predictions.
     """
 

@@ -1,6 +1,6 @@
 """From a file's labelled rows to a promise: which of them count, and what to tell the user."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
 from typing import Self
 
@@ -14,14 +14,15 @@ from calibrant.errors import DataError, SettingError
 from calibrant.promises.copies import Overlap
 from calibrant.promises.keeping import Attempt, Promises
 from calibrant.promises.outcomes import Evidence, Outcomes
-from calibrant.promises.promise import Coverage
+from calibrant.promises.promise import Coverage, Promise
 from calibrant.promises.provenance import refuse_own_labels
 from calibrant.promises.recency import telling_rows
-from calibrant.promises.tag_outcomes import TagOutcomes
+from calibrant.promises.tag_outcomes import LOGGED_TAGS, TagOutcomes
 from calibrant.promises.tags import TagCertificate
 
 _LEAST_LEFT = 0.05
 _TOLERATED_REPEATS = 0.1
+_ALL_TAGS: Subject = "precision", None
 
 
 @dataclass(frozen=True)
@@ -105,6 +106,14 @@ class Certification(Attempt):
         return "\n\n".join([own, *(other.describe(unit) for other in self.others)])
 
 
+def subjects_to_mark(
+    goals: Goals, promises: Iterable[Promise], outputs: Mapping[str, Array]
+) -> list[Subject]:
+    """Return what `certify_rows` needs evidence about, beside whole rows."""
+    subjects = [*goals.shares, *(promise.certificate.subject for promise in promises)]
+    return [*subjects, _ALL_TAGS] if outputs.keys() & LOGGED_TAGS else subjects
+
+
 def certify_rows(
     promises: Promises,
     coverage: Coverage,
@@ -116,9 +125,8 @@ def certify_rows(
 ) -> Certification:
     """Try for promises on unseen rows, unless their labels are the model's own.
 
-    There is `evidence` about whole rows, each goal, and each promise that stands. One of those that
-    the rows disprove is tried again, even if it was not asked for. `outputs` has the file's
-    `decision` and `confidence`, if it is a log of predictions.
+    A standing promise that the rows disprove is tried again, even if it was not asked for.
+    `outputs` has the columns that `predict` wrote, if the file is a log of predictions.
     """
     made = (promise.certificate for promise in promises.covering(coverage))
     standing = {certificate.subject: certificate for certificate in made if certificate.certified}
@@ -129,6 +137,8 @@ def certify_rows(
             refuse_own_labels(outcomes, earlier, accepts, outputs.get("confidence"), model_is_new)
         elif isinstance(outcomes, TagOutcomes) and isinstance(earlier, TagCertificate):
             outcomes.refuse_own(earlier)
+    if isinstance(tags := evidence.get(_ALL_TAGS), TagOutcomes):
+        tags.refuse_logged(outputs)
 
     def attempt(subject: Subject, share: float, level: float, among: int) -> Certification:
         # Promises share the chance of failing, so that they all hold together.

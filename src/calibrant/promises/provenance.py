@@ -7,7 +7,7 @@ threshold, while in data that is merely cleaner they fade as the confidence rise
 import numpy as np
 from scipy.special import bdtr
 
-from calibrant.arrays import Bools, Floats
+from calibrant.arrays import Bools, Floats, Ints
 from calibrant.calibration import Certificate
 from calibrant.errors import DataError
 from calibrant.promises.outcomes import Outcomes
@@ -33,10 +33,7 @@ def refuse_own_labels(
     `earlier` is the certificate that it decided by. The next two are the file's own `decision`
     and `confidence`, if it still has them. Only those can speak against a model that is new.
     """
-    # Copies repeat each other's evidence, so one row speaks for a group.
-    groups = np.arange(len(outcomes)) if outcomes.groups is None else outcomes.groups
-    rows = np.unique(groups, return_index=True)[1]
-    rows = rows[~outcomes.held_back[rows]]
+    rows = one_of_each(outcomes.groups, outcomes.held_back)
     confidence, wrong = outcomes.confidence[rows], ~outcomes.correct[rows]
     doubt = _doubt(confidence, earlier)
     suspects = None if model_is_new else _without_mistakes(confidence, wrong, doubt, earlier)
@@ -47,8 +44,7 @@ def refuse_own_labels(
         ours = np.abs(logged - confidence) < 0.001
         accepted = ours if logged_accepts is None else logged_accepts[rows]
         doubt = _doubt(logged, earlier)
-        spotless = not wrong[accepted].any() and doubt[accepted].sum() >= _SOME
-        suspects = accepted if spotless or _stop_dead(logged, wrong, doubt, accepted) else None
+        suspects = accepted if _went_unread(logged, wrong, doubt, accepted) else None
     if suspects is not None:
         raise _refusal(wrong[suspects], doubt[suspects], "rows")
 
@@ -63,6 +59,23 @@ def refuse_own_tags(confidence: Floats, wrong: Bools, unread: Bools, expected: f
     doubt *= min(1, expected / max(doubt[unread].sum(), 1e-9))
     if _stop_dead(confidence, wrong, doubt, unread):
         raise _refusal(wrong[unread], doubt[unread], "tags")
+
+
+def refuse_logged_tags(confidence: Floats, wrong: Bools, unread: Bools) -> None:
+    """Like `refuse_own_tags`, where the file itself says which tags were settled."""
+    if _went_unread(confidence, wrong, doubt := 1 - confidence, unread):
+        raise _refusal(wrong[unread], doubt[unread], "tags")
+
+
+def one_of_each(groups: Ints | None, held_back: Bools) -> Ints:
+    """Copies repeat each other's evidence, so one row speaks for a group, unless held back."""
+    rows = np.arange(len(held_back)) if groups is None else np.unique(groups, return_index=True)[1]
+    return rows[~held_back[rows]]
+
+
+def _went_unread(confidence: Floats, wrong: Bools, doubt: Floats, logged: Bools) -> bool:
+    spotless = not wrong[logged].any() and doubt[logged].sum() >= _SOME
+    return bool(spotless or _stop_dead(confidence, wrong, doubt, logged))
 
 
 def _refusal(wrong: Bools, doubt: Floats, unit: str) -> DataError:

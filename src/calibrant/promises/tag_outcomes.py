@@ -1,8 +1,9 @@
 """Labels' chances beside the true tags: to certify precision or recall, and to check it."""
 
 import math
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 from scipy import sparse
@@ -13,8 +14,10 @@ from calibrant.calibration.certify import Subject, profile, reachable_share
 from calibrant.calibration.checks import check_fraction
 from calibrant.calibration.pooled import Precision, Recall, least_sure, shuffler
 from calibrant.promises.outcomes import falls_short
-from calibrant.promises.provenance import refuse_own_tags
+from calibrant.promises.provenance import one_of_each, refuse_logged_tags, refuse_own_tags
 from calibrant.promises.tags import TagCertificate, TagCheck, TagRule, ranks_in_row
+
+LOGGED_TAGS = ("sure_labels", "possible_labels")
 
 _PILOT_SHARE, _LARGEST_PILOT = 0.1, 100
 _TAGS_KEPT = 0.95
@@ -113,9 +116,7 @@ class TagOutcomes:
 
     def refuse_own(self, earlier: TagCertificate) -> None:
         """Raise a `DataError` if the true tags seem to be what this promise left unread."""
-        # Copies repeat each other's evidence, so one row speaks for a group.
-        rows = np.unique(self._groups, return_index=True)[1]
-        own = self[rows[~self.held_back[rows]]]
+        own = self[one_of_each(self._groups, self.held_back)]
         tags = earlier.rule.chances(own.chances, own.held_back, 0).tocoo()
         true, listed = _at(own.truth, *tags.coords) > 0, tags.data >= earlier.threshold
         if earlier.measure == "precision":
@@ -124,6 +125,24 @@ class TagOutcomes:
         else:
             missed = earlier.true_tags / max(earlier.hits, 1) - 1
             refuse_own_tags(1 - tags.data, true, ~listed, missed * true[listed].sum())
+
+    def refuse_logged(self, outputs: Mapping[str, Any]) -> None:
+        """Raise a `DataError` if the true tags seem to be what the file's own columns left unread.
+
+        Any model may have written those. They come as matrices like `truth`.
+        """
+        rows = one_of_each(self._groups, self.held_back)
+        tags = self.chances[rows].tocoo()
+        true = _at(self.truth[rows], *tags.coords) > 0
+        for name in outputs.keys() & LOGGED_TAGS:
+            logged = outputs[name][rows]
+            listed = _at(logged, *tags.coords) > 0
+            if name == "sure_labels":
+                refuse_logged_tags(tags.data, ~true, listed)
+            else:
+                # A row with a blank cell rules nothing out, and nor does a label never listed.
+                told = np.isin(tags.row, logged.nonzero()[0]) & np.isin(tags.col, logged.indices)
+                refuse_logged_tags(1 - tags.data[told], true[told], ~listed[told])
 
     @property
     def _groups(self) -> Ints:

@@ -50,6 +50,8 @@ def write_evaluation(path: StrPath, subject: str, result: GraphEvaluation) -> No
 
 def _audit(result: GraphEvaluation) -> Audit | None:
     """Without a promise, audit the short lists: a threshold then applies to `predict`'s output."""
+    if result.rule and result.rule.judged:
+        return None
     paired, truth = result.paired, result.paired.truth
     if result.check:
         triplets, certificate, unit = result.promised, result.check.certificate, UNIT

@@ -42,6 +42,11 @@ class Rule:
         """Whether its predictions have a `confidence`."""
         return self.calibrator is not None and self.calibrator.holds_for(self.origin)
 
+    @property
+    def judged(self) -> bool:
+        """Whether `confidence` is the chance that a person agrees, and not of being annotated."""
+        return self.calibrated and self.calibrator is not None and self.calibrator.judged
+
     def __call__(self, prediction: GraphPrediction) -> GraphPrediction:
         if not (self.balance or self.rel_nms or self.calibrator):
             return prediction.decided()

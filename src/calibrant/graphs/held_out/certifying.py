@@ -7,7 +7,7 @@ from itertools import compress
 import numpy as np
 
 from calibrant.arrays import Bools
-from calibrant.errors import DataError, warn
+from calibrant.errors import DataError, SettingError, warn
 from calibrant.graphs.data.copies import copy_groups
 from calibrant.graphs.data.dataset import GraphDataset
 from calibrant.graphs.decisions import Decider
@@ -53,6 +53,12 @@ def certify(
     """
     decider, usable = paired.needed_decider(), _new_images(paired)
     rule, fresh = decider.rule(paired.origin, balance), usable & ~paired.calibrated_on()
+    if rule.judged:
+        raise SettingError(
+            "Its confidence is the chance that a person agrees, which annotations cannot test. "
+            "Certify it with `calibrant review update`, or first go back to annotations with "
+            "`calibrant graphs calibrate`."
+        )
     if rule.calibrated and 2 * fresh.sum() >= usable.sum():
         if known := int((usable & ~fresh).sum()):
             warn(f"{known:,} images are left out, since the calibrator has learned from them.")

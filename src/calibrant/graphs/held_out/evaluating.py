@@ -48,6 +48,12 @@ class GraphEvaluation:
 
     def what_is_missing(self) -> str | None:
         """Say why the triplets have no confidence or no decision, and how to get one."""
+        if self.rule and self.rule.judged:
+            return (
+                "confidence is the chance that a person agrees. Annotations miss many such "
+                "triplets, so they test neither it nor a promise. Spot checks do: see `calibrant "
+                "review status`."
+            )
         if self.rule and not self.paired.from_file:
             return self.paired.needed_decider().what_is_missing(self.rule)
         if "triplet_ece" in self.metrics:
@@ -106,7 +112,9 @@ def evaluate_paired(
             other.add(graph, decide_otherwise(raw))
 
     metrics, promised, check = evaluator.metrics(), MarkedTriplets.of(tables), None
-    if rule and rule.promise:
+    if rule and rule.judged:
+        metrics.pop("triplet_ece", None)
+    elif rule and rule.promise:
         promised = _without_training_images(promised, paired)
         outcomes = outcomes_of(promised, paired.truth.graphs)
         check = rule.promise.check(outcomes) if outcomes else None

@@ -1,9 +1,11 @@
 """CSV, TSV, JSON Lines, Parquet and workbooks. A column is a feature unless it has another role."""
 
 from collections.abc import Iterable, Iterator
+from contextlib import suppress
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -29,8 +31,9 @@ from calibrant.labels.formats.scores import column_scores, listed_scores
 from calibrant.labels.formats.selection import ignored, kept_columns, select_columns
 from calibrant.labels.formats.timing import find_timing
 from calibrant.labels.sets import sets_from
-from calibrant.labels.targets import decode_names
+from calibrant.labels.targets import decode_names, encode_names
 from calibrant.tables import Table, read_batches
+from calibrant.tables.names import read_names
 from calibrant.tables.scores import read_scores
 from calibrant.tables.table import listed, loose
 
@@ -89,7 +92,8 @@ def dataset_of(
             data.groups = _strings(table, group)  # for spot checks
         return _with_features(data, X)
     layout = replace(layout, separator=labels.separator)
-    data = _with_features(replace(data, Y=labels.sets, layout=layout, outputs=_outputs(table)), X)
+    outputs = _outputs(table, names)
+    data = _with_features(replace(data, Y=labels.sets, layout=layout, outputs=outputs), X)
     dates = [name for name, role in left_out.items() if role == roles.DATE]
     if not dates and not like:
         dates = [n for n, c in X.values.items() if roles.is_period(n, c) and n not in X.trusted]
@@ -193,8 +197,13 @@ def _with_features(data: Dataset, X: Columns) -> Dataset:
     return replace(data, X=X, layout=replace(layout, photos=photos, backbone=X.backbone))
 
 
-def _outputs(table: Table) -> dict[str, Array]:
-    outputs = {}
+def _outputs(table: Table, labels: list[str]) -> dict[str, Any]:
+    outputs: dict[str, Any] = {}
+    for tags in ("sure_labels", "possible_labels"):
+        if name := table.find(tags):
+            with suppress(DataError):  # Then `predict` did not write it.
+                found = read_names(table, [name], labels, usual="|", ask=False)
+                outputs[tags] = encode_names(found.rows, labels)[0]
     if name := table.find("decision"):
         outputs["decision"] = np.array([text.lower() for text in table.texts(name)], object)
     if (name := table.find("confidence")) and table.holds_numbers(name):

@@ -1,6 +1,5 @@
 """What all label models of format 1 share."""
 
-from calibrant.store.digests import digest
 from calibrant.store.migrations.steps import Steps
 from calibrant.store.tree import Node
 
@@ -15,11 +14,6 @@ def _certificate_becomes_a_promise(model: Node) -> None:
     if certificate is None:
         return
     scope = {name: model[name] for name in ("decode", "min_labels", "max_labels") if name in model}
-    names = sorted(model.keys() - {*scope, "n_jobs", "layout_", "training_rows_"})
-    fingerprints = {
-        "the model": digest([digest(name, model[name]) for name in names if name[-1] == "_"]),
-        "its settings": digest([digest(name, model[name]) for name in names if name[-1] != "_"]),
-    }
-    coverage = Node("coverage", scope=scope, fingerprints=fingerprints)
+    coverage = Node("coverage", scope=scope, fingerprints={})  # The model fills them in.
     promise = Node("promise", certificate=certificate, coverage=coverage)
     model["promises_"] = Node("promises", entries=[promise])
