@@ -16,7 +16,7 @@ from calibrant.graphs.nn.contexts.penet import PENet
 from calibrant.graphs.nn.contexts.runet import RUNet
 from calibrant.graphs.nn.contexts.transformer import Transformer
 from calibrant.graphs.nn.contexts.vctree import VCTree
-from calibrant.graphs.nn.network import Network
+from calibrant.graphs.nn.network import RelationNetwork
 from calibrant.graphs.nn.predicate_sets import PredicateSets
 from calibrant.graphs.nn.schema import Schema
 from calibrant.graphs.settings import Settings
@@ -47,13 +47,13 @@ def network_device() -> torch.device:
 
 def build_network(
     settings: Settings, schema: Schema, weights: Mapping[str, Tensor] | None = None
-) -> Network:
+) -> RelationNetwork:
     """Make a new network, or a trained one on the best device."""
     context = model_named(settings.model)
     if weights is None:
-        return Network(context, settings, schema)
+        return RelationNetwork(context, settings, schema)
     with torch.random.fork_rng([]):
-        network = Network(context, settings, schema)
+        network = RelationNetwork(context, settings, schema)
     _check_weights(weights, network.state_dict())
     network.load_state_dict(weights)
     return network.eval().to(network_device())
@@ -61,11 +61,11 @@ def build_network(
 
 @storable("graph-networks")
 @dataclass(eq=False)
-class Ensemble(Sequence[Network]):
+class Ensemble(Sequence[RelationNetwork]):
     """The networks of one model, whose probabilities are averaged."""
 
     settings: Settings
-    members: list[Network]
+    members: list[RelationNetwork]
     sets: PredicateSets | None = None
 
     stored = fields.declare(

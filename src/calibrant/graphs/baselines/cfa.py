@@ -17,7 +17,7 @@ from calibrant.graphs.data.counts import TrainingCounts
 from calibrant.graphs.learning.study import Method, Study
 from calibrant.graphs.nn.batch import Batch, Output, PairParts
 from calibrant.graphs.nn.layers import mean
-from calibrant.graphs.nn.network import Network
+from calibrant.graphs.nn.network import RelationNetwork
 from calibrant.graphs.nn.objective import Objective
 
 BANK_SIZE = 4096
@@ -50,7 +50,7 @@ class CompositionLoss(Objective):
             self.register_buffer(name, buffer)
 
     def forward(
-        self, output: Output, batch: Batch, progress: float, network: Network
+        self, output: Output, batch: Batch, progress: float, network: RelationNetwork
     ) -> dict[str, Tensor]:
         targets = batch.predicates
         triplets = torch.cat([batch.class_pairs(output.labels), targets[:, None]], 1)

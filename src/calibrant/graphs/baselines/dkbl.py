@@ -11,7 +11,7 @@ from torch.nn.functional import one_hot
 from calibrant.graphs.learning.study import Method
 from calibrant.graphs.nn.batch import Batch, Output
 from calibrant.graphs.nn.layers import mean
-from calibrant.graphs.nn.network import Network
+from calibrant.graphs.nn.network import RelationNetwork
 from calibrant.graphs.nn.objective import Objective
 
 
@@ -24,7 +24,7 @@ class DarkKnowledgeLoss(Objective):
         self.register_buffer("wanted", wanted / wanted.sum())
 
     def forward(
-        self, output: Output, batch: Batch, progress: float, network: Network
+        self, output: Output, batch: Batch, progress: float, network: RelationNetwork
     ) -> dict[str, Tensor]:
         weight = 0.1 + 0.6 * min(max((progress - 0.06) / 0.2, 0), 1)
         return {

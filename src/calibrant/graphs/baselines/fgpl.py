@@ -12,7 +12,7 @@ from calibrant.graphs.learning.study import Method, Study
 from calibrant.graphs.nn.batch import Batch, Output
 from calibrant.graphs.nn.inference import pair_outputs
 from calibrant.graphs.nn.layers import mean
-from calibrant.graphs.nn.network import Network
+from calibrant.graphs.nn.network import RelationNetwork
 from calibrant.graphs.nn.objective import Objective
 
 CONFUSABLE = 0.9
@@ -31,7 +31,7 @@ class FineGrainedLoss(Objective):
         self.register_buffer("confusion", confusion)
 
     def forward(
-        self, output: Output, batch: Batch, progress: float, network: Network
+        self, output: Output, batch: Batch, progress: float, network: RelationNetwork
     ) -> dict[str, Tensor]:
         logits, targets = output.logits, batch.predicates
         counts = targets.bincount(minlength=logits.shape[1])

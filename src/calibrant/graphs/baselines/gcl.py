@@ -11,7 +11,7 @@ from torch.nn.functional import cross_entropy
 from calibrant.errors import DataError
 from calibrant.graphs.learning.study import Method, Study
 from calibrant.graphs.nn.batch import Batch, Output
-from calibrant.graphs.nn.network import Network
+from calibrant.graphs.nn.network import RelationNetwork
 from calibrant.graphs.nn.objective import Objective
 
 _NEVER = -1e4  # the logit of a predicate that a classifier does not cover
@@ -51,7 +51,7 @@ class GroupLoss(Objective):
         return torch.where(targets > 0, levels <= last, levels == (luck * len(levels)).long())
 
     def forward(
-        self, output: Output, batch: Batch, progress: float, network: Network
+        self, output: Output, batch: Batch, progress: float, network: RelationNetwork
     ) -> dict[str, Tensor]:
         targets = batch.predicates
         earlier = self.earlier(output.features).float().unflatten(1, self.covers[:-1].shape)

@@ -11,7 +11,7 @@ from calibrant.graphs.baselines.groups import commonest, rows_by_class_pair
 from calibrant.graphs.data.scenes import Scenes
 from calibrant.graphs.learning.study import Method, Study
 from calibrant.graphs.nn.inference import pair_outputs
-from calibrant.graphs.nn.network import Network
+from calibrant.graphs.nn.network import RelationNetwork
 
 MOVED_SHARE = 0.7
 COMMON_SHARE = 0.3
@@ -34,7 +34,7 @@ def transfer_within(triplets: Ints, probs: Floats) -> Ints:
     return moved
 
 
-def transfer_from_background(study: Study, tutor: Network) -> Ints:
+def transfer_from_background(study: Study, tutor: RelationNetwork) -> Ints:
     """Give each overlapping, unannotated pair the best predicate seen with its classes."""
     scenes, common = study.scenes, commonest(study.counts.predicate_counts, COMMON_SHARE)
     pairs = scenes.unannotated_pairs()

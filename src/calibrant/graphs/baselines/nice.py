@@ -16,7 +16,7 @@ from calibrant.graphs.learning.study import Method, Study
 from calibrant.graphs.nn.batch import Batch, Output
 from calibrant.graphs.nn.inference import pair_outputs
 from calibrant.graphs.nn.layers import mean
-from calibrant.graphs.nn.network import Network
+from calibrant.graphs.nn.network import RelationNetwork
 from calibrant.graphs.nn.objective import Objective
 
 SURE = 0.6
@@ -42,7 +42,7 @@ class ConfidenceLoss(Objective):
         self.register_buffer("price", torch.tensor(0.1))
 
     def forward(
-        self, output: Output, batch: Batch, progress: float, network: Network
+        self, output: Output, batch: Batch, progress: float, network: RelationNetwork
     ) -> dict[str, Tensor]:
         related = batch.predicates > 0
         targets, sure = batch.predicates[related] - 1, confidence(output)[related]

@@ -8,10 +8,10 @@ from calibrant.calibration import TemperatureCalibrator
 from calibrant.graphs.decisions.adjustments import Temperature, predicate_logits
 from calibrant.graphs.learning.study import Method, Study
 from calibrant.graphs.metrics.evaluation import Evaluator
-from calibrant.graphs.nn.network import Network
+from calibrant.graphs.nn.network import RelationNetwork
 
 
-def fit_temperature(study: Study, networks: Sequence[Network]) -> Temperature:
+def fit_temperature(study: Study, networks: Sequence[RelationNetwork]) -> Temperature:
     logits, targets = [], []
     validation = study.validation
     for truth, prediction in zip(validation.truth, validation.predict(networks), strict=True):

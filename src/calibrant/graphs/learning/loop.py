@@ -25,7 +25,7 @@ from calibrant.graphs.learning.sampling import plan_epoch, training_batch
 from calibrant.graphs.models import network_device
 from calibrant.graphs.nn.batch import Batch
 from calibrant.graphs.nn.inference import on_device, threads
-from calibrant.graphs.nn.network import Network
+from calibrant.graphs.nn.network import RelationNetwork
 from calibrant.graphs.nn.objective import Objective
 from calibrant.graphs.settings import Settings
 from calibrant.learning.checkpoints import Checkpoint
@@ -44,10 +44,12 @@ class TrainingJob:
 
     settings: Settings
     seed: tuple[int, ...]
-    build: Callable[[], Network]
+    build: Callable[[], RelationNetwork]
     objective: Objective
     draw_epoch: Callable[[np.random.Generator], Scenes]
-    judge: Callable[[Network], float] | None  # higher is better; without it the last epoch wins
+    judge: (
+        Callable[[RelationNetwork], float] | None
+    )  # higher is better; without it the last epoch wins
     checkpoint: Checkpoint
     progress: Progress
 
@@ -63,7 +65,7 @@ class Trained:
 class Learner(nn.Module):
     """A network with its losses: what is optimised, and what processes keep in step."""
 
-    def __init__(self, network: Network, objective: Objective) -> None:
+    def __init__(self, network: RelationNetwork, objective: Objective) -> None:
         super().__init__()
         self.network, self.objective = network, objective
 

@@ -16,7 +16,7 @@ from calibrant.graphs.metrics.matching import PAIR, ROW, SAME_PAIR
 from calibrant.graphs.metrics.triplets import find_links
 from calibrant.graphs.nn.batching import groups_by_size, make_batch
 from calibrant.graphs.nn.inference import on_device, run_networks
-from calibrant.graphs.nn.network import Network
+from calibrant.graphs.nn.network import RelationNetwork
 from calibrant.graphs.nn.predicate_sets import (
     PairDescription,
     PredicateSets,
@@ -46,7 +46,9 @@ class _Examples(NamedTuple):
     annotated: Tensor
 
 
-def fit_sets(networks: Sequence[Network], scenes: Scenes, validation: Scenes) -> PredicateSets:
+def fit_sets(
+    networks: Sequence[RelationNetwork], scenes: Scenes, validation: Scenes
+) -> PredicateSets:
     """Fit regressions without pixels and with them, and blend them with the networks.
 
     The blends include the networks alone, and every blend without pixels. So on the validation
@@ -121,7 +123,7 @@ def _main_directions(scenes: Scenes) -> Floats:
 
 @torch.no_grad()
 def _examples(
-    networks: Sequence[Network], scenes: Scenes, description: PairDescription
+    networks: Sequence[RelationNetwork], scenes: Scenes, description: PairDescription
 ) -> _Examples:
     parts, predicates = [], networks[0].schema.predicates
     for images in groups_by_size(scenes.sizes, _PAIRS_AT_ONCE):

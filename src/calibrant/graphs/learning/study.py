@@ -26,7 +26,7 @@ from calibrant.graphs.learning.set_fitting import fit_sets, with_matches
 from calibrant.graphs.metrics.evaluation import evaluate
 from calibrant.graphs.models import build_network
 from calibrant.graphs.nn.inference import answer, as_prediction, chunks
-from calibrant.graphs.nn.network import Network
+from calibrant.graphs.nn.network import RelationNetwork
 from calibrant.graphs.nn.objective import Objective
 from calibrant.graphs.nn.predicate_sets import PredicateSets
 from calibrant.graphs.nn.schema import Schema
@@ -46,7 +46,9 @@ class Method:
     relabel: Callable[["Study"], Scenes] | None = None  # once, before training
     sample: Callable[[Scenes, np.random.Generator], Scenes] | None = None  # for each epoch
     objective: Callable[["Study"], Objective] | None = None
-    adjust: Callable[["Study", Sequence[Network]], Adjustment] | None = None  # after training
+    adjust: Callable[["Study", Sequence[RelationNetwork]], Adjustment] | None = (
+        None  # after training
+    )
     calibrated: bool = False  # whether the triplet calibrator is fitted
     fewest_predicates: int = 1
     check: Callable[[Tensor], None] | None = None  # refuses predicate counts that will not do
@@ -67,7 +69,7 @@ class Validation:
         return self.scenes.fingerprint() + Scenes.of(self.truth, self.scenes.classes).fingerprint()
 
     def predict(
-        self, networks: Sequence[Network], sets: PredicateSets | None = None
+        self, networks: Sequence[RelationNetwork], sets: PredicateSets | None = None
     ) -> Iterator[GraphPrediction]:
         """Under torchrun, the processes share the work and each gets every prediction."""
         rank, processes = rank_and_count()
@@ -109,19 +111,19 @@ class Study:
         words = shared_words(self.predicates) if self.settings.shared_words else None
         return Schema(self.scenes.classes, predicates, maps.channels if maps else 0, counts, words)
 
-    def networks(self, method: Method) -> list[Network]:
+    def networks(self, method: Method) -> list[RelationNetwork]:
         """Train the method's networks, or read them from their checkpoints."""
         study = self._without_maps() if self.settings.blind_networks else self
         study = replace(study, scenes=method.relabel(study)) if method.relabel else study
         return [study._network(method, member) for member in range(self.settings.members)]
 
-    def predicate_sets(self, networks: Sequence[Network]) -> PredicateSets:
+    def predicate_sets(self, networks: Sequence[RelationNetwork]) -> PredicateSets:
         """Fit the second stage for trained networks."""
         held, task = self.validation, self.settings.task
         matched = with_matches(held.scenes, held.truth, held.predict(networks), task)
         return fit_sets(networks, self._taught_scenes(), matched)
 
-    def tutor(self, method: Method | None = None) -> Network:
+    def tutor(self, method: Method | None = None) -> RelationNetwork:
         """A PredCls network for a method to learn from: by default the cross-entropy baseline."""
         truth = self.validation.truth
         seen = self.validation.scenes
@@ -141,7 +143,7 @@ class Study:
         rng, found = np.random.default_rng(self.settings.seed), self.detections
         return self.scenes if found is None else with_proposals(self.scenes, found, rng)
 
-    def _network(self, method: Method, member: int) -> Network:
+    def _network(self, method: Method, member: int) -> RelationNetwork:
         settings, scenes = self.settings, self._taught_scenes()
         opposites = self.opposites if scenes.maps is None else None  # Maps cannot be mirrored.
         held = self.validation
@@ -182,7 +184,7 @@ class Study:
             self.validation.fingerprint,
         )
 
-    def _judge(self, network: Network) -> float:
+    def _judge(self, network: RelationNetwork) -> float:
         task, key = self.settings.task, self.settings.select_by
         metrics = evaluate(self.validation.truth, self.validation.predict([network]), task)
         return -metrics.get("nll", 0) if key == "nll" else metrics[key]

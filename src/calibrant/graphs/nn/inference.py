@@ -13,7 +13,7 @@ from calibrant.graphs.data.containers import GraphPrediction, SceneGraph, all_pa
 from calibrant.graphs.data.scenes import Scenes, label_scores, spans
 from calibrant.graphs.nn.batch import Batch, Output
 from calibrant.graphs.nn.batching import groups_by_size, make_batch
-from calibrant.graphs.nn.network import Network
+from calibrant.graphs.nn.network import RelationNetwork
 from calibrant.graphs.nn.predicate_sets import PredicateSets
 
 _PAIRS_HELD = 200_000
@@ -39,14 +39,14 @@ def threads(count: int) -> Iterator[None]:
         torch.set_num_threads(before)
 
 
-def on_device(batch: Batch, network: Network) -> Batch:
+def on_device(batch: Batch, network: RelationNetwork) -> Batch:
     device = network.head.seeds.device
     return batch._replace(**{k: v.to(device) for k, v in batch._asdict().items() if v is not None})
 
 
 @torch.inference_mode()
 def answer(
-    networks: Sequence[Network], scenes: Scenes, sets: PredicateSets | None = None
+    networks: Sequence[RelationNetwork], scenes: Scenes, sets: PredicateSets | None = None
 ) -> list[Answer]:
     """Average the networks' probabilities, and pass them through the second stage, if any."""
     answers = {}
@@ -69,7 +69,9 @@ def answer(
     return [answers[image] for image in range(len(scenes))]
 
 
-def run_networks(networks: Sequence[Network], batch: Batch) -> tuple[Tensor, Tensor | None, Tensor]:
+def run_networks(
+    networks: Sequence[RelationNetwork], batch: Batch
+) -> tuple[Tensor, Tensor | None, Tensor]:
     """Return labels, their scores, and mean probabilities. The first network decides the labels."""
     outputs = [network.eval()(batch) for network in networks]
     labels, scores = outputs[0].labels, None
@@ -85,7 +87,9 @@ def _in_parts(batch: Batch, most: int) -> Iterator[Batch]:
 
 
 @torch.no_grad()
-def pair_outputs(network: Network, scenes: Scenes, pairs: Ints) -> Iterator[tuple[Ints, Output]]:
+def pair_outputs(
+    network: RelationNetwork, scenes: Scenes, pairs: Ints
+) -> Iterator[tuple[Ints, Output]]:
     """Yield rows of `pairs`, which are in order of image, with the network's output for them."""
     starts = np.searchsorted(scenes.images_of(pairs[:, 0]), np.arange(len(scenes) + 1))
     for images in groups_by_size(scenes.sizes, _PAIRS_AT_ONCE):

@@ -15,7 +15,7 @@ from calibrant.graphs.nn.schema import Schema
 from calibrant.graphs.settings import Settings
 
 
-class Network(nn.Module):
+class RelationNetwork(nn.Module):
     def __init__(self, context: type[ContextModel], settings: Settings, schema: Schema) -> None:
         super().__init__()
         width, pair_width = settings.width, settings.pair_width

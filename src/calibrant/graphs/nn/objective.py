@@ -6,14 +6,14 @@ from torch.nn.functional import cross_entropy
 from calibrant.graphs.nn.batch import Batch, Output
 from calibrant.graphs.nn.coc import COCLoss
 from calibrant.graphs.nn.layers import mean
-from calibrant.graphs.nn.network import Network
+from calibrant.graphs.nn.network import RelationNetwork
 
 
 class Objective(nn.Module):
     """Cross-entropy. A subclass changes each pair's loss, or returns other named terms."""
 
     def forward(
-        self, output: Output, batch: Batch, progress: float, network: Network
+        self, output: Output, batch: Batch, progress: float, network: RelationNetwork
     ) -> dict[str, Tensor]:
         return {"predicates": mean(self.pair_losses(output.logits, batch.predicates))}
 
@@ -27,7 +27,7 @@ class COCObjective(Objective):
         self.loss = loss
 
     def forward(
-        self, output: Output, batch: Batch, progress: float, network: Network
+        self, output: Output, batch: Batch, progress: float, network: RelationNetwork
     ) -> dict[str, Tensor]:
         return self.loss.terms(
             output.logits,
