@@ -6,6 +6,7 @@ from pathlib import Path
 from calibrant.graphs import read_graphs
 from calibrant.pretrained.cache import default_cache
 
+DATA = Path(os.environ["CALIBRANT_DATA"]) / "graphs"
 # The same folder as `calibrant graphs compare`, so that no run is trained twice.
 RUNS = default_cache() / "runs"
 
@@ -19,8 +20,7 @@ FILES = {
 
 def load(name):
     """Return the training, test and validation images, of which the last may be None."""
-    folder = Path(os.environ["CALIBRANT_DATA"]) / "graphs" / name
-    return [file and read_graphs(folder / file) for file in FILES[name]]
+    return [file and read_graphs(DATA / name / file) for file in FILES[name]]
 
 
 def print_table(header, rows):
