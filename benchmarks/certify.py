@@ -5,6 +5,7 @@ CALIBRANT_DATA=... python benchmarks/certify.py [validity] [groups] [mapie]
 
 import sys
 import warnings
+from itertools import product
 
 import numpy as np
 from label_data import load, print_header, print_row
@@ -24,6 +25,9 @@ WORLDS = {
     "useless": (lambda u: u, lambda u: np.full(u.shape, 0.799)),
 }
 DATA = ("bibtex", "ohsumed", "goemotions", "cooking", "enron", "medical", "yeast", "emotions")
+MAPIE_TESTS = ("bonferroni_holm", "split_fixed_sequence", 1, 3, 10)
+MAPIE_GRIDS = [(top, step) for top in (0.75, 0.8, 0.85, 0.9, 0.99) for step in (0.01, 0.04)]
+LOWEST_THRESHOLD = 0.45
 
 
 def validity():
@@ -79,34 +83,53 @@ def groups():
             print_row(kind, f"{count:,}", *cells)
 
 
-def mapie_threshold(confidence, correct):
+def mapie_threshold(confidence, correct, test, grid):
+    """`test` is one of MAPIE's by name, or the number of starts of its fixed sequence."""
     from mapie.risk_control import BinaryClassificationController
+    from mapie.risk_control.fwer_control import FWERFixedSequenceTesting
 
+    top, step = grid
     controller = BinaryClassificationController(
-        lambda column: np.hstack([1 - column, column]), "precision", 0.8, confidence_level=0.9
+        lambda column: np.hstack([1 - column, column]),
+        "precision",
+        0.8,
+        confidence_level=0.9,
+        list_predict_params=np.arange(top, LOWEST_THRESHOLD, -step)[::-1],
+        fwer_method=test if isinstance(test, str) else FWERFixedSequenceTesting(test),
     )
-    with warnings.catch_warnings(action="ignore"):
-        controller.calibrate(confidence[:, None], correct.astype(int))
-    return controller.valid_predict_params.min(initial=np.inf)
+    column, right = confidence[:, None], correct.astype(int)
+    if test == "split_fixed_sequence":
+        third = len(right) // 3
+        controller.learn_fixed_sequence_order(column[:third], right[:third], np.logspace(-6, 0, 13))
+        column, right = column[third:], right[third:]
+    return controller.calibrate(column, right).valid_predict_params.min(initial=np.inf)
 
 
 def mapie():
-    print_header("Data", "Rows to certify on", "In hindsight", "Calibrant", "MAPIE")
+    """MAPIE's settings are chosen in hindsight: for each data set, and then once for them all."""
+    settings, shares, rows = list(product(MAPIE_TESTS, MAPIE_GRIDS)), {}, {}
     for name in DATA:
         train, test = load(name)
-        with warnings.catch_warnings(action="ignore"):
-            found = labels.evaluate(labels.train(train), test)
+        found = labels.evaluate(labels.train(train), test)
         confidence, correct = found.confidence, found.correct
-        rng, shares = np.random.default_rng(0), []
+        rng, accepted = np.random.default_rng(0), []
         for _ in range(SPLITS):
             known, new = np.array_split(rng.permutation(len(correct)), 2)
-            rows = confidence[known], correct[known]
-            cuts = certify_threshold(*rows).threshold, mapie_threshold(*rows)
-            shares.append([np.mean(confidence[new] >= cut) for cut in cuts])
-        cells = coverage_at(confidence, correct), *np.mean(shares, 0)
-        print_row(name, f"{len(known):,}", *(f"{cell:.2%}" for cell in cells))
+            half = confidence[known], correct[known]
+            theirs = (mapie_threshold(*half, *setting) for setting in settings)
+            cuts = certify_threshold(*half).threshold, *theirs
+            accepted.append([np.mean(confidence[new] >= cut) for cut in cuts])
+        shares[name] = 100 * np.mean(accepted, axis=0)
+        rows[name] = f"{len(known):,}", f"{100 * coverage_at(confidence, correct):.1f}"
+    shared = np.argmax(sum(shares.values())[1:])
+    print(f"MAPIE's best for them all: {settings[shared]}")
+    print_header("Data", "Rows", "Hindsight", "Calibrant", "MAPIE, one", "MAPIE, own", "Which")
+    for name, (ours, *theirs) in shares.items():
+        cells = (f"{share:.1f}" for share in (ours, theirs[shared], max(theirs)))
+        print_row(name, *rows[name], *cells, settings[np.argmax(theirs)])
 
 
 if __name__ == "__main__":
+    warnings.simplefilter("ignore")
     for part in sys.argv[1:] or ("validity", "groups", "mapie"):
         {"validity": validity, "groups": groups, "mapie": mapie}[part]()
