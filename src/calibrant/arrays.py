@@ -1,10 +1,11 @@
 """Names for the array types in signatures, and the one way that hot loops are compiled."""
 
 import logging
+import sys
 from collections.abc import Callable
 from contextlib import suppress
-from functools import cache
-from typing import Any, TypeAlias, TypeVar, cast
+from functools import cache, cached_property, update_wrapper
+from typing import TYPE_CHECKING, Any, TypeAlias, TypeVar, cast
 
 import numpy as np
 from numpy.typing import NDArray
@@ -13,28 +14,75 @@ Array: TypeAlias = NDArray[Any]
 Floats: TypeAlias = NDArray[np.floating[Any]]
 Ints: TypeAlias = NDArray[np.integer[Any]]
 Bools: TypeAlias = NDArray[np.bool_]
+if TYPE_CHECKING:
+    from scipy.sparse import csr_array as Sparse
+else:
+    Sparse = Any  # For modules that scene graphs share, which do not wait for SciPy.
 
 Function = TypeVar("Function", bound=Callable[..., Any])
+
+_INTERPRETED_CELLS = 30_000  # Python gets through these before Numba has loaded.
+
+
+def is_sparse(value: object) -> bool:
+    """Nothing is until SciPy has been imported, so this never imports it."""
+    return "scipy.sparse" in sys.modules and bool(sys.modules["scipy.sparse"].issparse(value))
 
 
 def kernel(function: Function) -> Function:
     """Compile at the first call, cache on disk, and release the GIL for other threads."""
-    return _compile(function, fastmath=False)
+    return cast(Function, _Kernel(function))
 
 
 def vector_kernel(function: Function) -> Function:
     """Like `kernel`, but sums may be reordered, which lets loops use vector instructions."""
-    return _compile(function, fastmath={"reassoc", "contract", "arcp", "nsz", "nnan"})
+    return cast(Function, _Kernel(function, {"reassoc", "contract", "arcp", "nsz", "nnan"}))
 
 
-def _compile(function: Function, fastmath: bool | set[str]) -> Function:
-    import numba
+def light_kernel(function: Function) -> Function:
+    """Like `kernel`, but plain Python until it has had much to do, so small jobs need no Numba.
 
-    _announce_compiling()
-    dispatcher = numba.njit(nogil=True, error_model="numpy", fastmath=fastmath)(function)
-    with suppress(RuntimeError):  # With nowhere to write, each process compiles for itself.
-        dispatcher.enable_caching()
-    return cast(Function, dispatcher)
+    It must give the very same result either way.
+    """
+    return cast(Function, _LightKernel(function))
+
+
+class _Kernel:
+    """Numba is imported only once a kernel is called."""
+
+    def __init__(self, function: Callable[..., Any], fastmath: bool | set[str] = False) -> None:
+        update_wrapper(self, function)
+        self.function, self.fastmath = function, fastmath
+
+    def __call__(self, *arguments: Any, **named: Any) -> Any:
+        return self.compiled(*arguments, **named)
+
+    @cached_property
+    def compiled(self) -> Any:
+        import numba
+
+        _announce_compiling()
+        options = {"nogil": True, "error_model": "numpy", "fastmath": self.fastmath}
+        dispatcher = numba.njit(self.function, **options)
+        with suppress(RuntimeError):  # With nowhere to write, each process compiles for itself.
+            dispatcher.enable_caching()
+        return dispatcher
+
+    @property
+    def _numba_type_(self) -> Any:
+        """Lets other kernels call this one."""
+        return self.compiled._numba_type_
+
+
+class _LightKernel(_Kernel):
+    cells = 0
+
+    def __call__(self, *arguments: Any, **named: Any) -> Any:
+        self.cells += sum(map(np.size, arguments))
+        if self.cells > _INTERPRETED_CELLS:
+            return self.compiled(*arguments, **named)
+        with np.errstate(all="ignore"):
+            return self.function(*arguments, **named)
 
 
 @cache

@@ -10,7 +10,7 @@ may therefore be entered as right, however it came to be unknown.
 """
 
 import numpy as np
-from scipy.special import logsumexp
+import scipy
 
 from calibrant.arrays import Array, Floats
 
@@ -38,4 +38,4 @@ def log_evidence(size: Array, wrong: Array, accuracy: float, cap: int = 1) -> Fl
     joining = (1 - _FIRST_SHARE) * _HALF_SPENT / (later * (later + 1))
     joining[:1] += _FIRST_SHARE
     wealth = totals + np.logaddexp.accumulate(np.log(joining) - (totals - gains), axis=1)
-    return np.asarray(logsumexp(wealth + np.log(_SHARES)[:, None], axis=0))
+    return np.asarray(scipy.special.logsumexp(wealth + np.log(_SHARES)[:, None], axis=0))

@@ -11,6 +11,7 @@ import typer
 from calibrant.cli import audit, cache, data, demo, graphs, labels, review, serve
 from calibrant.cli.output import say
 from calibrant.errors import CalibrantError
+from calibrant.startup import spare_modules_from_collection
 
 app = typer.Typer(
     help="Label sets and scene graphs with confidences that you can act on.",
@@ -36,6 +37,8 @@ class _Notices(logging.Handler):
 
 def main(arguments: list[str] | None = None) -> None:
     """Run a command. A user's mistake exits with status 2 and no traceback."""
+    if arguments is None:
+        spare_modules_from_collection()
     if isinstance(sys.stdout, io.TextIOWrapper):  # Its encoding may lack some of users' letters.
         sys.stdout.reconfigure(errors="backslashreplace")
     notices = logging.getLogger("calibrant")

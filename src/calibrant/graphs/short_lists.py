@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from calibrant.arrays import Bools, Floats, Ints, kernel
+from calibrant.arrays import Bools, Floats, Ints, kernel, light_kernel
 from calibrant.graphs.data.boxes import identities
 from calibrant.graphs.data.containers import GraphPrediction
 
@@ -35,7 +35,7 @@ def best_distinct(boxes: Floats, labels: Ints, pairs: Ints, scores: Floats, leng
     return rows
 
 
-@kernel
+@light_kernel
 def likeliest_between(identity: Ints, pairs: Ints, chances: Floats) -> Bools:
     """Mark the likeliest row between any two objects, whichever way and by whichever boxes."""
     best = np.full((len(identity), len(identity)), -1, np.int32)

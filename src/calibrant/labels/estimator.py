@@ -8,9 +8,6 @@ import numpy as np
 from joblib import Parallel, delayed
 from scipy import sparse
 from scipy.special import logit
-from sklearn.base import BaseEstimator, ClassifierMixin
-from sklearn.exceptions import NotFittedError
-from sklearn.utils.metaestimators import available_if
 
 from calibrant.arrays import Array, Floats
 from calibrant.errors import SettingError
@@ -23,6 +20,7 @@ from calibrant.labels.folds import fold_groups
 from calibrant.labels.inputs import checked_rows, labelled_rows
 from calibrant.labels.limits import LESS_DATA, dense_memory
 from calibrant.labels.memory import check_memory, refusing_to_run_out
+from calibrant.labels.scikit import BaseEstimator, ClassifierMixin, NotFittedError, available_if
 from calibrant.labels.search import likeliest
 from calibrant.labels.sets import Sets, as_sets, keys, sets_from, sizes, with_unused_labels
 from calibrant.labels.targets import TargetForm

@@ -3,10 +3,10 @@
 from typing import Any
 
 import numpy as np
-from sklearn.utils import check_random_state
 
 from calibrant.arrays import Array, Ints
 from calibrant.errors import DataError
+from calibrant.labels.scikit import check_random_state
 
 FOLDS = 5
 

@@ -5,12 +5,12 @@ from typing import Any
 
 import numpy as np
 from scipy import sparse
-from sklearn.utils.validation import validate_data
 
 from calibrant.arrays import Array
 from calibrant.errors import DataError
 from calibrant.labels.features import Preparer, as_columns
 from calibrant.labels.limits import check_label_counts
+from calibrant.labels.scikit import validate_data
 from calibrant.labels.sets import Sets
 from calibrant.labels.targets import TargetForm
 from calibrant.labels.training_rows import group_names

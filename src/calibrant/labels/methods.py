@@ -1,4 +1,4 @@
-"""The label-set methods by name. Importing this module lets `calibrant.load` open all of them."""
+"""The label-set methods by name."""
 
 from collections.abc import Callable
 from functools import partial

@@ -6,11 +6,10 @@ from typing import Any, Literal, Self, TypeAlias, get_args
 
 import numpy as np
 from scipy import sparse
-from sklearn.utils.multiclass import check_classification_targets
-from sklearn.utils.validation import assert_all_finite, column_or_1d
 
 from calibrant.arrays import Array
 from calibrant.errors import DataError, warn
+from calibrant.labels.scikit import assert_all_finite, check_classification_targets, column_or_1d
 from calibrant.labels.sets import Sets, as_sets, sets_from, sizes
 from calibrant.store import fields, storable
 from calibrant.tables.cells import clean_name

@@ -8,9 +8,8 @@ from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
+import scipy
 from PIL import Image
-from scipy.cluster import hierarchy
-from scipy.spatial.distance import squareform
 
 from calibrant.arrays import Array, Floats
 from calibrant.pretrained.backbone import find_backbone
@@ -63,8 +62,8 @@ def merge_patches(patches: Floats, class_token: Floats | None, count: int) -> Ar
 
 def _clusters(patches: Floats, count: int) -> Array:
     directions = patches / (np.linalg.norm(patches, axis=1, keepdims=True) + np.float32(1e-12))
-    cosines = squareform(directions @ directions.T, checks=False)
-    merges = hierarchy.linkage(np.sqrt(np.maximum(1 - cosines, 0)), "ward")
+    cosines = scipy.spatial.distance.squareform(directions @ directions.T, checks=False)
+    merges = scipy.cluster.hierarchy.linkage(np.sqrt(np.maximum(1 - cosines, 0)), "ward")
     # SciPy's own cuts give fewer clusters where patches are equal, or are slow.
     owner = np.arange(2 * len(patches) - count)
     for step in reversed(range(len(patches) - count)):

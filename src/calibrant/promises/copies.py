@@ -5,8 +5,7 @@ from dataclasses import dataclass
 from typing import Self
 
 import numpy as np
-from scipy import sparse
-from scipy.sparse.csgraph import connected_components
+import scipy
 
 from calibrant.arrays import Array, Bools, Ints
 from calibrant.promises.passages import Sketches
@@ -151,8 +150,9 @@ def largest_chain(items: int) -> float:
 
 
 def connected(first: Ints, second: Ints, items: int) -> Ints:
-    graph = sparse.coo_array((np.ones(len(first), bool), (first, second)), shape=(items, items))
-    return np.asarray(connected_components(graph, directed=False)[1])
+    edges = np.ones(len(first), bool), (first, second)
+    graph = scipy.sparse.coo_array(edges, shape=(items, items))
+    return np.asarray(scipy.sparse.csgraph.connected_components(graph, directed=False)[1])
 
 
 def _around_leaders(later: Ints, earlier: Ints) -> Bools:

@@ -5,7 +5,7 @@ threshold, while in data that is merely cleaner they fade as the confidence rise
 """
 
 import numpy as np
-from scipy.special import bdtr
+import scipy
 
 from calibrant.arrays import Bools, Floats, Ints
 from calibrant.calibration import Certificate
@@ -132,4 +132,6 @@ def _stop_dead(
         if wrong[rows].sum() > _ALMOST_NONE * rate * doubt[rows].sum():
             return False
     found, due = wrong[above].sum(), doubt[above].sum()
-    return bool(due >= _MANY and bdtr(found, found + usual, due / (due + expected)) < chance)
+    return bool(
+        due >= _MANY and scipy.special.bdtr(found, found + usual, due / (due + expected)) < chance
+    )

@@ -1,7 +1,7 @@
 """Which dated rows a promise rests on, so that it holds for new rows that are like the latest."""
 
 import numpy as np
-from scipy.special import bdtr
+import scipy
 
 from calibrant.arrays import Bools, Floats, Ints
 from calibrant.calibration import Certificate
@@ -60,7 +60,7 @@ def _worse_since(outcomes: Evidence, times: Floats, certificate: Certificate) ->
     sizes = np.unique(np.searchsorted(-times, -times[wanted[wanted >= _FEWEST] - 1], "right"))
     sizes = sizes[sizes < len(latest)]
     found, allowed = mistakes[sizes - 1], (1 - certificate.accuracy) * sizes
-    chance = bdtr(mistakes[-1] - found, mistakes[-1], 1 - sizes / len(latest))
+    chance = scipy.special.bdtr(mistakes[-1] - found, mistakes[-1], 1 - sizes / len(latest))
     beyond_chance = (chance < _BY_CHANCE) & (found > allowed / 2)
     # The last quarter or more must itself keep the promise, with a little to spare.
     short_of_promise = (found > allowed - np.sqrt(allowed) / 2) & (4 * sizes >= len(latest))

@@ -6,9 +6,8 @@ from dataclasses import dataclass, replace
 from typing import Any, Self
 
 import numpy as np
-from scipy import sparse
 
-from calibrant.arrays import Array, Bools, Floats, Ints
+from calibrant.arrays import Array, Bools, Floats, Ints, Sparse
 from calibrant.calibration import Certificate
 from calibrant.calibration.certify import Subject, profile, reachable_share
 from calibrant.calibration.checks import check_fraction
@@ -35,13 +34,13 @@ class TagOutcomes:
     """
 
     subject: Subject
-    chances: sparse.csr_array
-    truth: sparse.csr_array
+    chances: Sparse
+    truth: Sparse
     groups: Ints | None
     held_back: Bools
     column: int | None = None
     largest_set: int = 0
-    sure: sparse.csr_array | None = None
+    sure: Sparse | None = None
 
     def __post_init__(self) -> None:
         self.groups = np.arange(len(self)) if self.groups is None else self.groups
@@ -155,7 +154,7 @@ class TagOutcomes:
         counted = slice(None) if self.column is None else labels == self.column
         return rows[counted], labels[counted]
 
-    def _listed(self, certificate: Certificate) -> sparse.csr_array:
+    def _listed(self, certificate: Certificate) -> Sparse:
         assert isinstance(certificate, TagCertificate)
         listed = certificate.select(self.chances, self.held_back)
         return listed + self.sure if self.sure is not None and self._is_recall else listed
@@ -212,7 +211,7 @@ class TagOutcomes:
         return rule, Recall.of(chance, np.ones(len(rows), bool), self._groups[rows], most)
 
 
-def _at(matrix: sparse.csr_array, rows: Ints, columns: Ints) -> Floats:
+def _at(matrix: Sparse, rows: Ints, columns: Ints) -> Floats:
     """Return these entries. A column beyond the matrix holds zeros."""
     values, inside = np.zeros(len(rows)), columns < matrix.shape[1]
     if inside.any():

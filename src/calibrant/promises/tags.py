@@ -4,9 +4,9 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
-from scipy import sparse
+import scipy
 
-from calibrant.arrays import Bools, Floats, Ints
+from calibrant.arrays import Bools, Floats, Ints, Sparse
 from calibrant.calibration.certify import Certificate, Subject, percent, rough_percent, spell
 from calibrant.promises.outcomes import Check
 from calibrant.store import fields, storable
@@ -24,7 +24,7 @@ class TagRule:
     column: int | None
     most: int
 
-    def chances(self, listed: sparse.csr_array, held_back: Bools, least: float) -> sparse.csr_array:
+    def chances(self, listed: Sparse, held_back: Bools, least: float) -> Sparse:
         """Return the chances, from `least` up, that a threshold is compared with."""
         if self.column is None:
             kept = np.flatnonzero(listed.data >= least)
@@ -38,9 +38,9 @@ class TagRule:
         if self.measure == "precision":
             allowed = (ranks_in_row(rows, values) < self.most) & ~held_back[rows]
             rows, labels, values = rows[allowed], labels[allowed], values[allowed]
-        return sparse.csr_array((values, (rows, labels)), shape=listed.shape)
+        return scipy.sparse.csr_array((values, (rows, labels)), shape=listed.shape)
 
-    def likeliest(self, listed: sparse.csr_array, held_back: Bools) -> Floats:
+    def likeliest(self, listed: Sparse, held_back: Bools) -> Floats:
         """Return each row's highest chance, or 0 if it is held back: what a `DriftCheck` takes."""
         listed = listed if self.column is None else listed[:, [self.column]]
         return np.where(held_back, 0, listed.max(axis=1).toarray().ravel())
@@ -94,7 +94,7 @@ class TagCertificate(Certificate):
     def stricter_than(self, other: Certificate) -> bool:
         return super().stricter_than(other) != (self.measure == "recall")
 
-    def select(self, chances: sparse.csr_array, held_back: Bools) -> sparse.csr_array:
+    def select(self, chances: Sparse, held_back: Bools) -> Sparse:
         """Return the tags that it lists, as a boolean matrix."""
         return self.rule.chances(chances, held_back, self.threshold).astype(bool)
 
@@ -178,8 +178,8 @@ class TagCheck(Check):
 
 
 def split_tags(
-    certificates: Sequence[TagCertificate], chances: sparse.csr_array, held_back: Bools
-) -> tuple[sparse.csr_array | None, sparse.csr_array | None]:
+    certificates: Sequence[TagCertificate], chances: Sparse, held_back: Bools
+) -> tuple[Sparse | None, Sparse | None]:
     """Return the sure tags and the possible ones, each if it was promised.
 
     A promise of precision that failed makes no tag sure. One of recall that failed gives no list
@@ -190,7 +190,7 @@ def split_tags(
     return _union(sure) if sure else None, _union(possible + sure) if possible else None
 
 
-def _union(tags: list[sparse.csr_array]) -> sparse.csr_array:
+def _union(tags: list[Sparse]) -> Sparse:
     return sum(tags[1:], tags[0]).astype(np.int8).sorted_indices()
 
 

@@ -15,9 +15,9 @@ from typing import Any
 
 import numpy as np
 import safetensors.numpy
-from scipy import sparse
+import scipy
 
-from calibrant.arrays import Array
+from calibrant.arrays import Array, is_sparse
 from calibrant.errors import ModelFileError
 from calibrant.files import StrPath, replacing
 from calibrant.store.building import UnknownType, build
@@ -146,7 +146,7 @@ class _Packer:
                 # safetensors scrambles arrays in any other order.
                 self.arrays[name] = np.asarray(value, order="C")
                 return {"array": name}
-            case sparse.csr_array():
+            case _ if is_sparse(value):
                 shape = flatten(value.shape)
                 return {"sparse": self.pack([value.data, value.indices, value.indptr, shape])}
         return value
@@ -188,6 +188,6 @@ def _sparse(data: Array, columns: Array, starts: Array, shape: tuple[int, ...]) 
         and (starts[1:] >= starts[:-1]).all(),
         "a sparse matrix has broken indices",
     )
-    matrix = sparse.csr_array((data, columns, starts), shape=shape)
+    matrix = scipy.sparse.csr_array((data, columns, starts), shape=shape)
     matrix.check_format(full_check=True)
     return matrix

@@ -5,8 +5,8 @@ import json
 from typing import Any
 
 import numpy as np
-from scipy import sparse
 
+from calibrant.arrays import is_sparse
 from calibrant.store.tree import Node, flatten, with_children
 
 
@@ -28,7 +28,7 @@ def digest(*things: Any) -> str:
             case np.ndarray():
                 found.update(np.ravel(value).view(np.uint8).data)
                 return {"array": [value.dtype.str, value.shape]}
-            case sparse.csr_array():
+            case _ if is_sparse(value):
                 # SciPy may sort a matrix in place, or narrow its indices, at any time.
                 rows = value if value.has_sorted_indices else value.sorted_indices()
                 places = rows.indices.astype(np.int64), rows.indptr.astype(np.int64)

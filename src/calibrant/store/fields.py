@@ -26,9 +26,8 @@ from types import NoneType, UnionType
 from typing import Any, TypeAlias, get_args
 
 import numpy as np
-from scipy import sparse
 
-from calibrant.arrays import Array
+from calibrant.arrays import Array, Sparse, is_sparse
 from calibrant.store.sizes import Misfit, Size, Sizes, require
 
 __all__ = ["Sizes", "require"]
@@ -151,7 +150,7 @@ def array(
             _check_range(value, place, low, high, infinite)
             place.require(not ascending or (value[1:] >= value[:-1]).all(), "is out of order")
 
-    return Kind(f"an array of {dtype}", _holding(np.ndarray, dtype), check)
+    return Kind(f"an array of {dtype}", _holding(_is_array, dtype), check)
 
 
 def indices(
@@ -187,12 +186,12 @@ def csr(
 ) -> Kind:
     """A sparse matrix of finite values. The archive has checked its indices."""
 
-    def check(value: sparse.csr_array, place: Place) -> None:
+    def check(value: Sparse, place: Place) -> None:
         place.match_shape((rows, columns), value.shape)
         if value.nnz:
             _check_range(value.data, place, low, high, infinite=False)
 
-    return Kind(f"a sparse matrix of {dtype}", _holding(sparse.csr_array, dtype), check)
+    return Kind(f"a sparse matrix of {dtype}", _holding(is_sparse, dtype), check)
 
 
 def list_of(like: Like, length: Size = "_") -> Kind:
@@ -248,9 +247,13 @@ def _collection(
     return Kind(name, lambda value: isinstance(value, types), check)
 
 
-def _holding(container: Any, dtype: str) -> Callable[[Any], bool]:
+def _holding(is_container: Callable[[Any], bool], dtype: str) -> Callable[[Any], bool]:
     allowed = {name for part in dtype.split("|") for name in _DTYPES.get(part, (part,))}
-    return lambda value: isinstance(value, container) and value.dtype.name in allowed
+    return lambda value: is_container(value) and value.dtype.name in allowed
+
+
+def _is_array(value: Any) -> bool:
+    return isinstance(value, np.ndarray)
 
 
 def _check_range(values: Array, place: Place, low: float, high: float, infinite: bool) -> None:
@@ -259,6 +262,6 @@ def _check_range(values: Array, place: Place, low: float, high: float, infinite:
 
 
 def _described(value: Any) -> str:
-    if isinstance(value, np.ndarray | sparse.csr_array):
+    if _is_array(value) or is_sparse(value):
         return f"an array of {value.dtype}"
     return f"{value!r:.40}" if isinstance(value, str | int | float | None) else type(value).__name__

@@ -4,8 +4,9 @@ from collections.abc import Callable, Mapping
 from typing import Any
 
 import numpy as np
-from scipy import sparse
+import scipy
 
+from calibrant.arrays import is_sparse
 from calibrant.errors import ModelFileError
 from calibrant.store.registry import name_of
 
@@ -33,8 +34,8 @@ def flatten(value: Any) -> Any:
             return with_children(value, flatten)
         case dict() if all(isinstance(key, str) for key in value):
             return with_children(value, flatten)
-        case _ if sparse.issparse(value):
-            return sparse.csr_array(value)
+        case _ if is_sparse(value):
+            return scipy.sparse.csr_array(value)
     raise ModelFileError(
         f"A model file holds plain data only, and cannot store a {type(value).__name__}. "
         "Save this model with pickle or joblib instead."

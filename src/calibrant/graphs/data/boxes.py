@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from calibrant.arrays import Bools, Floats, Ints, kernel
+from calibrant.arrays import Bools, Floats, Ints, light_kernel
 
 
 def intersections(first: Floats, second: Floats) -> Floats:
@@ -23,7 +23,7 @@ def box_iou(first: Floats, second: Floats) -> Floats:
     return shared / np.maximum(areas(first)[:, None] + areas(second) - shared, 1e-9)
 
 
-@kernel
+@light_kernel
 def overlap(first: Floats, second: Floats) -> float:
     """`box_iou` of two boxes, for kernels."""
     # In float32 like the standard evaluator, so that an overlap of just 0.5 falls the same way.
@@ -41,7 +41,7 @@ def same_objects(boxes: Floats, labels: Ints) -> Bools:
     return alike | np.eye(len(boxes), dtype=bool)
 
 
-@kernel
+@light_kernel
 def identities(boxes: Floats, labels: Ints) -> Ints:
     """Return for each box the first of its `same_objects`."""
     identity = np.arange(len(boxes))

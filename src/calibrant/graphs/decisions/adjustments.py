@@ -4,7 +4,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, replace
 
 import numpy as np
-from scipy.special import softmax
+import scipy
 
 from calibrant.arrays import Floats, Ints
 from calibrant.graphs.data.containers import GraphPrediction
@@ -70,7 +70,7 @@ class Temperature:
 
     def __call__(self, prediction: GraphPrediction) -> GraphPrediction:
         related = np.asarray(prediction.predicate_probs).sum(1, keepdims=True)
-        shares = softmax(predicate_logits(prediction) / self.temperature, axis=1)
+        shares = scipy.special.softmax(predicate_logits(prediction) / self.temperature, axis=1)
         return replace(prediction, predicate_probs=related * shares)
 
 

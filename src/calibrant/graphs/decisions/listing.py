@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from calibrant.arrays import Bools, Floats, Ints, kernel
+from calibrant.arrays import Bools, Floats, Ints, light_kernel
 from calibrant.graphs.data.boxes import areas, box_iou, identities, intersections, same_objects
 from calibrant.graphs.data.containers import GraphPrediction
 from calibrant.graphs.data.counts import TrainingCounts
@@ -92,7 +92,7 @@ class Listing:
         return kept
 
 
-@kernel
+@light_kernel
 def _first_claims(pairs: Ints, kinds: Ints, exclusive: Bools) -> Bools:
     """A girl sits on one chair, and a shirt has one wearer: the first pair takes the place."""
     taken = np.zeros((2, len(kinds), len(kinds)), np.bool_)

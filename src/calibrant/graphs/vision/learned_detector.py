@@ -6,7 +6,6 @@ from functools import lru_cache
 import numpy as np
 import torch
 from torch import Tensor
-from torchvision.ops import batched_nms, box_iou
 
 from calibrant.arrays import Floats
 from calibrant.graphs.data.boxes import safe_boxes
@@ -83,6 +82,8 @@ class LearnedDetector:
 
     def _merged(self, boxes: Tensor, scores: Tensor, labels: Tensor, views: Tensor) -> Tensor:
         """Keep the best box of each object, moved to the mean of all that agree with it."""
+        from torchvision.ops import batched_nms, box_iou  # It takes as long to import as torch.
+
         kept = batched_nms(boxes, scores, labels, self.same_object)[: 2 * self.most_objects]
         overlap = box_iou(boxes[kept], boxes).nan_to_num()
         votes = scores * ((overlap > self.same_object) & (labels[kept, None] == labels))

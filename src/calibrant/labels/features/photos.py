@@ -9,11 +9,11 @@ from pathlib import Path
 from typing import Any, Self
 
 import numpy as np
-from sklearn.utils.extmath import randomized_svd
 
 from calibrant.arrays import Array, Floats, Ints
 from calibrant.errors import DataError
 from calibrant.labels.features.photo_cells import check_photos
+from calibrant.labels.scikit import randomized_svd
 from calibrant.labels.threads import single_threaded_blas
 from calibrant.pretrained.backbone import BACKBONE, DEFAULT_BACKBONE
 from calibrant.pretrained.batching import run_in_memory, run_on_photos

@@ -7,9 +7,9 @@ import numpy as np
 from joblib import Parallel, delayed
 from scipy import sparse
 from scipy.special import logit
-from sklearn.base import clone
 
 from calibrant.arrays import Floats, Ints
+from calibrant.labels.scikit import clone
 from calibrant.labels.scorers.interface import Rows, to_logits
 from calibrant.labels.sets import Sets
 
