@@ -1,4 +1,6 @@
+import bz2
 import gzip
+import lzma
 import os
 import zipfile
 
@@ -26,6 +28,13 @@ def test_valid_utf8_is_never_taken_for_cp1252(tmp_path, text):
     assert read(tmp_path / "a") == text
 
 
+@pytest.mark.parametrize("name", ["a.csv", "a.csv.gz", "a.csv.bz2"])
+@pytest.mark.parametrize("pack", [bytes, gzip.compress, bz2.compress, lzma.compress])
+def test_packing_is_known_by_the_content(tmp_path, name, pack):
+    (tmp_path / name).write_bytes(pack(b"BZh,b\n1,2\n"))
+    assert read(tmp_path / name) == "BZh,b\n1,2\n"
+
+
 def test_other_encodings_can_be_named(tmp_path):
     (tmp_path / "a").write_bytes("кот".encode("cp1251"))
     assert read(tmp_path / "a", encoding="cp1251") == "кот"
@@ -37,7 +46,6 @@ def test_other_encodings_can_be_named(tmp_path):
         ("a.txt", None, "no such file"),
         ("a.txt", b"", "empty"),
         ("a.gz", gzip.compress(b"some text " * 50)[:-12], "cut short"),
-        ("a.gz", b"plain text", "gzip"),
         ("a.txt", b"\x81\x8d\x8f\x90", "--encoding"),
     ],
 )
@@ -82,8 +90,9 @@ PLAIN = "an ordinary line,of plain text\n" * 150_000
         ("utf-16-be", PLAIN + "é\n"),
         ("utf-8", '<meta charset="windows-1252">\ncafé\n'),
         ("cp1252", PLAIN + "a café in Zürich\n"),
+        ("utf-8", PLAIN[:900] + "a stray \0 and \x1b[1m\n" + PLAIN[:900]),
     ],
-    ids=["one line", "no byte-order mark", "declared", "late"],
+    ids=["one line", "no byte-order mark", "declared", "late", "control characters"],
 )
 def test_size_and_content_do_not_mislead(tmp_path, encoding, text):
     (tmp_path / "a").write_bytes(text.encode(encoding))
@@ -97,8 +106,9 @@ def test_size_and_content_do_not_mislead(tmp_path, encoding, text):
         "我的订单在哪里,物流\n".encode("gbk") * 3,
         "注文はどこですか,配送\n".encode("shift_jis") * 3,
         "déjà vu\n".encode() * 9 + "Zürich\n".encode("cp1252"),
+        (PLAIN[:30_000] + "nie mogę się zalogować, błąd").replace("\n", " ").encode("cp1250"),
     ],
-    ids=["cp1251", "gbk", "shift_jis", "mixed"],
+    ids=["cp1251", "gbk", "shift_jis", "mixed", "one long line"],
 )
 def test_other_encodings_are_never_garbled(tmp_path, content):
     (tmp_path / "a").write_bytes(content)

@@ -11,7 +11,7 @@ import stat
 import zlib
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager, suppress
-from itertools import chain
+from itertools import chain, filterfalse, islice
 from pathlib import Path
 from typing import IO, Any, TypeAlias
 
@@ -24,7 +24,10 @@ StrPath: TypeAlias = str | os.PathLike[str]
 MAX_LINE_CHARACTERS = 50_000_000
 
 _OPENERS: dict[str, Callable[..., Any]] = {".gz": gzip.open, ".bz2": bz2.open, ".xz": lzma.open}
+_OPENERS[".gzip"] = gzip.open
+_PACKED = re.compile(rb"(?P<gz>\x1f\x8b)|(?P<bz2>BZh\d1AY)|(?P<xz>\xfd7zXZ)")
 _BLOCK_BYTES = 1 << 20
+_PIECE_BYTES, _SAMPLE_PIECES = 64, 1 << 14
 _BLOCK_CHARACTERS = 1 << 14
 # Those of the web, and the one in which Excel saves a CSV "for Macintosh".
 _ENCODINGS = (
@@ -79,10 +82,15 @@ def open_bytes(path: StrPath) -> Iterator[IO[bytes]]:
                 f"{path}: this is a pipe or a device, which cannot be read twice. "
                 "Save its content to a file, and give that."
             )
-        with _OPENERS.get(Path(path).suffix.lower(), open)(path, "rb") as file:
-            if not file.peek(1):
-                raise DataError(f"{path}: the file is empty. Check that it was saved in full.")
-            yield file
+        if Path(path).is_dir():
+            raise DataError(f"{path}: this is a folder. Name the file in it that has the data.")
+        with Path(path).open("rb") as raw:
+            # Names mislead: a .parquet.gz is often packed only inside, and browsers unpack a .gz.
+            packed = _PACKED.match(raw.peek())
+            with _OPENERS[f".{packed.lastgroup}"](raw) if packed else raw as file:
+                if not file.peek(1):
+                    raise DataError(f"{path}: the file is empty. Check that it was saved in full.")
+                yield file
     except FileNotFoundError as error:
         raise DataError(f"{path}: there is no such file. Check the path.") from error
     except (EOFError, zlib.error, lzma.LZMAError) as error:
@@ -93,10 +101,13 @@ def open_bytes(path: StrPath) -> Iterator[IO[bytes]]:
 
 @contextmanager
 def open_text(
-    path: StrPath, encoding: str | None = None, newline: str | None = None
+    path: StrPath, encoding: str | None = None, newline: str | None = None, *, option: bool = True
 ) -> Iterator[IO[str]]:
-    """Open a text file in UTF-8, UTF-16 or cp1252, or else in the given encoding."""
-    encoding = encoding or _encoding_of(path)
+    """Open a text file in UTF-8, UTF-16 or cp1252, or else in the given encoding.
+
+    `option` says whether users have an `--encoding` that an error can point to.
+    """
+    encoding = encoding or _encoding_of(path, option)
     with open_bytes(path) as file:
         try:
             text = io.TextIOWrapper(file, encoding, newline=newline)
@@ -105,20 +116,17 @@ def open_text(
         try:
             yield text
         except UnicodeError as error:
-            raise DataError(
-                f"{path}: it is not all in {encoding}. Save it as UTF-8, or name its encoding, "
-                "as in --encoding cp1252."
-            ) from error
+            raise _undecodable(path, f"it is not all in {encoding}", option) from error
 
 
 def read_lines(
-    path: StrPath, encoding: str | None = None, newline: str | None = None
+    path: StrPath, encoding: str | None = None, newline: str | None = None, *, option: bool = True
 ) -> Iterator[str]:
     """Yield a text file's lines, and refuse one so long that it could fill the memory."""
 
     def blocks() -> Iterator[list[str]]:
         count = 0
-        with open_text(path, encoding, newline) as file:
+        with open_text(path, encoding, newline, option=option) as file:
             while start := file.read(_BLOCK_CHARACTERS):
                 if len(rest := file.readline(MAX_LINE_CHARACTERS)) == MAX_LINE_CHARACTERS:
                     number = count + len(io.StringIO(f"{start}.", newline).readlines())
@@ -132,42 +140,41 @@ def read_lines(
     return chain.from_iterable(blocks())
 
 
-def _encoding_of(path: StrPath) -> str:
-    telling = _beyond_ascii(path)
-    found = chardet.detect(
-        telling, include_encodings=_ENCODINGS.split(), max_bytes=_BLOCK_BYTES, compat_names=False
-    )
-    name = found["encoding"]
-    if name and name.startswith("utf"):
+def _encoding_of(path: StrPath, option: bool) -> str:
+    sample = b"".join(islice(_beyond_ascii(path), _SAMPLE_PIECES))
+    found = chardet.detect(sample, include_encodings=_ENCODINGS.split(), compat_names=False)
+    name, kind = found["encoding"] or "", found["mime_type"]
+    if name.startswith("utf"):
         return "utf-8-sig" if name == "utf-8" else name
-    western = name and telling.decode(name, "replace") == telling.decode("cp1252", "replace")
-    if western and not _UTF8_LETTERS.search(telling):
+    western = name and sample.decode(name, "replace") == sample.decode("cp1252", "replace")
+    if western and not _UTF8_LETTERS.search(sample):
         return "cp1252"
-    if name is None and found["mime_type"] != "application/octet-stream":
+    if not name and kind != "application/octet-stream":
         raise DataError(
-            f"{path}: this is not text, but {found['mime_type']}. If it is an archive, unpack it "
-            "and give the file inside. Otherwise give it the name ending of its format."
+            f"{path}: this is not text, but {kind}. If it is an archive, unpack it and give the "
+            "file inside. Otherwise give it the name ending of its format, or export it as text."
         )
-    guess = f"perhaps --encoding {name}, or " if name and not western else ""
-    raise DataError(
-        f"{path}: its encoding is unclear, or differs between rows. Save all of it as UTF-8. If it "
-        f"has one encoding, you can name that instead: {guess}--encoding cp1252 for Excel's usual."
-    )
+    problem = "its encoding is unclear, or differs between rows"
+    raise _undecodable(path, problem, option, "" if western else name)
 
 
-def _beyond_ascii(path: StrPath) -> bytes:
-    """Return lines that say something about the encoding. The others would drown them out."""
-    lines = b""
+def _beyond_ascii(path: StrPath) -> Iterator[bytes]:
+    """Yield a file less its stretches of ASCII, which would pass any encoding off as English."""
     with open_bytes(path) as file:
-        while len(lines) <= _BLOCK_BYTES and (block := file.read(_BLOCK_BYTES)):
+        rest = b""
+        while len(rest) < MAX_LINE_CHARACTERS and (block := file.read(_BLOCK_CHARACTERS)):
             block += (rest := file.readline(MAX_LINE_CHARACTERS))
-            if b"\0" in block:
-                lines += block
+            pieces = (block[at : at + _PIECE_BYTES] for at in range(0, len(block), _PIECE_BYTES))
+            if b"\0" in block:  # In UTF-16, they are what tells.
+                yield from pieces
             elif not block.isascii():
-                lines += b"".join(line for line in block.splitlines(True) if not line.isascii())
-            if len(rest) == MAX_LINE_CHARACTERS:
-                break
-    return lines
+                yield from filterfalse(bytes.isascii, pieces)
+
+
+def _undecodable(path: StrPath, problem: str, option: bool, guess: str = "") -> DataError:
+    perhaps = f"perhaps --encoding {guess}, or " if guess else ""
+    named = f", or name its encoding: {perhaps}--encoding cp1252 for Excel's usual"
+    return DataError(f"{path}: {problem}. Save all of it as UTF-8{named * option}.")
 
 
 def check_output(

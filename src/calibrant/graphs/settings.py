@@ -127,7 +127,7 @@ def read_settings(source: StrPath) -> Settings:
     if str(source).isalnum():
         text = choose(dict(sorted(presets.items())), str(source), "preset").read_text("utf-8")
     else:
-        with open_text(source) as file:
+        with open_text(source, option=False) as file:
             text = file.read()
     try:
         return Settings.of(tomllib.loads(text))

@@ -74,7 +74,9 @@ def _with_quotes(
                 return
         except csv.Error as error:
             spanned = [next(lines)]
-            if separator != "\t" or not _are_rows(spanned, separator, width):
+            cells = spanned[0].split(separator)
+            paired = separator == "\t" or not any(cell.count('"') % 2 for cell in cells)
+            if not (paired and len(cells) == width > 1):
                 raise DataError(
                     f"{path}, line {start}: a cell starts with a quote but does not end "
                     f"with one ({error}). Put quotes around the whole cell and double those inside "

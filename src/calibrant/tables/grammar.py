@@ -4,6 +4,7 @@
     sequence = items in [], (), {} or <>, with or without quotes; or each in its own: <a><b>
     mapping  = {name: number}, pairs of a name and a number, or objects with a label and a score
 
+Quotes around a cell or a name do not count, nor does a type before a bracket, as in `set([1])`.
 Text may still be joined names. Only the whole column can tell, in `separators.py`.
 """
 
@@ -24,11 +25,13 @@ Cell: TypeAlias = str | list[str] | dict[str, float | None] | None
 
 NUMBER = re.compile(r"[-+]?(\d++\.?+\d*+|\.\d++)([eE][-+]?\d++)?", re.ASCII)
 _CLOSING = {"[": "]", "(": ")", "{": "}", "<": ">"}
-_CALL = re.compile(r"(array|tensor|set|frozenset|list|c|character)\(.*\)", re.DOTALL)
+_TYPE = re.compile(r"(c|character|tensor|array|ARRAY|[Ll]ist|(frozen)?set|\w+(Array|Dict))(?=[([])")
+_IN_QUOTES = re.compile(r"""\\?["'“‘]([^"“”]*?)\\?["'”’]""")
+_ELLIPSIS = re.compile(r"[\s,]\.\.\.[\s,\])}]")
 _QUOTED = re.compile(r"""('(?:[^'\\]|\\.)*+'|"(?:[^"\\]|\\.)*+")(\s+(?=['"]))?""")
 _PAIR = re.compile(r"(.+?)\s?[:=]\s*+([^\s:=]++)")
 _WRAPPERS = ("choices", "taxonomy", "cats", "labels")
-_NAME_KEYS = ("label", "name", "value", "tag", "text")
+_NAME_KEYS = ("label", "name", "value", "tag", "title", "text")
 _SCORE_KEYS = ("score", "confidence", "probability", "prob")
 _LONGEST = 1 << 22
 
@@ -47,13 +50,18 @@ def parse(cell: Any, separator: str | None = None) -> Cell:
     return as_text(cell) or None
 
 
-def split(text: str, separator: str) -> list[str]:
+def split(text: str, separator: str | None) -> list[str]:
     """Split joined names, but not inside the parentheses of a name."""
     if separator in (",", ";") and "(" in text:
         parts = re.findall(rf"(?:\([^()]*\)|[^{separator}])+", text)
     else:
-        parts = text.split(separator)
-    return [name for part in parts if (name := part.strip())]
+        parts = text.split(separator) if separator else [text]
+    return list(filter(None, map(_unquoted, parts)))
+
+
+def _unquoted(text: str) -> str:
+    found = _IN_QUOTES.fullmatch(text := text.strip())
+    return found[1].strip() if found else text
 
 
 def pairs_in(items: list[str]) -> dict[str, float | None] | None:
@@ -66,28 +74,36 @@ def pairs_in(items: list[str]) -> dict[str, float | None] | None:
 
 
 def _structure(text: str, separator: str | None) -> Any:
-    bracketed = len(text) > 1 and _CLOSING.get(text[0]) == text[-1]
-    if not bracketed and not _CALL.fullmatch(text):
+    body = text[kind.end() :] if (kind := _TYPE.match(text)) else text
+    bracketed = len(body) > 1 and _CLOSING.get(body[0]) == body[-1]
+    if not bracketed and not (text.startswith(("'", '"')) and text.endswith(text[0])):
         return text
     if len(text) > _LONGEST:
         raise DataError(f"it has over {_LONGEST:,} characters. List only the labels that apply.")
-    if not bracketed or any(mark in text for mark in ('"', "'", "np.", "null", "None")):
-        with suppress(ValueError):
-            return from_json(text)
-        with suppress(SyntaxError, ValueError, TypeError, MemoryError, RecursionError):
-            return _python(text)
-    return _bare(text, separator) if bracketed else text
+    if bracketed and "..." in text and _ELLIPSIS.search(_QUOTED.sub("", text)):
+        raise DataError("it was shortened with '...' when it was printed. Write it out in full.")
+    literal = kind or any(mark in text for mark in ('"', "'", "np.", "null", "None", "nan"))
+    if not literal or (value := _loaded(text)) is None:
+        return _bare(body, separator) if bracketed else text
+    if isinstance(value, str) and not bracketed:
+        return _structure(value.strip(), separator)
+    return value if isinstance(value, list | dict) else [value]
 
 
-def _python(text: str) -> Any:
-    """Read what Python, NumPy, PyTorch or R print. Nothing is run."""
+def _loaded(text: str) -> Any:
+    """Read JSON, or what Python, NumPy, PyTorch or R print, or return None. Nothing is run."""
+    with suppress(ValueError):
+        return from_json(text)
     if text == "character(0)":
         return []
     # NumPy prints its arrays without commas, and Python would join the names into one.
     spelled = _QUOTED.sub(lambda found: found[1] + ("," if found[2] else ""), text)
-    with warnings.catch_warnings(action="ignore"):
-        value = _literal(ast.parse(spelled, mode="eval").body)
-    return value if isinstance(value, list | dict) else [value]
+    with (
+        suppress(SyntaxError, ValueError, TypeError, MemoryError, RecursionError),
+        warnings.catch_warnings(action="ignore"),
+    ):
+        return _literal(ast.parse(spelled, mode="eval").body)
+    return None
 
 
 def _literal(node: ast.expr | None) -> Any:
@@ -105,6 +121,8 @@ def _literal(node: ast.expr | None) -> Any:
 
 def _bare(text: str, separator: str | None) -> Any:
     opening, inner, closing = text[0], text[1:-1].strip(), text[-1]
+    if inner.startswith(opening) and inner.find(closing) == len(inner) - 1:
+        return _bare(inner, separator)  # A batch of one row.
     groups = re.split(rf"\{closing}[\s,;|]*+\{opening}", inner)
     if any(closing in group for group in groups):
         return text  # As in "(a) and (b)".
@@ -113,7 +131,8 @@ def _bare(text: str, separator: str | None) -> Any:
     separator = separator or next((mark for mark in "|;," if mark in inner), None)
     if separator == "," and '"' in inner:  # PostgreSQL quotes only the names that need it.
         with suppress(csv.Error):
-            return next(csv.reader([inner], skipinitialspace=True, escapechar="\\"))
+            items = next(csv.reader([inner], skipinitialspace=True, escapechar="\\"))
+            return list(map(_unquoted, items))
     if separator:
         items = split(inner, separator)
     elif all(NUMBER.fullmatch(word) or word in ("True", "False") for word in inner.split()):

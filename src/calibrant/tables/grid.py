@@ -48,7 +48,8 @@ def batches(
     wanted = {name: index for index, name in enumerate(names) if name in kept}
     parts = _body(
         dropwhile(lambda row: row[0] <= header[0], rows),
-        header[1] if len(names) > 1 else (),
+        _names(header[1]) if len(names) > 1 else [],
+        f"{request.path}, {unit}",
         len(names) if request.blank_rows and request.blank_rows(names) else None,
     )
     body = chain.from_iterable(parts)
@@ -85,12 +86,15 @@ def _header(head: list[Row], request: TableRequest, unit: str) -> tuple[list[str
     return _distinct(names, place), head[at]
 
 
-def _body(rows: Iterator[Row], header: Sequence[Any], width: int | None) -> Iterator[list[Row]]:
+def _body(
+    rows: Iterator[Row], header: list[str], place: str, width: int | None
+) -> Iterator[list[Row]]:
     """Leave out empty rows, and the header where it comes again in files that were joined.
 
     With `width`, an empty row stays if it has so many cells and is not just the file's end.
     """
-    starts = {header[0], f"\ufeff{header[0]}", f'\ufeff"{header[0]}"'} if header else set()
+    spellings = {s for name in header for s in (name, name.lower(), name.upper(), name.title())}
+    starts = {s for name in spellings for s in (name, f"\ufeff{name}", f'\ufeff"{name}"')}
     waiting: list[Row] = []
     while part := list(islice(rows, _ROWS_AT_ONCE)):
         with suppress(IndexError, TypeError):
@@ -99,7 +103,7 @@ def _body(rows: Iterator[Row], header: Sequence[Any], width: int | None) -> Iter
                 yield part  # The usual case, at the speed of C.
                 continue
         for position, cells in part:
-            if cells and cells[0] in starts and cells[1:] == header[1:]:
+            if cells and cells[0] in starts and _repeats(cells, header, f"{place} {position}"):
                 continue
             if filled := is_filled((position, cells)):
                 waiting.append((position, cells))
@@ -108,6 +112,16 @@ def _body(rows: Iterator[Row], header: Sequence[Any], width: int | None) -> Iter
             if filled or (width == 1 and cells == [""]):  # Written as "", it is meant as a row.
                 yield waiting
                 waiting = []
+
+
+def _repeats(cells: Sequence[Any], header: list[str], place: str) -> bool:
+    found, wanted = ([loose(n.strip('\ufeff"')) for n in _names(row)] for row in (cells, header))
+    if found != wanted and sorted(found) == sorted(wanted):
+        raise DataError(
+            f"{place}: the header comes again, with the columns in another order. Give all parts "
+            "of the file one order."
+        )
+    return found == wanted
 
 
 def _names(cells: Sequence[Any]) -> list[str]:

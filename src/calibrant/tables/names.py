@@ -1,5 +1,6 @@
 """Read columns whose cells name labels: as sequences, mappings, 0/1 vectors or joined names."""
 
+import re
 import unicodedata
 from collections import Counter, defaultdict
 from collections.abc import Collection, Iterable, Sequence
@@ -12,11 +13,20 @@ import numpy as np
 from calibrant.arrays import Bools, Ints
 from calibrant.errors import DataError, note
 from calibrant.tables.cells import FLAGS, MISSING, as_text, clean_name
-from calibrant.tables.grammar import NUMBER, Cell, parse, split
-from calibrant.tables.separators import Unclear, check_names, further_separator, main_separator
+from calibrant.tables.grammar import NUMBER, Cell, pairs_in, parse, split
+from calibrant.tables.separators import (
+    Unclear,
+    check_brackets,
+    check_unjoined,
+    further_separator,
+    main_separator,
+)
 from calibrant.tables.table import Table, listed
 
 CUT = 0.5
+
+_BITS = re.compile(r"[01]{3,}")
+_UNSEEN = re.compile(r"[\u200b\u2060\ufeff]|\.$")
 
 
 @dataclass
@@ -69,7 +79,14 @@ def note_cut(path: str, shares: Iterable[float]) -> None:
 
 
 def _folded(name: str) -> str:
-    return unicodedata.normalize("NFKC", name).casefold().removesuffix(".")
+    name = _UNSEEN.sub("", unicodedata.normalize("NFKC", name).casefold())
+    return name.removesuffix(".0") if NUMBER.fullmatch(name) else re.sub("[-_]", " ", name)
+
+
+def _are_bits(words: set[str]) -> bool:
+    """Whether words such as 0110 are vectors. Codes that only look so have other digits too."""
+    alike = len(set(map(len, words))) == 1 and all(map(_BITS.fullmatch, words))
+    return alike and len(words) > 2 and any(word[0] == "0" for word in words)
 
 
 class _Column:
@@ -98,7 +115,7 @@ class _Column:
         unknown = {text: count for text, count in texts.items() if text not in self.known}
         unclear = {text: count for text, count in unknown.items() if text.lower() not in MISSING}
         separator = given or main_separator(unclear, self.known, usual, ask)
-        parts = {text: split(text, separator) if separator else [text] for text in unclear}
+        parts = {text: split(text, separator) for text in unclear}
         items = [
             parts.get(cell, [cell]) if cell and isinstance(cell, str) else cell for cell in cells
         ]
@@ -109,14 +126,14 @@ class _Column:
             *(found for cell, found in zip(cells, items, strict=True) if found and found != [cell])
         )
         blank = [isinstance(cell, str) and (not cell or cell in placeholders) for cell in cells]
-        values = self._by_position([None if b else i for b, i in zip(blank, items, strict=True)])
+        values = self._as_mappings([None if b else i for b, i in zip(blank, items, strict=True)])
         sets = [self._applying(at, value) for at, value in enumerate(values)]
         mappings = [value for value in values if isinstance(value, dict)]
         shares = {share for mapping in mappings for share in mapping.values()}
         note_cut(self.table.path, filter(None, shares))
         offered = set(map(clean_name, set().union(*mappings)))
         if not given and not mappings:
-            sets, separator = self._unjoined(sets, separator, ask)
+            sets, separator = self._unjoined(sets, separator, usual, ask)
         spelling = self._spellings(sets, offered)
         # Where no mapping says no, leaving a label out is how one says it.
         partial = [0 in shares and isinstance(v, dict) and None in v.values() for v in values]
@@ -140,27 +157,57 @@ class _Column:
         except DataError as error:
             raise self.error(at, error) from None
 
-    def _by_position(self, values: list[Cell]) -> list[Cell]:
-        """Turn vectors such as [0, 1, 0] into mappings, if that is what the column holds."""
-        vectors = {at: value for at, value in enumerate(values) if value}
-        if not all(isinstance(value, list) for value in vectors.values()):
+    def _as_mappings(self, values: list[Cell]) -> list[Cell]:
+        """Read lists as vectors, [0, 1, 0], or as pairs, a:1|b:0, if the whole column is such."""
+        lists = {at: value for at, value in enumerate(values) if value and isinstance(value, list)}
+        if len(lists) < sum(map(bool, values)):
             return values
-        shares = {}
-        for word in set().union(*vectors.values()):
-            shares[word] = float(word) if NUMBER.fullmatch(word) else FLAGS.get(word.lower(), -1)
-            if not 0 <= shares[word] <= 1:
-                return values
+        mappings = self._by_position(lists) or self._by_pairs(lists)
+        return [mappings.get(at, value) for at, value in enumerate(values)]
+
+    def _by_position(self, vectors: dict[int, list[str]]) -> dict[int, Cell]:
+        words = set().union(*vectors.values())
+        if _are_bits(words - self.known) and all(len(v) == 1 for v in vectors.values()):
+            vectors, words = {at: list(bits) for at, (bits,) in vectors.items()}, {"0", "1"}
+        if not all(NUMBER.fullmatch(word) or word.lower() in FLAGS for word in words):
+            return {}
+        shares = {word: float(FLAGS.get(word.lower(), word)) for word in words}
+        if set(shares.values()) == {-1, 1}:
+            shares = {word: max(share, 0) for word, share in shares.items()}
         lengths = Counter(map(len, vectors.values()))
-        repeats = any(len(set(vector)) < len(vector) for vector in vectors.values())
-        if not repeats and (len(lengths) != 1 or 1 in lengths):
-            return values  # Lists of the labels 0 and 1.
+        even = len(lengths) == 1 and 1 not in lengths
+        repeats = sum(len(set(vector)) < len(vector) for vector in vectors.values())
+        if all(0 <= share <= 1 for share in shares.values()):
+            meant = even or repeats
+        else:  # Counts of votes, say, which must not pass for the labels 0 and 3.
+            meant = even and repeats > len(vectors) / 2
+        if not meant:
+            return {}
         ((length, _),) = lengths.most_common(1)
         for at, vector in vectors.items():
             if len(vector) != length:
                 problem = f"it has {len(vector)} values, but others have {length}."
                 raise self.error(at, f"{problem} Give one for each label.")
-            values[at] = {str(place): shares[word] for place, word in enumerate(vector)}
-        return values
+        return {
+            at: {str(place): shares[word] for place, word in enumerate(vector)}
+            for at, vector in vectors.items()
+        }
+
+    def _by_pairs(self, lists: dict[int, list[str]]) -> dict[int, Cell]:
+        """Names such as `tier:1` stay, unless cells list several pairs and some say less than 1."""
+        mappings: dict[int, Cell] = {}
+        shares: set[float | None] = set()
+        for at, items in lists.items():
+            if not self.known.isdisjoint(items) or not (pairs := pairs_in(items)):
+                return {}
+            mappings[at] = pairs
+            shares.update(pairs.values())
+        several = any(len(items) > 1 for items in lists.values())
+        return (
+            mappings
+            if several and shares != {1} and all(0 <= (s or 0) <= 1 for s in shares)
+            else {}
+        )
 
     def _applying(self, at: int, value: Cell) -> list[str]:
         if not isinstance(value, dict):
@@ -171,25 +218,27 @@ class _Column:
         return [name for name, share in value.items() if share and share >= CUT]
 
     def _unjoined(
-        self, sets: list[list[str]], separator: str | None, ask: bool
+        self, sets: list[list[str]], separator: str | None, usual: str | None, ask: bool
     ) -> tuple[list[list[str]], str | None]:
         # The items of a real list are names as they stand.
         written = [isinstance(cell, str) for cell in self.raw]
         while True:
             names = set().union(*(s for s, text in zip(sets, written, strict=True) if text))
             names -= self.known
-            if not (mark := further_separator(names, self.known | set().union(*sets), ask)):
+            if not (mark := further_separator(names, self.known | set().union(*sets))):
                 break
             parts = {name: split(name, mark) for name in names if len(split(name, mark)) > 1}
             sets = [[part for name in found for part in parts.get(name, [name])] for found in sets]
             separator = separator or mark
         if ask:
             quoted = any(isinstance(c, str) and c.startswith(("['", '["')) for c in self.raw)
-            check_names(names, separator or ("," if quoted else None))
+            if not (separator or usual or quoted):
+                check_unjoined(names, self.known)
+            check_brackets(names)
         return sets, separator
 
     def _spellings(self, sets: list[list[str]], offered: set[str]) -> dict[str, str]:
-        """Names that differ in letter case, width or a full stop are one, unless a row has both."""
+        """Names that differ only in case or in their typing are one, unless a row has both."""
         cleaned = {name: clean_name(name) for name in offered.union(*sets)}
         twins = defaultdict(set)
         for name in {*cleaned.values(), *self.known}:
@@ -204,7 +253,7 @@ class _Column:
             apart.update(key for key, n in Counter(map(_folded, row)).items() if n > 1)
         merged: dict[str, str] = {}
         for group in groups:
-            best = max(group, key=lambda name: (name in self.known, counts[name], name))
+            best = max(group, key=lambda name: (name in self.known, counts[name], -len(name), name))
             if _folded(best) not in apart:
                 merged |= dict.fromkeys(group - self.known - {best}, best)
         if merged:

@@ -7,10 +7,12 @@ from collections.abc import Collection, Mapping
 from calibrant.errors import DataError
 from calibrant.tables.grammar import NUMBER, split
 
-# Between names that also occur apart, the first kind joins them, and the second may be in a name.
-_SURE, _DOUBTFUL = "|\n;,#、，；\t", "/+&"
+# These join names that also occur apart. Any other mark may be part of a name.
+_SURE = "|\n;,#、，；،•\t"
+_MARK = re.compile(r" (?:and|-) |<br ?/?>|\\n|[^\w\s.'’()[\]{}-]+")
 _INNERMOST = re.compile(r"\([^()]*\)|\[[^][]*\]|\{[^{}]*\}")
 _FEWEST_ROWS = 3
+_MARKS_TRIED = 5
 
 
 class Unclear(DataError):
@@ -28,7 +30,7 @@ def main_separator(
     in_names = {mark for mark in ";," if any(mark in name for name in known)}
     found = [
         mark
-        for mark in dict.fromkeys((usual or "|", "|", "\n", ";", ","))
+        for mark in dict.fromkeys((usual or "|", "|", "\n", ";#", ";", ","))
         if (mark == usual or mark not in in_names) and any(mark in cell for cell in cells)
     ]
     if not found:
@@ -39,32 +41,46 @@ def main_separator(
     if ask and found[0] != usual:
         joined = {cell: split(cell, found[0]) for cell in cells if found[0] in cell}
         names = {name for cell in cells for name in joined.get(cell, [cell])}
-        if found == [";", ","] and not further_separator(names, known, False):
+        if found == [";", ","] and not further_separator(names, known):
             raise _question(min(joined), ";", ",")
         if found == [","] and not known and _never_apart(joined, cells):
             raise _question(min(joined), ",", "|")
     return found[0]
 
 
-def further_separator(names: Collection[str], known: Collection[str], ask: bool) -> str | None:
+def further_separator(names: Collection[str], known: Collection[str]) -> str | None:
     """Return a separator that is still inside the names, going by the names that lack it."""
     every = {name.casefold() for name in (*names, *known)}
-    for mark in _SURE + _DOUBTFUL * ask:
-        joined = {n: parts for n in names if mark in n and len(parts := split(n, mark)) > 1}
-        alone = [n for n, parts in joined.items() if all(p.casefold() in every for p in parts)]
-        if mark in _SURE and alone and len(alone) >= len(joined) / 2:
+    for mark in _SURE:
+        joined = _joined(names, mark).values()
+        alone = sum(all(part.casefold() in every for part in parts) for parts in joined)
+        if alone and alone >= len(joined) / 2:
             return mark
-        if len(alone) > max(1, len(joined) / 2):
-            raise _question(min(alone), mark, "|")
     return None
 
 
-def check_names(names: Collection[str], separator: str | None) -> None:
-    """Refuse names that look like several, or like pieces of a list that could not be read."""
-    # "haze primary" is two labels and "machine learning" is one. Only counting can tell.
-    spaced = [name for name in names if " " in name]
-    if spaced and not separator and len({w for name in names for w in name.split()}) < len(names):
-        raise _question(min(spaced), " ", "|")
+def check_unjoined(names: Collection[str], known: Collection[str]) -> None:
+    """Ask about a mark that would leave fewer names if it were a separator.
+
+    "haze primary" is two labels and "machine learning" is one. Only counting can tell.
+    """
+    found = Counter(mark for name in names for mark in _MARK.findall(name))
+    marks = [mark for mark, count in found.most_common(_MARKS_TRIED) if count > 1]
+    counts = {
+        mark: len({*known, *(part for name in names for part in split(name, mark))})
+        for mark in (*sorted(marks, key=len, reverse=True), " ")
+    }
+    mark = min(counts, key=counts.__getitem__)
+    if counts[mark] < len({*known, *names}) and (joined := _joined(names, mark)):
+        raise _question(min(joined), mark, "|")
+
+
+def _joined(names: Collection[str], mark: str) -> dict[str, list[str]]:
+    return {name: parts for name in names if mark in name and len(parts := split(name, mark)) > 1}
+
+
+def check_brackets(names: Collection[str]) -> None:
+    """Refuse names that look like pieces of a list that could not be read."""
     for name in sorted(names):
         rest = _INNERMOST.sub("", _INNERMOST.sub("", name))
         if re.search(r"^[][({]|[]}]$|['\"]\)$", rest):
@@ -92,5 +108,5 @@ def _question(example: str, mark: str, other: str) -> Unclear:
     return Unclear(
         example,
         f"it is unclear what separates the labels in {example[:60]!r}. Say so with "
-        f"--separator {mark!r}, or --separator {other!r} if {mark!r} is part of their names.",
+        f"--separator '{mark}', or --separator '{other}' if '{mark}' is part of their names.",
     )

@@ -69,7 +69,7 @@ def given(name: str, values: list[float | None], owners: str) -> list[float] | N
 
 def read_records(path: Path) -> Iterator[tuple[str, ImageRecord]]:
     """Yield each line's place and content."""
-    for number, line in enumerate(read_lines(path), 1):
+    for number, line in enumerate(read_lines(path, option=False), 1):
         if not line.isspace():
             with located(place := f"{path}, line {number}"):
                 document = parse_json(line)

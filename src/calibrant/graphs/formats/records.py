@@ -43,7 +43,7 @@ def warn_of_dangling(path: Path, relations: int) -> None:
 
 
 def read_json(path: Path) -> Any:
-    with open_text(path) as file:
+    with open_text(path, option=False) as file:
         text = file.read(MAX_JSON_CHARACTERS)
         if file.read(1):
             raise DataError(f"{path}: this is over 2 GB of JSON. Split it, or use JSON Lines.")

@@ -134,7 +134,7 @@ def holds_truth(path: Path) -> bool:
 
 
 def starts_as_custom(path: Path) -> bool:
-    with open_text(path) as file:
+    with open_text(path, option=False) as file:
         return bool(re.match(r'\s*\{\s*"0"\s*:\s*\{\s*"(bbox|rel_)', file.read(200)))
 
 

@@ -10,18 +10,12 @@ from calibrant.tables import Table
 from calibrant.tables.grammar import parse
 
 _TASK_KEYS = {"annotations", "completions", "predictions"}
-_STUDIO = {"annotator", "annotation_id", "created_at", "updated_at", "lead_time", "agreement"}
-_PRODIGY = {
-    "answer",
-    "accept",
-    "label",
-    "options",
-    "config",
-    "meta",
-    "score",
-    "priority",
-    "flagged",
-}
+_STUDIO = {"annotator", "annotation_id", "created_at", "updated_at", "lead_time"}
+_STUDIO |= {"agreement", "history"}
+_CHOSEN = ('{"choices"', "{'choices'", '[{"taxonomy"', "{'taxonomy'")
+_PRODIGY = {"answer", "accept", "label", "options", "config", "meta", "score", "priority"}
+_PRODIGY |= {"flagged", "sessions", "versions", "view_id"}
+_DOCCANO = {"id", "text", "label", "Comments"}
 _SPACY = {"ents", "sents", "spans", "tokens"}
 
 
@@ -40,7 +34,7 @@ def unwrap(table: Table, labelled: bool = True, labels: str | None = None) -> Ta
             return _from_prodigy(table, labels)
     if "cats" in columns and _holds(table, "tokens", list):
         return _without(table, _SPACY)
-    if "label" in columns and _holds(table, "Comments", list):
+    if columns >= _DOCCANO or ("label" in columns and _holds(table, "Comments", list)):
         # doccano writes the same empty list whether or not a person has seen the row.
         return _without(table, {"Comments"}, label=[cell or "" for cell in table.data["label"]])
     return table
@@ -76,12 +70,16 @@ def _from_tasks(table: Table, labelled: bool, question: str | None) -> Table:
     names = {
         (q, choice): choice if shared[choice] == 1 else f"{q}: {choice}" for q, choice in pairs
     }
-    votes = (Counter(names[p] for chosen in task for p in chosen if p in names) for task in tasks)
     data[question if question and question in asked else "labels"] = [
-        {name: count / len(task) for name, count in counts.items()} if task else None
-        for task, counts in zip(tasks, votes, strict=True)
+        _votes([[names[pair] for pair in chosen if pair in names] for chosen in task])
+        for task in tasks
     ]
     return replace(table, data=data)
+
+
+def _votes(answers: list[list[str]]) -> dict[str, float] | None:
+    counts = Counter(name for answer in answers for name in answer)
+    return {name: count / len(answers) for name, count in counts.items()} if answers else None
 
 
 def _results(annotations: Any) -> list[Any]:
@@ -102,14 +100,29 @@ def _choices(results: list[Any]) -> Iterator[tuple[str, str]]:
 
 
 def _from_flat_tasks(table: Table, labels: str | None) -> Table:
-    """Label Studio's CSV and JSON-MIN, where the labels' column has the name of the question."""
-    marks = ('{"choices"', "{'choices'", '[{"taxonomy"', "{'taxonomy'")
-    asked = [n for n in table.columns if any(t.startswith(marks) for t in table.texts(n))]
-    if labels or len(asked) != 1 or table.find("labels"):
+    """Label Studio's CSV and JSON-MIN: a row for each answer, and a column for each question."""
+    asked = [n for n in table.columns if any(text.startswith(_CHOSEN) for text in table.texts(n))]
+    asked = [name for name in asked if not labels or name == table.find(labels)]
+    if len(asked) != 1 or (not labels and table.find("labels") not in (None, asked[0])):
         return _without(table, _STUDIO)
-    answers = zip(table.data[asked[0]], table.texts("annotation_id"), strict=True)
-    cells = [cell or ([] if annotation else None) for cell, annotation in answers]
-    return _without(table, {*_STUDIO, *asked}, labels=cells)
+    tasks = table.texts("id") if "id" in table.data else range(len(table))
+    first: dict[object, int] = {}
+    answers: dict[object, list[list[str]]] = {task: [] for task in tasks}
+    cells = zip(tasks, table.data[asked[0]], table.texts("annotation_id"), strict=True)
+    for row, (task, cell, annotation) in enumerate(cells):
+        first.setdefault(task, row)
+        if cell or annotation:
+            with located(table.place(row, asked[0])):
+                answers[task].append(_chosen(cell))
+    votes = {asked[0] if labels else "labels": list(map(_votes, answers.values()))}
+    return _without(table.take(list(first.values())), {*_STUDIO, *asked}, **votes)
+
+
+def _chosen(cell: Any) -> list[str]:
+    """A lone choice is written as it is, whatever marks its name has."""
+    if isinstance(cell, str) and not cell.startswith(_CHOSEN):
+        return [cell] if cell.strip() else []
+    return [found] if isinstance(found := parse(cell), str) else list(found or ())
 
 
 def _from_prodigy(table: Table, labels: str | None) -> Table:
@@ -118,7 +131,8 @@ def _from_prodigy(table: Table, labels: str | None) -> Table:
     own = {name for name in table.columns if name.startswith("_")} | _PRODIGY | _SPACY
     name = labels if labels in ("label", "accept") else "labels"
     if "accept" in table.data:
-        chosen = zip(table.data["accept"], answers, strict=True)
+        offered = table.data.get("options") or [None] * len(table)
+        chosen = zip(map(_named, table.data["accept"], offered), answers, strict=True)
         cells = [cell if answer == "accept" else None for cell, answer in chosen]
         return _without(table, own, **{name: cells})
     plain = _without(table, own)
@@ -137,3 +151,15 @@ def _from_prodigy(table: Table, labels: str | None) -> Table:
     open_ = dict.fromkeys(label for row in said.values() for label in row)
     merged = [open_ | row if row else None for row in said.values()]
     return _without(plain.take(list(first.values())), (), **{name: merged})
+
+
+def _named(accepted: Any, options: Any) -> Any:
+    """Options that are only numbered go by their texts."""
+    if not (isinstance(accepted, list) and isinstance(options, list)):
+        return accepted
+    texts = {}
+    for option in options:
+        match option:
+            case {"id": int(number), "text": str(text)}:
+                texts[number] = text
+    return [texts.get(item, item) if isinstance(item, int) else item for item in accepted]

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from calibrant.errors import DataError
+from calibrant.errors import DataError, located
 from calibrant.labels.dataset import Dataset, Layout
 from calibrant.labels.features import Columns
 from calibrant.labels.formats.blanks import Gaps, labelled_rows
@@ -15,7 +15,7 @@ from calibrant.labels.sets import sizes
 from calibrant.labels.targets import encode_names
 from calibrant.tables import Table
 
-LABEL = re.compile(r"(?<!\S)__label__(\S+)\s*")
+LABEL = re.compile(r'(?<![^\s"])__label__(\S+)\s*')
 
 
 def read(request: DatasetRequest) -> Iterator[Dataset]:
@@ -31,7 +31,10 @@ def read(request: DatasetRequest) -> Iterator[Dataset]:
         Y, names = encode_names(map(LABEL.findall, lines), request.known_labels)
         if request.labelled and not Y.nnz:
             raise DataError(f"{request.path}: no line has a label. Write each as __label__name.")
-        texts = np.array([LABEL.sub("", line).strip() for line in lines], object)
+        # doccano puts its comments at the end.
+        texts = np.array(
+            [LABEL.sub("", x).partition(" __comment__")[0].strip() for x in lines], object
+        )
         X = Columns({features[0]: texts}, texts=frozenset(features))
         data = Dataset(X, Y, ids, Layout(names, 1, features, numbers=[]), request.path)
         table = Table(request.path, {features[0]: texts.tolist()}, numbers)
@@ -45,9 +48,23 @@ def read(request: DatasetRequest) -> Iterator[Dataset]:
 def _lines(request: DatasetRequest) -> Iterator[tuple[int, str]]:
     """To predict, a blank line among the texts is a row too, so that ids are lines' numbers."""
     last = 0
-    for number, line in request.lines():
+    for number, line in (lines := request.lines()):
+        if line.startswith('"__label__'):
+            with located(f"{request.path}, line {number}"):
+                line = _unquoted(line, lines)
         if line.strip():
             if not request.labelled:
                 yield from ((blank, "") for blank in range(last + 1, number))
             yield number, line
             last = number
+
+
+def _unquoted(line: str, lines: Iterator[tuple[int, str]]) -> str:
+    """doccano and pandas write the lines as cells of CSV, which may go on over further lines."""
+    parts, quotes = [line], line.count('"')
+    while quotes % 2:
+        if not (further := next(lines, None)) or further[1].lstrip('"').startswith("__label__"):
+            raise DataError("a quote opens the line and is not closed. Close it, or remove it.")
+        parts.append(further[1])
+        quotes += further[1].count('"')
+    return " ".join(parts).rstrip()[1:].removesuffix('"').replace('""', '"')

@@ -22,7 +22,7 @@ from calibrant.tables.table import loose
 
 USUAL_NAMES = ("labels", "label", "tags", "tag", "cats")
 
-_SLOT = re.compile(r"(label|tag)s?\d+")
+_SLOT = re.compile(r"(labels?|tags?)[./[]?\d+]?")
 _FLAG_SHARE = 0.8
 _FEW_VALUES = 25
 
@@ -43,12 +43,20 @@ def find_label_columns(request: DatasetRequest, table: Table) -> list[str]:
     free = [name for name in table.columns if not (like and name in (like.features or ()))]
     for name in USUAL_NAMES:
         if table.find(name) in free:
-            return [table.require(name)]
+            return _with_further_slots(table, table.require(name), free)
     if like and like.label_names and all(map(table.find, like.label_names)):
         return [table.require(name) for name in like.label_names]
     if len(slots := [name for name in free if _SLOT.fullmatch(loose(name))]) > 1:
         return slots
     return [table.require("labels", fix=_how_to_name(table))]
+
+
+def _with_further_slots(table: Table, first: str, free: list[str]) -> list[str]:
+    """pandas reads a repeated `tag` as `tag.1`. But `predict`'s `labels_2` is another answer."""
+    slots = [n for n in free if (slot := _SLOT.fullmatch(loose(n))) and slot[1] == loose(first)]
+    if slots and not table.find("confidence") and _name_labels(table, slots):
+        return [first, *slots]
+    return [first]
 
 
 def _how_to_name(table: Table) -> str:

@@ -103,9 +103,14 @@ def _read(source: Any, rows: int, model: Any, *options: Any, **named: Any) -> It
 def _reader(request: DatasetRequest) -> Reader:
     if photos.is_photo_or_folder(request):
         return photos.read
-    if is_table(request.path) or request.columns:
+    if (suffix := plain_name(request.path).suffix.lower()) == ".spacy":
+        raise DataError(
+            f"{request.path}: only spaCy can read its own binary files. Write `doc.to_json()` of "
+            "each of its documents as a line of a .jsonl file."
+        )
+    if request.columns or is_table(request.path):
         return table.read
-    if reader := _BY_SUFFIX.get(plain_name(request.path).suffix.lower()):
+    if reader := _BY_SUFFIX.get(suffix):
         return reader
     filled = (line.strip() for _, line in request.lines() if line.strip())
     sample = list(islice(filled, _SAMPLE_LINES))
