@@ -1,6 +1,7 @@
 """Open users' files, plain or compressed, and write ours whole or not at all."""
 
 import bz2
+import gc
 import gzip
 import io
 import lzma
@@ -71,6 +72,19 @@ def plain_name(path: StrPath) -> Path:
 def files_beside(path: Path, pattern: str) -> list[Path]:
     """Return the matches in order, without the `._` files that macOS leaves on other disks."""
     return sorted(file for file in path.parent.glob(pattern) if not file.name.startswith("._"))
+
+
+@contextmanager
+def reading_whole() -> Iterator[None]:
+    """Pause the garbage collector, which would search the growing heap of rows again and again."""
+    if not gc.isenabled():
+        yield
+        return
+    gc.disable()
+    try:
+        yield
+    finally:
+        gc.enable()
 
 
 @contextmanager

@@ -4,7 +4,7 @@ from pathlib import Path
 from typing import Any
 
 from calibrant.errors import DataError, SettingError
-from calibrant.files import StrPath, open_bytes, plain_name
+from calibrant.files import StrPath, open_bytes, plain_name, reading_whole
 from calibrant.graphs.data.dataset import GraphDataset, is_file
 from calibrant.graphs.formats import (
     coco,
@@ -39,6 +39,7 @@ _PHOTO_FOLDERS = ["images", "VG_100K", "VG_100K_2", "coco", "sg_train_images", "
 _PHOTO_FOLDERS += ["sg_dataset/sg_train_images", "sg_dataset/sg_test_images"]
 
 
+@reading_whole()
 def read_graphs(
     path: StrPath, split: str | None = None, images: StrPath | None = None
 ) -> GraphDataset:

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from calibrant.errors import DataError
-from calibrant.files import StrPath, plain_name
+from calibrant.files import StrPath, plain_name, reading_whole
 from calibrant.labels.dataset import Dataset
 from calibrant.labels.formats import arff, fasttext, libsvm, photos, table
 from calibrant.labels.formats.request import DatasetRequest
@@ -21,6 +21,7 @@ _BY_SUFFIX: dict[str, Reader] = {".arff": arff.read, ".libsvm": libsvm.read, ".s
 _SAMPLE_LINES = 50
 
 
+@reading_whole()
 def read_dataset(
     path: StrPath | Any,
     *,

@@ -42,4 +42,8 @@ def decode(script: str, path: str, what: str, fix: str, *arguments: Any) -> Iter
                 reason = str(value)
         finally:
             child.kill()
-    raise DataError(f"{path}: cannot read it as {what} ({reason}). {fix}")
+    raise undecodable(path, what, reason, fix)
+
+
+def undecodable(path: str, what: str, reason: str, fix: str) -> DataError:
+    return DataError(f"{path}: cannot read it as {what} ({reason}). {fix}")
