@@ -24,6 +24,14 @@ WORLDS = {
     "non-monotone": (lambda u: u, lambda u: 0.79 - 0.2 * np.sin(6 * np.pi * u)),
     "useless": (lambda u: u, lambda u: np.full(u.shape, 0.799)),
 }
+KINDS_OF_GROUPS = (
+    "triplets",
+    "replies",
+    "templates",
+    "very unequal",
+    "large are worse",
+    "rare giants are worse",
+)
 DATA = ("bibtex", "ohsumed", "goemotions", "cooking", "enron", "medical", "yeast", "emotions")
 MAPIE_TESTS = ("bonferroni_holm", "split_fixed_sequence", 1, 3, 10)
 MAPIE_GRIDS = [(top, step) for top in (0.75, 0.8, 0.85, 0.9, 0.99) for step in (0.01, 0.04)]
@@ -49,23 +57,26 @@ def validity():
 
 
 def grouped_rows(rng, kind, groups):
-    """Return confidence, correct and group. Only "large are worse" is not calibrated."""
+    """Return confidence, correct and group. The last two kinds are not calibrated."""
     sizes = {
         "triplets": rng.integers(1, 11, groups),
         "replies": rng.geometric(0.6, groups),
         "templates": np.where(rng.random(groups) < 0.03, 40, 1),
         "very unequal": np.minimum(1 + rng.pareto(1.1, groups), 300).astype(int),
         "large are worse": np.where(rng.random(groups) < 0.04, 15, 1),
+        "rare giants are worse": rng.zipf(2.2, groups).clip(max=500),
     }[kind]
     group = np.repeat(np.arange(groups), sizes)
     confidence = rng.random(len(group)) if kind == "triplets" else rng.random(groups)[group]
     chance = confidence * np.where((kind == "large are worse") & (sizes[group] > 1), 0.75, 1)
+    if kind == "rare giants are worse":
+        chance = np.where(sizes[group] > 10, 0.45, 0.95)
     return confidence, rng.random(groups)[group] < chance, group
 
 
 def groups():
     print_header("Groups", "Count", "Failed / accepted", "If taken as independent")
-    for kind in ("triplets", "replies", "templates", "very unequal", "large are worse"):
+    for kind in KINDS_OF_GROUPS:
         rng = np.random.default_rng(0)
         everyone = coverage_curve(*grouped_rows(rng, kind, 1_000_000)[:2])
         for count in (300, 1500):

@@ -80,6 +80,7 @@ CASES = {
     ),
     "Dated, 30% in the last 2%": lambda random: dated(random, lambda t: 0.3 * (t > 0.98)),
     "Dated, 10% in the last 5%": lambda random: dated(random, lambda t: 0.1 * (t > 0.95)),
+    "Dated, 10% in the last 2%": lambda random: dated(random, lambda t: 0.1 * (t > 0.98)),
     "Dated, rising to 8% over the last fifth": lambda random: dated(
         random, lambda t: 0.4 * np.maximum(t - 0.8, 0)
     ),

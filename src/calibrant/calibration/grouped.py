@@ -9,7 +9,8 @@ is capped, and the promise is proved for those weights, in one of two ways:
 
 A cap must not hide large groups that are wrong. So a threshold also has to pass a binomial test of
 all rows at their full weight, counted as the fewer independent rows that they are worth. That test
-is approximate, but it can only refuse.
+is approximate, but it can only refuse. It is why very unequal groups accept little: they are worth
+few rows, and any laxer test lets through worlds in which the large groups are the wrong ones.
 """
 
 import math

@@ -26,7 +26,7 @@ from calibrant.promises.certifying import (
     subjects_to_mark,
     unseen_rows,
 )
-from calibrant.promises.outcomes import Evidence
+from calibrant.promises.outcomes import MarkedRows
 from calibrant.promises.tags import split_tags
 from calibrant.store import digest, fields
 from calibrant.store.building import declaration_of
@@ -181,11 +181,11 @@ class SetClassifier(SetEstimator):
 
     def _marked(
         self, data: Dataset, found: Decisions, subjects: Sequence[Subject]
-    ) -> dict[Subject, Evidence]:
+    ) -> dict[Subject, MarkedRows]:
         """Return the evidence about whole sets, and about each of these subjects."""
         held_back = self.reasons(data.X) != "" if found.reasons is None else found.held_back
         groups, correct = self.groups_in(data), exactly_right(data.Y, found.sets)
-        marked: dict[Subject, Evidence] = {
+        marked: dict[Subject, MarkedRows] = {
             WHOLE: Outcomes(found.confidence, correct, groups, held_back)
         }
         if about_tags := [subject for subject in subjects if subject != WHOLE]:

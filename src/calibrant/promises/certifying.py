@@ -13,10 +13,10 @@ from calibrant.calibration.checks import check_fraction
 from calibrant.errors import DataError, SettingError
 from calibrant.promises.copies import Overlap
 from calibrant.promises.keeping import Attempt, Promises
-from calibrant.promises.outcomes import Evidence, Outcomes
+from calibrant.promises.outcomes import MarkedRows, Outcomes
 from calibrant.promises.promise import Coverage, Promise
 from calibrant.promises.provenance import refuse_own_labels
-from calibrant.promises.recency import telling_rows
+from calibrant.promises.recency import certify_latest
 from calibrant.promises.tag_outcomes import LOGGED_TAGS, TagOutcomes
 from calibrant.promises.tags import TagCertificate
 
@@ -117,7 +117,7 @@ def subjects_to_mark(
 def certify_rows(
     promises: Promises,
     coverage: Coverage,
-    evidence: Mapping[Subject, Evidence],
+    evidence: Mapping[Subject, MarkedRows],
     goals: Goals,
     times: Floats | None,
     outputs: Mapping[str, Array],
@@ -143,15 +143,18 @@ def certify_rows(
     def attempt(subject: Subject, share: float, level: float, among: int) -> Certification:
         # Promises share the chance of failing, so that they all hold together.
         outcomes, own_level = evidence[subject], 1 - (1 - level) / among
-        rows, worse = np.ones(len(outcomes), bool), False
-        if times is not None:
-            rows, worse = telling_rows(outcomes, times, share, own_level, standing.get(subject))
-        earlier = outcomes[rows].check(standing[subject]) if subject in standing else None
-        found = replace(outcomes[rows].certify(share, own_level), level=level)
+        old, worse = standing.get(subject), False
+        if times is None:
+            found = outcomes.certify(share, own_level)
+        else:
+            found, rows = certify_latest(outcomes, times, share, own_level, old)
+            outcomes, worse = outcomes[rows], not rows.all()
+        found, earlier = replace(found, level=level), outcomes.check(old) if old else None
         promises.record(Attempt(found, earlier), coverage)
-        lost = [old for old in standing if not promises.find(coverage, old)]
+        lost = [other for other in standing if not promises.find(coverage, other)]
         displaced = tuple(map(standing.pop, lost))
-        return Certification(found, earlier, 0, int(np.sum(~rows)), worse, (), displaced)
+        outdated = len(evidence[subject]) - found.rows
+        return Certification(found, earlier, outdated=outdated, worse=worse, displaced=displaced)
 
     asked = goals.required().shares
     first, *others = (attempt(*goal, goals.level, len(asked)) for goal in asked.items())

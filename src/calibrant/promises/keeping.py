@@ -4,7 +4,7 @@ from dataclasses import dataclass, field
 
 from calibrant.calibration import Certificate
 from calibrant.calibration.certify import WHOLE, Subject
-from calibrant.promises.outcomes import Check, Evidence
+from calibrant.promises.outcomes import Check, MarkedRows
 from calibrant.promises.promise import Coverage, Promise
 from calibrant.store import fields, storable
 
@@ -78,7 +78,7 @@ class Promises:
         )
 
     def certify(
-        self, outcomes: Evidence, coverage: Coverage, accuracy: float, level: float = 0.9
+        self, outcomes: MarkedRows, coverage: Coverage, accuracy: float, level: float = 0.9
     ) -> Attempt:
         """Try for a promise. An earlier one gives way only to a new one, or if it is disproved."""
         before = self.find(coverage, outcomes.subject)

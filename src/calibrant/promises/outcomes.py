@@ -6,7 +6,7 @@ from typing import Protocol, Self
 import numpy as np
 from numpy.typing import ArrayLike
 
-from calibrant.arrays import Array, Bools, Ints
+from calibrant.arrays import Array, Bools, Floats, Ints
 from calibrant.calibration import Certificate, certify_threshold
 from calibrant.calibration.certify import WHOLE, Subject, percent
 from calibrant.calibration.checks import check_beside, check_predictions, encode
@@ -65,7 +65,7 @@ class Check:
         return f"{self.right / self.accepted:.1%} of the accepted {unit} are right"
 
 
-class Evidence(Protocol):
+class MarkedRows(Protocol):
     """Labelled rows, as a promise of some kind sees them."""
 
     subject: Subject
@@ -80,8 +80,8 @@ class Evidence(Protocol):
 
     def check(self, certificate: Certificate) -> Check: ...
 
-    def marks(self, certificate: Certificate) -> tuple[Ints, Bools]:
-        """Return the row of each thing that the promise counts, and whether it went well."""
+    def marks(self, certificate: Certificate) -> tuple[Ints, Bools, Floats]:
+        """Of each thing that the promise counts: its row, if it went well, and how sure it was."""
 
 
 class Outcomes:
@@ -129,12 +129,12 @@ class Outcomes:
     def accepted_by(self, certificate: Certificate) -> Bools:
         return certificate.accepts(self.confidence) & ~self.held_back
 
-    def marks(self, certificate: Certificate) -> tuple[Ints, Bools]:
+    def marks(self, certificate: Certificate) -> tuple[Ints, Bools, Floats]:
         rows = np.flatnonzero(self.accepted_by(certificate))
-        return rows, self.correct[rows]
+        return rows, self.correct[rows], self.confidence[rows]
 
     def check(self, certificate: Certificate) -> Check:
-        rows, correct = self.marks(certificate)
+        rows, correct, _ = self.marks(certificate)
         groups = None if self.groups is None else self.groups[rows]
         broken = falls_short(correct, groups, certificate.accuracy)
         return Check(certificate, len(self), len(correct), int(correct.sum()), broken)

@@ -6,7 +6,7 @@ from numpy.typing import ArrayLike
 
 from calibrant.arrays import Bools
 from calibrant.calibration import Certificate
-from calibrant.promises.outcomes import Check, Evidence
+from calibrant.promises.outcomes import Check, MarkedRows
 from calibrant.store import fields, storable
 
 
@@ -39,7 +39,7 @@ class Promise:
         accepted = self.certificate.accepts(confidence)
         return accepted if held_back is None else accepted & ~held_back
 
-    def check(self, outcomes: Evidence) -> Check:
+    def check(self, outcomes: MarkedRows) -> Check:
         return outcomes.check(self.certificate)
 
     def changes(self, now: Coverage) -> list[str]:

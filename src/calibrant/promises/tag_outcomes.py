@@ -92,7 +92,7 @@ class TagOutcomes:
         """Return the tags that a threshold is for, and the test that finds it."""
         return self._recall_test() if self._is_recall else self._precision_test(share)
 
-    def marks(self, certificate: Certificate) -> tuple[Ints, Bools]:
+    def marks(self, certificate: Certificate) -> tuple[Ints, Bools, Floats]:
         listed = self._listed(certificate)
         if self._is_recall:
             (rows, labels), among = self._true_tags, listed
@@ -100,11 +100,14 @@ class TagOutcomes:
             (rows, labels), among = listed.tocoo().coords, self.truth
         # Shuffled, since whoever takes one tag of a row must not always get its first label.
         order = np.random.default_rng(0).permutation(len(rows))
-        return rows[order], _at(among, rows[order], labels[order]) > 0
+        rows, labels = rows[order], labels[order]
+        # A true tag's own chance would only repeat whether it was found.
+        sureness = np.ones(len(rows)) if self._is_recall else _at(self.chances, rows, labels)
+        return rows, _at(among, rows, labels) > 0, sureness
 
     def check(self, certificate: Certificate) -> TagCheck:
         assert isinstance(certificate, TagCertificate)
-        rows, correct = self.marks(certificate)
+        rows, correct, _ = self.marks(certificate)
         broken = certificate.certified and falls_short(
             correct, self._groups[rows], certificate.accuracy
         )
