@@ -1,3 +1,5 @@
+import warnings
+
 import numpy as np
 import pytest
 from scipy.special import expit, logit, softmax
@@ -6,6 +8,7 @@ from sklearn.isotonic import IsotonicRegression
 from calibrant import load
 from calibrant.calibration import (
     BetaCalibrator,
+    BoostedCalibrator,
     ClasswiseCalibrator,
     IsotonicCalibrator,
     PlattCalibrator,
@@ -125,3 +128,11 @@ def test_extreme_probabilities_and_logits_give_probabilities():
     assert 0.6 < ClasswiseCalibrator().fit(tiny, correct, [7] * 3).predict([2e-310], [7]) < 0.7
     logits = [[1.7e308, -1.7e308], [0, 0]]
     assert TemperatureCalibrator().fit(logits, [1, 0]).predict(logits).tolist() == [1, 0.5]
+
+
+def test_trees_that_cannot_stop_early_are_fitted_in_full():
+    scores = np.random.default_rng(0).random((300, 1))
+    dart = BoostedCalibrator(max_trees=30, settings={"boosting": "dart"})
+    with warnings.catch_warnings(action="ignore"):
+        low, high = dart.fit(scores, scores[:, 0] > 0.5).predict(np.array([[0.1], [0.9]]))
+    assert low < 0.4 < 0.6 < high

@@ -36,4 +36,4 @@ def test_the_promise_holds_for_rows_like_the_latest(spoiled):
 def test_only_the_rows_since_a_change_count():
     correct = np.random.default_rng(0).random(ROWS) < np.where(TIMES > 0.8, 0.5, 0.98)
     found, rows = certify_latest(Outcomes(np.ones(ROWS), correct), TIMES, ACCURACY, 0.9, None)
-    assert not found.certified and 0.75 < TIMES[rows].min()
+    assert not found.certified and TIMES[rows].min() > 0.75

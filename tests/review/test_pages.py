@@ -2,8 +2,12 @@
 
 import shutil
 
+import numpy as np
 import pytest
+from PIL import ExifTags, Image
 from playwright.sync_api import expect, sync_playwright
+
+from calibrant.labels import read_dataset, train
 
 MARKUP = "<img src=x onerror=alert(1)></script>"
 
@@ -114,3 +118,23 @@ def test_the_status_page_draws_the_evidence(page, serving, label_model, document
     assert page.inner_text("h1") == "The promise holds."
     assert page.locator(".figures dd").all_inner_texts()[::2] == ["300", "50"]
     assert page.locator("svg.chart").count() == 5 and fits(page)
+
+
+def test_a_label_models_photo_is_shown_upright(page, serving, tmp_path):
+    lines, random = ["image,labels"], np.random.default_rng(0)
+    for at in range(40):
+        pixels = random.integers(0, 60, (30, 40, 3)) + 150 * (at % 2)
+        Image.fromarray(pixels.astype(np.uint8)).save(tmp_path / f"{at}.png")
+        lines.append(f"{at}.png,{'light' if at % 2 else 'dark'}")
+    (table := tmp_path / "photos.csv").write_text("\n".join(lines))
+    train(read_dataset(table, backbone="pixels"), "br").save(tmp_path / "model")
+    (turned := Image.Exif())[ExifTags.Base.Orientation] = 6
+    Image.new("RGB", (1000, 500), "white").save(tmp_path / "new.jpg", exif=turned)
+    client = serving(tmp_path / "model", tmp_path / "queue.db")
+    (line,) = client.post("/predict", files={"image": (tmp_path / "new.jpg").read_bytes()}).json()
+    page.set_viewport_size({"width": 375, "height": 667})
+    page.goto(str(client.base_url))
+    showing(page, line["id"])
+    expect(page.locator("#content img")).to_have_js_property("naturalHeight", 1000)
+    expect(page.get_by_role("button", name="light")).to_be_in_viewport()
+    assert fits(page)

@@ -1,5 +1,6 @@
 """Each test runs on SQLite and on PostgreSQL."""
 
+import shutil
 import sqlite3
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import asdict
@@ -15,7 +16,7 @@ from alembic.migration import MigrationContext
 from calibrant.errors import DataError, SettingError
 from calibrant.review import schema
 from calibrant.review.labels.rows import RowForm
-from calibrant.review.lessons import split_verdicts
+from calibrant.review.old_and_new import split_verdicts
 from calibrant.review.records import Claim, ModelCard, Prediction, ReusedId, StoreError
 from calibrant.review.status import status_of
 from calibrant.review.store import Store
@@ -226,6 +227,15 @@ def test_a_deleted_file_acknowledges_nothing(tmp_path):
         (tmp_path / "queue.db").unlink()
         with pytest.raises(StoreError, match="deleted"):
             store.add_all(CARD, rows([0]))
+        assert not store.is_usable()
+
+
+def test_a_store_on_a_nearly_full_disk_is_not_ready(tmp_path, monkeypatch):
+    with Store(tmp_path / "queue.db") as store:
+        store.take_up(CARD)
+        assert store.is_usable()
+        nearly_full = shutil.disk_usage(tmp_path)._replace(free=1 << 20)
+        monkeypatch.setattr(shutil, "disk_usage", lambda path: nearly_full)
         assert not store.is_usable()
 
 

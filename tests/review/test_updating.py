@@ -56,6 +56,16 @@ def test_an_update_learns_and_certifies_on_checks_it_did_not_learn(cli, weak, do
     assert sum(right) / len(right) >= 0.8
 
 
+def test_the_training_file_is_read_as_it_was_for_training(cli, weak, documents, tmp_path):
+    rows = map(json.loads, weak[1].read_text().splitlines())
+    lines = (f"{row['text']} Ж,{'|'.join(row['labels']) or '[]'}\n" for row in rows)
+    (file := tmp_path / "train.csv").write_text("".join(lines), "koi8-r")
+    fill(weak[0], store := tmp_path / "queue.db", documents[0][:200], documents[1].get)
+    options = "--train", file, "--columns", "text,labels", "--encoding", "koi8-r"
+    run = cli("review", "update", store, weak[0], *options, "--out", tmp_path / "new")
+    assert "Learned from" in run.out
+
+
 def test_a_better_model_is_not_replaced(cli, label_model, documents, tmp_path):
     model, store = shutil.copy(label_model, tmp_path / "model"), tmp_path / "queue.db"
     fill(model, store, documents[0][:20], spot_check=0.1)

@@ -69,6 +69,7 @@ class BoostedCalibrator(Calibrator):
                 valid_sets=[data.subset(np.flatnonzero(held_out).tolist())],
                 callbacks=[lightgbm.early_stopping(_PATIENCE, verbose=False)],
             ).best_iteration
+            trees = trees or self.max_trees  # DART cannot stop early.
         dump = lightgbm.train(settings, data, trees).model_to_string()
         # The list of parameters names the thread count, which is no part of the model.
         self.dump_ = dump.partition("\nparameters:")[0]

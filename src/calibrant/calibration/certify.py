@@ -15,7 +15,7 @@ from calibrant.calibration.checks import (
     check_confidence,
     check_fraction,
     check_predictions,
-    encode,
+    shared_groups,
 )
 from calibrant.calibration.grouped import ThresholdTest, grouped_test
 from calibrant.calibration.sequence import Ranking, p_values
@@ -138,10 +138,8 @@ def certify_threshold(
     confidence, correct = check_predictions(confidence, correct)
     rows, ranking = len(correct), Ranking.of(confidence, correct)
     test: ThresholdTest = ranking
-    if groups is not None:
-        names, group = encode(groups, rows, "groups")
-        if len(names) < rows:
-            test = grouped_test(confidence.astype(float), correct, group)
+    if (group := shared_groups(groups, rows)) is not None:
+        test = grouped_test(confidence.astype(float), correct, group)
     threshold = test.lowest_threshold(accuracy, level)
     accepted = ranking.count_from(threshold)
     quantiles, shares_from = profile(ranking.confidence)

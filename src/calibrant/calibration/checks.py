@@ -103,6 +103,14 @@ def encode(values: ArrayLike, rows: int, name: str) -> tuple[Array, Ints]:
     return np.fromiter(names, object), np.fromiter(map(index.__getitem__, column), np.intp, rows)
 
 
+def shared_groups(groups: ArrayLike | None, rows: int) -> Ints | None:
+    """Number the groups from 0, or return None if every row is on its own."""
+    if groups is None:
+        return None
+    names, group = encode(groups, rows, "groups")
+    return group if len(names) < rows else None
+
+
 def check_fraction(value: float, name: str) -> float:
     if not 0 < value < 1:
         raise SettingError(f"The {name} is {value:g}. Give a fraction between 0 and 1, like 0.8.")

@@ -42,7 +42,9 @@ class DriftCheck:
         worst = np.abs(shares - before.shares_from).argmax()
         if self._acceptance_changed():
             cut, now, then = before.threshold, self.accepted / self.rows, before.accepted_share
-        elif abs(shares[worst] - before.shares_from[worst]) > self._tolerated_shift():
+        elif abs(shares[worst] - before.shares_from[worst]) > tolerated_shift(
+            self.rows, before.rows
+        ):
             cut, now, then = before.quantiles[worst], shares[worst], before.shares_from[worst]
         else:
             return None
@@ -51,11 +53,6 @@ class DriftCheck:
             f"against {rough_percent(then)} of those certified. The promise may not hold. "
             f"Label a sample of these {unit} and certify again."
         )
-
-    def _tolerated_shift(self) -> float:
-        """The two-sample Kolmogorov-Smirnov bound."""
-        variance = 1 / self.rows + 1 / self.certificate.rows
-        return max(math.sqrt(-math.log(_FALSE_ALARMS / 2) * variance / 2), _SMALLEST_SHIFT)
 
     def _acceptance_changed(self) -> bool:
         """Accepted rows may be too few to move the whole distribution, so test them apart."""
@@ -69,3 +66,9 @@ class DriftCheck:
             low_count, self.accepted + before.accepted, low_rows / (self.rows + before.rows)
         )
         return bool(high > _SMALLEST_RATIO * low and by_chance < _FALSE_ALARMS / 2)
+
+
+def tolerated_shift(rows: int, other_rows: int) -> float:
+    """Return how far apart two samples' distributions may be: the Kolmogorov-Smirnov bound."""
+    variance = 1 / rows + 1 / other_rows
+    return max(math.sqrt(-math.log(_FALSE_ALARMS / 2) * variance / 2), _SMALLEST_SHIFT)

@@ -12,7 +12,12 @@ from numpy.typing import ArrayLike
 
 from calibrant.arrays import Array, Bools, Floats, Ints
 from calibrant.calibration.bins import Binning, Bins, ClassBins, assign_bins
-from calibrant.calibration.checks import check_confidence, check_predictions, encode, require_rows
+from calibrant.calibration.checks import (
+    check_confidence,
+    check_predictions,
+    require_rows,
+    shared_groups,
+)
 from calibrant.calibration.metrics import summarize
 from calibrant.calibration.tally import independent_draws
 
@@ -80,14 +85,6 @@ def intervals(
             low, high = 2 * value - high, 2 * value - low
         found[name] = float(np.clip(low, 0, value)), float(np.clip(high, value, 1))
     return found
-
-
-def shared_groups(groups: ArrayLike | None, rows: int) -> Ints | None:
-    """Number the groups from 0, or return None if every row is on its own."""
-    if groups is None:
-        return None
-    names, group = encode(groups, rows, "groups")
-    return group if len(names) < rows else None
 
 
 def share_interval(correct: Bools, group: Ints | None) -> tuple[float, float]:

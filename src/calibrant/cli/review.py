@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
+from calibrant.cli.label_options import ColumnNames
 from calibrant.cli.options import AsJson, Encoding, Seed
 from calibrant.cli.output import format_metric, print_json, print_table, printable, say
 from calibrant.errors import needs_extra
@@ -43,8 +44,8 @@ def label_queue(
     """Yield the `queue` of `labels.predict_file`."""
     with _feeding(address, spot_check, out) as store:
         if store:
-            from calibrant.review.labels.predictor import LabelLoop
-        yield store and LabelLoop(model, name).queue_in(store)
+            from calibrant.review.labels.predictor import ServedLabelModel
+        yield store and ServedLabelModel(model, name).queue_in(store)
 
 
 @contextmanager
@@ -134,6 +135,8 @@ def update(
     accuracy: Annotated[
         float | None, typer.Option(help="What to promise, if not what MODEL promises.")
     ] = None,
+    columns: ColumnNames = None,
+    encoding: Encoding = None,
     seed: Seed = 0,
     as_json: AsJson = False,
 ) -> None:
@@ -141,7 +144,10 @@ def update(
     with open_store(store) as opened:
         from calibrant.review.updating import update_file
 
-        result = update_file(opened, model, out, train, accuracy, seed)
+        names = columns.split(",") if columns else None
+        result = update_file(
+            opened, model, out, train, accuracy, seed, columns=names, encoding=encoding
+        )
     if as_json:
         print_json(result.as_json())
     else:

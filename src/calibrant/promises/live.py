@@ -39,7 +39,7 @@ class SpotChecks:
 
 
 @dataclass(frozen=True)
-class Evidence:
+class LiveEvidence:
     """`accuracy` is that of the latest `draws` with verdicts, among which `unanswered` have none.
 
     `low` and `high` bound it, whatever those will show. `alarm` is 1 where the promise is
@@ -57,7 +57,7 @@ class Evidence:
     history: list[list[float]] = field(default_factory=list)
 
 
-def weigh(checks: SpotChecks, accuracy: float, cap: int = 1, promises: int = 1) -> Evidence:
+def weigh(checks: SpotChecks, accuracy: float, cap: int = 1, promises: int = 1) -> LiveEvidence:
     """Test one of so many `promises`, which share the chance of a false alarm.
 
     It `holds` if it is not half way to being disproved, and the latest draws both agree with it
@@ -66,12 +66,12 @@ def weigh(checks: SpotChecks, accuracy: float, cap: int = 1, promises: int = 1) 
     rows = np.sort(np.unique(checks.groups, return_index=True)[1])
     size, wrong, answered = checks.size[rows], checks.wrong[rows], checks.answered[rows]
     if not answered.any():
-        return Evidence()
+        return LiveEvidence()
     alarm = log_evidence(size, wrong, accuracy, cap) / math.log(promises / FALSE_ALARMS)
     broken = alarm.max() >= 1
     end = max(worked_through(answered), int(alarm.argmax()) + 1 if broken else 0)
     if not end:
-        return Evidence()
+        return LiveEvidence()
 
     stops = np.unique(np.linspace(0, end, _POINTS + 1).round().astype(int))[1:]
     weight = np.minimum(size, cap)
@@ -89,7 +89,7 @@ def weigh(checks: SpotChecks, accuracy: float, cap: int = 1, promises: int = 1) 
 
     fallen = accuracy / (accuracy + _RULED_OUT * (1 - accuracy))
     holds = low[-1] >= fallen and high[-1] >= accuracy and alarm[end - 1] < 0.5
-    return Evidence(
+    return LiveEvidence(
         "broken" if broken else "holds" if holds else "unknown",
         int(draws[-1]),
         int(missing[-1]),

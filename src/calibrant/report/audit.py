@@ -19,8 +19,8 @@ from calibrant.calibration import (
 )
 from calibrant.calibration.bins import Binning
 from calibrant.calibration.certify import rough_percent
-from calibrant.calibration.checks import check_predictions
-from calibrant.calibration.noise import Noise, shared_groups, widening
+from calibrant.calibration.checks import check_predictions, shared_groups
+from calibrant.calibration.noise import Noise, widening
 from calibrant.promises import Check, Outcomes
 
 MISTAKES_SHOWN = 15

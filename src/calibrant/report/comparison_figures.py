@@ -104,10 +104,15 @@ def _plot_recalls(ax: "Axes", means: Mapping[str, Mapping[str, float]]) -> None:
     ax.plot(*points.T, "o", color=BLUE)
     for name, point in zip(means, points, strict=True):
         ax.annotate(name, point, xytext=(4, 3), textcoords="offset points", fontsize=8)
-    ax.margins(0.15)
-    ax.set(xlim=ax.get_xlim(), ylim=ax.get_ylim(), xlabel="R@100", ylabel="mR@100")
+    recall_frame(ax)
     for total in np.arange(0, 2, 0.05):
         ax.plot([0, total], [total, 0], ":", color=GREY, linewidth=0.5)
+
+
+def recall_frame(ax: "Axes") -> None:
+    """Fix axes of recall against mean recall around what is drawn so far."""
+    ax.margins(0.15)
+    ax.set(xlim=ax.get_xlim(), ylim=ax.get_ylim(), xlabel="R@100", ylabel="mR@100")
     for axis in (ax.xaxis, ax.yaxis):
         axis.set_major_formatter("{x:.1%}")
     ax.spines[["top", "right"]].set_visible(False)

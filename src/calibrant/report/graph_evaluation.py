@@ -12,6 +12,8 @@ from calibrant.graphs.data.copies import copy_groups
 from calibrant.graphs.decisions.rule import UNIT
 from calibrant.graphs.held_out.evaluating import GraphEvaluation
 from calibrant.report import Audit, Section, write_page, write_report
+from calibrant.report.comparison_figures import recall_frame
+from calibrant.report.sections import metrics_section
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -32,20 +34,8 @@ def write_evaluation(path: StrPath, subject: str, result: GraphEvaluation) -> No
         "No triplet of an image that is new to the model has a confidence, so no threshold is "
         "offered. Evaluate on images that neither trained nor calibrated it."
     )
-    rows = [
-        (
-            key,
-            f"{value:,}"
-            if isinstance(value, int)
-            else f"{value:.3f}"
-            if key == "nll"
-            else f"{value:.2%}",
-        )
-        for key, value in metrics.items()
-    ]
     verdict = f"R@100 is {metrics['R@100']:.1%}, and mR@100 is {metrics['mR@100']:.1%}."
-    table = Section("Metrics", header=("Metric", "Value"), rows=rows)
-    return write_page(path, subject, verdict, [reason], [*sections, table])
+    return write_page(path, subject, verdict, [reason], [*sections, metrics_section(metrics)])
 
 
 def _audit(result: GraphEvaluation) -> Audit | None:
@@ -96,11 +86,7 @@ def _plot_curve(ax: "Axes", result: GraphEvaluation) -> None:
         ax.annotate(f"{at:g}", point, xytext=(6, 4), textcoords="offset points", fontsize=8)
     own = result.metrics["R@100"], result.metrics["mR@100"]
     ax.plot(*own, "o", color=ORANGE, markersize=11, fillstyle="none")
-    ax.margins(0.12)
-    ax.set(xlabel="R@100", ylabel="mR@100")
-    for axis in (ax.xaxis, ax.yaxis):
-        axis.set_major_formatter("{x:.1%}")
-    ax.spines[["top", "right"]].set_visible(False)
+    recall_frame(ax)
 
 
 def _reliability_section(result: GraphEvaluation) -> list[Section]:

@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any, Self
 from calibrant.files import StrPath, write_text
 
 if TYPE_CHECKING:
+    import jinja2
     from matplotlib.axes import Axes
 
 _FIGURE_INCHES = (4.8, 4.0)
@@ -53,21 +54,26 @@ def write_page(
     good: bool | None = None,
 ) -> None:
     """Write a page about `subject` that opens with the verdict, coloured if `good` is given."""
-    import jinja2
-
-    templates = jinja2.Environment(
-        loader=jinja2.PackageLoader("calibrant.report"),
-        autoescape=True,
-        undefined=jinja2.StrictUndefined,
-        trim_blocks=True,
-        lstrip_blocks=True,
-    )
+    templates = templates_of("calibrant.report")
     templates.filters["svg"] = _svg
     page = templates.get_template("page.html").render(
         subject=subject, verdict=verdict, findings=findings, sections=sections, good=good
     )
     with write_text(path) as file:
         file.write(page)
+
+
+def templates_of(package: str) -> "jinja2.Environment":
+    """Load a package's `templates` folder. Whatever they are given is shown as text."""
+    import jinja2
+
+    return jinja2.Environment(
+        loader=jinja2.PackageLoader(package),
+        autoescape=True,
+        undefined=jinja2.StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
 
 
 def _svg(section: Section) -> str:

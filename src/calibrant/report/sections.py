@@ -30,7 +30,7 @@ _MEANINGS = {
     "macro_f1": "Overlap of predicted and true labels, averaged over labels.",
     "hamming_loss": "Share of single labels that are wrong. Lower is better.",
     "P@1": "Share of rows whose likeliest label is right.",
-    "P@5": "Share of each row's five likeliest labels that are right.",
+    "P@5": "Share that is right of a row's five likeliest labels, or an image's five triplets.",
     "R@5": "Share of a row's true labels that are among its five likeliest, on average.",
     "ece": "Average gap between confidence and accuracy. Lower is better.",
     "mece": "That gap when every class counts the same. Not 0 even for a perfect model.",
@@ -48,6 +48,11 @@ _MEANINGS = {
     "possible_recall": "Share of the true tags that is among the possible ones.",
     "possible_per_row": "Possible labels in a row, the sure ones included. Lower is better.",
     "promise_broken": "1 if these rows disprove a promise, and else 0.",
+    "accepted_triplets": "Triplets that reach the certified threshold.",
+    "triplet_ece": "Average gap between a listed triplet's confidence and how often it matches.",
+    "predicate_mAP": "How well each predicate's pairs are ranked, averaged over predicates.",
+    "mAP@": "How well objects are found, averaged over classes.",
+    "object_accuracy": "Share of objects whose class is right.",
     "R@": "Recall: true relations found among an image's top guesses.",
     "mR@": "Mean recall: the same, with every predicate counting equally.",
     "MR@": "The average of recall and mean recall.",
@@ -75,7 +80,7 @@ def write_report(
     `checks` are of the model's other promises. They and the `remarks` join the opening.
     """
     sections = [_reliability(audit), _coverage(audit), *extra, *_classes(audit)]
-    sections += [*_mistakes(audit), _metrics(audit, metrics or audit.metrics)]
+    sections += [*_mistakes(audit), metrics_section(metrics or audit.metrics, audit)]
     promised = [audit.check, *checks] if audit.certificate or not checks else checks
     first, *others = sorted(promised, key=lambda check: not check.broken)
     findings = [
@@ -193,14 +198,14 @@ def _mistakes(audit: Audit) -> Iterator[Section]:
         )
 
 
-def _metrics(audit: Audit, metrics: Mapping[str, float]) -> Section:
+def metrics_section(metrics: Mapping[str, float], audit: Audit | None = None) -> Section:
     # A caller's metric gets the interval of ours only if it is the same quantity.
     aliases = {"set_accuracy": "accuracy", "sgece": "mece"}
     rows = []
     for name, value in metrics.items():
-        ours = aliases.get(name, name)
-        same = ours in audit.intervals and np.isclose(audit.metrics[ours], value)
-        interval = "{:.1%} to {:.1%}".format(*audit.intervals[ours]) if same else ""
+        ours, interval = aliases.get(name, name), ""
+        if audit and ours in audit.intervals and np.isclose(audit.metrics[ours], value):
+            interval = "{:.1%} to {:.1%}".format(*audit.intervals[ours])
         if isinstance(value, int):
             shown = f"{value:,}"
         else:

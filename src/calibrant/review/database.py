@@ -1,6 +1,7 @@
 """Transactions on a SQLite file or a PostgreSQL database, which are on disk when they end."""
 
 import os
+import shutil
 import sqlite3
 import threading
 from collections.abc import Iterator
@@ -18,6 +19,7 @@ from calibrant.review.records import StoreError
 from calibrant.review.schema import HEAD, VERSION_TABLE
 
 _PATIENCE = 30  # seconds
+_LEAST_ROOM = 100 << 20  # bytes: the largest request, in the log and then in the file
 _LOCK = 0x63616C69  # Any number will do, if all servers agree on it.
 _OPTIONS: dict[str, Any] = {
     "json_serializer": lambda value: to_json(value, inf_nan_mode="null").decode(),
@@ -70,6 +72,11 @@ class Database:
             self.write_failed = True
             raise
         self.write_failed = False
+
+    def has_room(self) -> bool:
+        """Whether the next request is sure to fit. PostgreSQL does not tell."""
+        self._check_file()
+        return not self._file or shutil.disk_usage(self._file).free >= _LEAST_ROOM
 
     def close(self) -> None:
         self._engine.dispose()

@@ -41,23 +41,23 @@ class NoStore(SettingError):
 
 
 def open_predictor(path: StrPath, **graph_options: Any) -> Predictor:
-    """Load a model of either kind, ready to answer. The options are `GraphLoop`'s."""
+    """Load a model of either kind, ready to answer. The options are `ServedGraphModel`'s."""
     given = {name: value for name, value in graph_options.items() if value is not None}
     kind, name = read_kind(path), Path(path).name
     if kind == "graphs":
         with needs_extra("graphs"):
-            from calibrant.review.graphs.predictor import GraphLoop
+            from calibrant.review.graphs.predictor import ServedGraphModel
 
-            loop = GraphLoop(load(path), name, **given)
-        loop.warn_of_what_is_missing()
-        return loop
+            served = ServedGraphModel(load(path), name, **given)
+        served.warn_of_what_is_missing()
+        return served
     if kind != "labels":
         raise ModelFileError(f"{path}: this is no model. Give one that `train` wrote.")
     if given:
         raise SettingError(f"{path} predicts labels, and takes no options for scene graphs.")
-    from calibrant.review.labels.predictor import LabelLoop
+    from calibrant.review.labels.predictor import ServedLabelModel
 
-    predictor = LabelLoop(load(path).with_settings(n_jobs=-1), name)
+    predictor = ServedLabelModel(load(path).with_settings(n_jobs=-1), name)
     predictor.warm_up()
     return predictor
 

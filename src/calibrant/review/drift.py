@@ -7,14 +7,13 @@ import numpy as np
 from calibrant.arrays import Floats
 from calibrant.calibration import Certificate, DriftCheck
 from calibrant.calibration.certify import rough_percent
+from calibrant.calibration.drift import tolerated_shift
 from calibrant.review.records import ModelCard, Record
 
 LATEST = 2000
 
 _FEWEST = 100
 _EDGES = np.linspace(0, 1, 11)[:-1]
-_BY_CHANCE = 1.95  # The Kolmogorov-Smirnov distance that chance passes one time in a thousand.
-_SMALLEST_SHIFT = 0.1
 
 
 @dataclass(frozen=True)
@@ -49,8 +48,7 @@ def measure_drift(card: ModelCard, first: Floats, latest: Floats) -> Drift | Non
         return None
     then, warning = _shares_from(first), None
     at = np.abs(now - then).argmax()
-    chance = _BY_CHANCE * np.sqrt(1 / len(first) + 1 / len(latest))
-    if abs(now[at] - then[at]) > max(chance, _SMALLEST_SHIFT):
+    if abs(now[at] - then[at]) > tolerated_shift(len(first), len(latest)):
         warning = (
             f"The confidences have drifted: {rough_percent(now[at])} of the latest predictions "
             f"reach {_EDGES[at]:.1f}, against {rough_percent(then[at])} of this model's first."

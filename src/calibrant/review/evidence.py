@@ -6,7 +6,7 @@ from dataclasses import asdict, replace
 import numpy as np
 import sqlalchemy as sa
 
-from calibrant.promises.live import Evidence, SpotChecks, weigh
+from calibrant.promises.live import LiveEvidence, SpotChecks, weigh
 from calibrant.review.database import Database
 from calibrant.review.queries import ITEM, card_of, item_of, with_ids
 from calibrant.review.records import Item, ModelCard, Verdict, kind_named
@@ -72,10 +72,10 @@ def record(
     connection.execute(models.update().where(models.c.number == model), values)
 
 
-def stored(connection: sa.Connection, model: int, card: ModelCard) -> list[Evidence]:
+def stored(connection: sa.Connection, model: int, card: ModelCard) -> list[LiveEvidence]:
     """Return the evidence on each claim, in which `reached` is an item's number."""
     found = connection.scalar(sa.select(models.c.evidence).where(models.c.number == model))
-    return [Evidence(**values) for values in found or [{}] * len(card.claims)]
+    return [LiveEvidence(**values) for values in found or [{}] * len(card.claims)]
 
 
 def _card(connection: sa.Connection, model: int) -> ModelCard:

@@ -6,10 +6,10 @@ from pathlib import Path
 from calibrant.errors import DataError, OutputError
 from calibrant.files import StrPath, check_output, plain_name
 from calibrant.review import label_studio, sheets
-from calibrant.review.filled import read_verdicts
 from calibrant.review.schema import items
 from calibrant.review.status import status_of
 from calibrant.review.store import Store
+from calibrant.review.verdict_files import read_verdicts
 
 HOLD_DAYS = 7
 

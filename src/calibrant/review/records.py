@@ -124,7 +124,7 @@ class Kind(Protocol):
 
 
 class Predictor(Protocol):
-    """A model of either kind, as the loop uses it."""
+    """A model of either kind, as a server uses it."""
 
     card: ModelCard
 

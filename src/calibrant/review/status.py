@@ -7,7 +7,7 @@ import numpy as np
 import sqlalchemy as sa
 
 from calibrant.calibration.certify import rough_percent
-from calibrant.promises.live import WINDOW, Evidence, State
+from calibrant.promises.live import WINDOW, LiveEvidence, State
 from calibrant.review import evidence
 from calibrant.review.drift import LATEST, Drift, measure_drift
 from calibrant.review.records import Claim, ModelCard, Record, StoreError, kind_named
@@ -22,7 +22,7 @@ class Watched:
     """A claim and its evidence. It is `stale` if that lags far behind the spot checks."""
 
     claim: Claim
-    evidence: Evidence = field(default_factory=Evidence)
+    evidence: LiveEvidence = field(default_factory=LiveEvidence)
     stale: bool = False
 
     @property

@@ -60,8 +60,10 @@ class Store:
         self.database.close()
 
     def is_usable(self) -> bool:
-        """Whether it can be read, and the last write went through or one does now."""
+        """Whether it has room and can be read, and the last write went through or one does now."""
         try:
+            if not self.database.has_room():
+                return False
             if self.database.write_failed:
                 with self.database.writing() as connection:
                     connection.execute(models.update().values(taken_up=models.c.taken_up + 1e-3))

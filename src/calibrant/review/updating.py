@@ -1,12 +1,13 @@
 """Make a better model from people's verdicts, and save it only if it is one."""
 
 from pathlib import Path
+from typing import Any
 
 from calibrant.calibration.checks import check_fraction
 from calibrant.errors import OutputError, SettingError, needs_extra
 from calibrant.files import StrPath, check_output
 from calibrant.loading import load
-from calibrant.review.lessons import Update
+from calibrant.review.old_and_new import Update
 from calibrant.review.store import Store
 
 
@@ -17,8 +18,12 @@ def update_file(
     train: StrPath | None = None,
     accuracy: float | None = None,
     seed: int = 0,
+    **reading: Any,
 ) -> Update:
-    """Write `out`, unless the model at `path` is better. By default they promise alike."""
+    """Write `out`, unless the model at `path` is better. By default they promise alike.
+
+    `reading` has options of `labels.read_dataset`, for `train`.
+    """
     check_output(out, [train, store.name], "model")
     if Path(out).exists() and Path(path).exists() and not Path(out).samefile(path):
         raise OutputError(
@@ -31,7 +36,7 @@ def update_file(
     if kind == "labels":
         from calibrant.review.labels.updating import update_labels
 
-        found = update_labels(store, load(path, kind=kind), train, accuracy)
+        found = update_labels(store, load(path, kind=kind), train, accuracy, **reading)
     elif train:
         raise SettingError("For scene graphs only the calibrator is refitted. Leave out --train.")
     else:

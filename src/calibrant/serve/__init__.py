@@ -1,1 +1,1 @@
-"""HTTP and pages for a `review.desk.Desk`. No rule of the loop is written here."""
+"""HTTP and pages for a `review.desk.Desk`. No rule of the queue is written here."""

@@ -108,7 +108,8 @@ def make_app(desk: Desk, token: str | None = None) -> FastAPI:
     def health() -> Response:
         """Answer 200 if requests can be answered and kept, and else 503."""
         ready = not desk.has_store or desk.store.is_usable()
-        return _json({"ready": ready}, 200 if ready else 503)
+        detail = "The store is lost, cannot be written, or has next to no room on its disk."
+        return _json({"ready": True}) if ready else _json({"ready": False, "detail": detail}, 503)
 
     @app.get("/metrics")
     def prometheus() -> Response:

@@ -1,24 +1,18 @@
 """The two pages for people: Review and Status."""
 
-import jinja2
 from fastapi import FastAPI
 from starlette.responses import HTMLResponse
 from starlette.staticfiles import StaticFiles
 
 from calibrant.calibration.certify import rough_percent
 from calibrant.promises.live import WINDOW
+from calibrant.report.page import templates_of
 from calibrant.review.desk import Desk
 from calibrant.serve import charts
 
 
 def add_pages(app: FastAPI, desk: Desk) -> None:
-    templates = jinja2.Environment(
-        loader=jinja2.PackageLoader("calibrant.serve"),
-        autoescape=True,
-        undefined=jinja2.StrictUndefined,
-        trim_blocks=True,
-        lstrip_blocks=True,
-    )
+    templates = templates_of("calibrant.serve")
     templates.globals.update(charts=charts, window=WINDOW)
     templates.filters.update(percent=rough_percent, grouped="{:,}".format)
     pages = {name: templates.get_template(f"{name}.html") for name in ("review", "status")}

@@ -105,8 +105,10 @@ class Decider:
 
     def calibrate(self, examples: Examples, origin: Origin, seed: int = 0) -> Self:
         checked = ((truth, check_vocabulary(raw, self.counts)) for truth, raw in examples)
-        new = TripletCalibrator.fit(checked, self.counts, origin, seed)
-        # In the old one's place, since the first calibrator stands in for those that are missing.
+        return self.adopt(TripletCalibrator.fit(checked, self.counts, origin, seed), origin)
+
+    def adopt(self, new: TripletCalibrator, origin: Origin) -> Self:
+        """Put it in the old one's place, since the first stands in for those that are missing."""
         replaced = [new if old.is_named_like(origin) else old for old in self.calibrators]
         self.calibrators = replaced if new in replaced else [*replaced, new]
         return self

@@ -1,1 +1,1 @@
-"""The loop for scene graphs."""
+"""Serving, reviewing and updating a scene-graph model."""

@@ -1,4 +1,4 @@
-"""A scene-graph model in the loop: see `records.Predictor`."""
+"""A scene-graph model that answers requests: see `records.Predictor`."""
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
@@ -45,7 +45,7 @@ _IMAGES_AT_ONCE = 32
 _LONGEST_NAME = 200
 
 
-class GraphLoop:
+class ServedGraphModel:
     """All its rows are of one origin, since a promise is for one task and detector.
 
     They bring their own boxes; or only a photo, if a detector is run; or the scored objects of

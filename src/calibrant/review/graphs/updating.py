@@ -12,7 +12,6 @@ from calibrant.calibration import ece
 from calibrant.errors import DataError
 from calibrant.graphs.data.containers import GraphPrediction, SceneGraph
 from calibrant.graphs.data.copies import SeenImages
-from calibrant.graphs.decisions import Decider
 from calibrant.graphs.decisions.correction import LogitCorrection
 from calibrant.graphs.decisions.rule import UNIT, Rule
 from calibrant.graphs.decisions.triplet_calibrator import TripletCalibrator
@@ -20,8 +19,8 @@ from calibrant.graphs.metrics.matching import MATCHES, PAIR, ROW
 from calibrant.graphs.metrics.triplets import find_links, matching_triplets
 from calibrant.graphs.predictor import GraphPredictor
 from calibrant.review.graphs.items import shown_graphs
-from calibrant.review.graphs.predictor import GraphLoop
-from calibrant.review.lessons import Update, is_broken, split_verdicts, why_old_is_better
+from calibrant.review.graphs.predictor import ServedGraphModel
+from calibrant.review.old_and_new import Update, is_broken, split_verdicts, why_old_is_better
 from calibrant.review.records import Item, Prediction
 from calibrant.review.store import Store
 
@@ -48,16 +47,13 @@ def update_graphs(
     store: Store, old: GraphPredictor, accuracy: float | None = None, seed: int = 0
 ) -> Update:
     """It is for the task, detector and balance that the store was last used with."""
-    loop = GraphLoop(old, "the model", **store.latest_card().details["options"])
-    verdicts, before = split_verdicts(store), loop.rule
-    fitted, learned = _refitted(before, _judged(store, loop, verdicts.to_learn), seed)
-    others = [found for found in old.decider.calibrators if not found.is_named_like(before.origin)]
-    decider: Decider = replace(old.decider, promises=copy.copy(old.promises))
-    # In the old one's place, since the first calibrator stands in for those that are missing.
-    decider.calibrators = [c if c in others else fitted for c in old.decider.calibrators]
-    decider.calibrators += [fitted] * (fitted not in decider.calibrators)
+    served = ServedGraphModel(old, "the model", **store.latest_card().details["options"])
+    verdicts, before = split_verdicts(store), served.rule
+    fitted, learned = _refitted(before, _judged(store, served, verdicts.to_learn), seed)
+    decider = replace(old.decider, promises=copy.copy(old.promises))
+    decider.adopt(fitted, before.origin)
 
-    held_out = list(_judged(store, loop, verdicts.held_out))
+    held_out = list(_judged(store, served, verdicts.held_out))
     graphs = [image.shown for image in held_out]
     known = old.counts.images.knows(graphs) | learned.knows(graphs)
     answered = list(compress((item.verdict is not None for item in verdicts.held_out), ~known))
@@ -79,7 +75,7 @@ def update_graphs(
     (old_figures, old_errors), (new_figures, new_errors) = (
         _measure(r, fair) for r in (before, after)
     )
-    gone = is_broken(store, loop.card.key) or old_figures.pop("promise_broken", 0)
+    gone = is_broken(store, served.card.key) or old_figures.pop("promise_broken", 0)
     stands = not gone and asked and asked.accuracy == accuracy
     old_work = old_figures.get("accepted_triplets", 0) if stands else 0
     new_work = new_figures.get("accepted_triplets", 0)
@@ -89,15 +85,17 @@ def update_graphs(
     return Update(new, old_figures, new_figures, len(fair), why_not, notes)
 
 
-def _judged(store: Store, loop: GraphLoop, items: Sequence[Item]) -> Iterator[_Judged]:
+def _judged(store: Store, served: ServedGraphModel, items: Sequence[Item]) -> Iterator[_Judged]:
     """Predict again, so that verdicts on an older model's triplets count where they still apply."""
     for start in range(0, len(items), _IMAGES_AT_ONCE):
         some = items[start : start + _IMAGES_AT_ONCE]
-        inputs = loop.prepare([Prediction(item.id, item.row, store.photos(item)) for item in some])
-        shown = shown_graphs(some).with_vocabulary(inputs.objects.classes, loop.model.predicates)
-        for item, raw, graph in zip(some, loop.model.raw_predictions(inputs), shown, strict=True):
+        inputs = served.prepare(
+            [Prediction(item.id, item.row, store.photos(item)) for item in some]
+        )
+        shown = shown_graphs(some).with_vocabulary(inputs.objects.classes, served.model.predicates)
+        for item, raw, graph in zip(some, served.model.raw_predictions(inputs), shown, strict=True):
             right = np.array(item.verdict or [False] * len(graph.relations), bool)
-            known = graph.relations[:, 2] < len(loop.model.predicates)
+            known = graph.relations[:, 2] < len(served.model.predicates)
             yield _Judged(raw, replace(graph, relations=graph.relations[known]), right[known])
 
 

@@ -1,1 +1,1 @@
-"""The loop for label sets."""
+"""Serving, reviewing and updating a label model."""

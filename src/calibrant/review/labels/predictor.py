@@ -1,4 +1,4 @@
-"""A label model in the loop: see `records.Predictor`."""
+"""A label model that answers requests: see `records.Predictor`."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import asdict
@@ -38,7 +38,7 @@ _DECIDED = ("decision", "reason", "sure_labels", "possible_labels")
 _STORED = ("id", "labels", "confidence", *_DECIDED)
 
 
-class LabelLoop:
+class ServedLabelModel:
     def __init__(self, model: SetClassifier, name: str) -> None:
         self.model, self.form, self._layout = model, RowForm.of(model), model.layout
         labels, promises = names_of(model.classes_.tolist()), model.promises

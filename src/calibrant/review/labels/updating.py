@@ -20,9 +20,9 @@ from calibrant.labels.formats import read_dataset
 from calibrant.labels.metrics import Evaluation
 from calibrant.labels.targets import decode_names, encode_names
 from calibrant.review.labels.items import names_of
-from calibrant.review.labels.predictor import LabelLoop
+from calibrant.review.labels.predictor import ServedLabelModel
 from calibrant.review.labels.rows import RowForm
-from calibrant.review.lessons import Update, is_broken, split_verdicts, why_old_is_better
+from calibrant.review.old_and_new import Update, is_broken, split_verdicts, why_old_is_better
 from calibrant.review.records import Item
 from calibrant.review.store import Store
 
@@ -32,15 +32,19 @@ _SHOWN_OF_TAGS = ("sure_precision", "sure_recall", "possible_recall", "possible_
 
 
 def update_labels(
-    store: Store, old: SetClassifier, train: StrPath | None = None, accuracy: float | None = None
+    store: Store,
+    old: SetClassifier,
+    train: StrPath | None = None,
+    accuracy: float | None = None,
+    **reading: Any,
 ) -> Update:
     """If the new one is no better and the old one's promise is gone, that is certified anew."""
-    given = read_dataset(train, like=old) if train else None
+    given = read_dataset(train, like=old, **reading) if train else None
     verdicts = split_verdicts(store, len(given) if given else 0)
     with located(store.name):
         new = _trained(old, _dataset(store, old, verdicts.to_learn), given)
     held_out, notes = verdicts.held_out, verdicts.notes
-    broken = is_broken(store, LabelLoop(old, "").card.key)
+    broken = is_broken(store, ServedLabelModel(old, "").card.key)
     with warnings.catch_warnings():
         warnings.filterwarnings("ignore", "The model never saw")
         described = _certify(new, _dataset(store, new, held_out, broken), old, accuracy)

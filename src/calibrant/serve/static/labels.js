@@ -2,6 +2,7 @@
 import { byId, element, photoAddress, refill } from "./dom.js";
 
 const SET_KEYS = "qwer";
+const LABEL_KEYS = 9;
 const MOST_MATCHES = 7;
 const MOST_CELLS = 300;
 
@@ -26,7 +27,7 @@ export function labelForm(card, changed) {
         "button",
         { "aria-pressed": chosen.has(name), hue: place, onclick: () => toggle(name) },
         element("bdi", {}, name),
-        place < 9 ? element("kbd", {}, place + 1) : "",
+        place < LABEL_KEYS ? element("kbd", {}, place + 1) : "",
       ),
     );
     refill(byId("labels"), chips);
@@ -127,7 +128,8 @@ export function labelForm(card, changed) {
   return {
     show(next, verdict) {
       item = next;
-      offered = [...new Set([...item.labels, ...item.alternatives.flat()])];
+      const all = known.size <= LABEL_KEYS ? known : [];
+      offered = [...new Set([...item.labels, ...item.alternatives.flat(), ...all])];
       choose(verdict?.labels ?? item.labels);
       drawRow();
       closeSearch();

@@ -7,17 +7,11 @@ STEPS = Steps()
 
 
 @STEPS.of("layout")
-def _add_roles_of_columns(layout: Node) -> None:
+def _layout(layout: Node) -> None:
     layout.update(group_column=None, time_column=None, day_first=None, blank=None, left_out={})
-    layout.update(photos=[], backbone=None)
-    layout["scores"] = None
+    layout.update(photos=[], backbone=None, scores=None)
 
 
 @STEPS.of("preparer")
-def _store_category_weight(preparer: Node) -> None:
-    preparer["category_weight"] = 0.4
-
-
-@STEPS.of("preparer")
-def _add_columns_of_photos(preparer: Node) -> None:
-    preparer["photos"] = {}
+def _preparer(preparer: Node) -> None:
+    preparer.update(category_weight=0.4, photos={})
