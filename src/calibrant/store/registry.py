@@ -80,7 +80,7 @@ TYPES_BY_MODULE = {
     "labels.scorers.regression": ["regression-scorer"],
     "labels.scorers.embedded": ["embedded-scorer"],
     "labels.scorers.shortlist.scorer": ["shortlist-scorer"],
-    "labels.scorers.meanings": ["word-matcher"],
+    "labels.scorers.meanings": ["word-matcher", "row-matcher"],
     "labels.sets": ["set-counts"],
     "labels.targets": ["target-form"],
     "labels.training_rows": ["training-rows"],

@@ -35,9 +35,13 @@ class EmbeddedScorer(Expert):
 
     def embed(self, texts: list[str]) -> Floats:
         embeddings = self.encoder.embed(texts)
-        if embeddings.shape[1] != len(self.head.weights):
+        if embeddings.shape[1] != self.width:
             raise ModelFileError("The model is damaged: its encoder has another width.")
         return embeddings
+
+    @property
+    def width(self) -> int:
+        return len(self.head.weights)
 
     def fingerprints(self) -> dict[str, str]:
         return {"the encoder's weights": self.encoder.current_fingerprint()}
