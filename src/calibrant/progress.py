@@ -1,7 +1,7 @@
 """How long work tells its caller how far it is. The caller decides whether and how to show it."""
 
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from contextvars import ContextVar
 from typing import TypeAlias, TypeVar
 
@@ -11,7 +11,9 @@ Progress: TypeAlias = Callable[
     [int, int], None
 ]  # of how much is done, and of how much in all, or 0
 Stages: TypeAlias = Callable[[str], Progress]  # starts the stage of this title, and ends the last
+Bars: TypeAlias = Callable[[str], AbstractContextManager[Progress]]  # shows one with this title
 
+_bars: ContextVar[Bars | None] = ContextVar("bars", default=None)
 _of_batches: ContextVar[Progress] = ContextVar("of_batches", default=lambda done, total: None)
 
 
@@ -35,6 +37,21 @@ def counted(results: Iterable[T], total: int, progress: Progress) -> Iterator[T]
     for done, result in enumerate(results, 1):
         progress(done, total)
         yield result
+
+
+@contextmanager
+def showing_side_jobs(bars: Bars) -> Iterator[None]:
+    """Meanwhile, give each `side_job` one of these bars."""
+    token = _bars.set(bars)
+    try:
+        yield
+    finally:
+        _bars.reset(token)
+
+
+def side_job(title: str) -> AbstractContextManager[Progress]:
+    """Return the progress of slow work that any stage may come upon, such as a network's."""
+    return bars(title) if (bars := _bars.get()) else nullcontext(lambda done, total: None)
 
 
 @contextmanager

@@ -1,11 +1,14 @@
 import csv
+import io
 import pickle
+import re
 import shutil
 from dataclasses import replace
 
 import numpy as np
 import pytest
 from PIL import Image, ImageOps
+from rich.console import Console
 
 from calibrant import load
 from calibrant.errors import CalibrantWarning, DataError, SettingError
@@ -94,6 +97,29 @@ def test_a_folder_keeps_a_row_for_each_photo_and_says_what_is_wrong(cli, album, 
     }
     assert float(rows["cut.png"]["confidence"]) == 0
     assert set(rows["good.png"]["labels"].split("|")) == set(draw(200)[1])
+
+
+def test_an_unreadable_photo_gets_no_further_guesses(cli, album, saved, tmp_path):
+    paths = [album / "photos/200.png", album / "gone.png"]
+    table = write(tmp_path / "rows.csv", [{"file": path} for path in paths])
+    options = "--top", 2, "--probabilities", "--explain", "--out", tmp_path / "out.csv"
+    assert cli("labels", "predict", saved, table, *options).status == 1
+    good, gone = read(tmp_path / "out.csv")
+    for column in ("explanation", "labels_2", "confidence_2", "p_red"):
+        assert (bool(good[column]), gone[column]) == (True, "")
+    assert good["explanation"].endswith(": file")
+    with pytest.warns(CalibrantWarning, match="gone.png") as caught:
+        good, gone = load(saved).predict_top(paths, 3)
+    assert (len(good), [chance for _, chance in gone], len(caught)) == (3, [0], 1)
+
+
+def test_the_backbone_has_a_bar_of_its_own(cli, album, saved, tmp_path, monkeypatch):
+    terminal = Console(file=io.StringIO(), force_terminal=True)
+    monkeypatch.setattr("calibrant.cli.output._console", lambda: terminal)
+    monkeypatch.setenv("CALIBRANT_CACHE", str(tmp_path))
+    options = "--backbone", "pixels", "--accuracy", 0.5, "--out", tmp_path / "model"
+    assert cli("labels", "train", album / "test.csv", *options).status == 0
+    assert re.search("Looking at the photos.*100%", terminal.file.getvalue())
 
 
 def test_paths_are_relative_to_the_table_however_they_are_written(cli, album, saved, tmp_path):

@@ -5,6 +5,10 @@ import re
 import sys
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
+from functools import cache
+from typing import Any
+
+from calibrant.progress import showing_side_jobs
 
 _CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
 
@@ -55,14 +59,24 @@ def format_metric(value: float, plain: bool = False) -> str:
     return f"{value:.3f}" if plain else f"{value:.2%}"
 
 
+@cache
+def _console() -> Any:
+    """Bars that share it are drawn one under the other."""
+    from rich.console import Console
+
+    return Console(stderr=True)
+
+
 @contextmanager
 def progress_bar(title: str) -> Iterator[Callable[[int, int], None]]:
     """Yield a function of (done, total) that moves a bar, drawn only on a terminal."""
-    from rich.console import Console
     from rich.progress import Progress
 
-    console = Console(stderr=True)
-    with Progress(console=console, transient=True, disable=not console.is_terminal) as bar:
+    console = _console()
+    with (
+        Progress(console=console, transient=True, disable=not console.is_terminal) as bar,
+        showing_side_jobs(progress_bar),
+    ):
         task = bar.add_task(title, total=None)
         # Where the total is not known, the count says how far it is.
         yield lambda done, total: bar.update(
@@ -76,7 +90,7 @@ def progress_bar(title: str) -> Iterator[Callable[[int, int], None]]:
 @contextmanager
 def stage_bars() -> Iterator[Callable[[str], Callable[[int, int], None]]]:
     """Yield a function that starts a stage's progress bar, in place of the one before."""
-    with ExitStack() as stack:
+    with showing_side_jobs(progress_bar), ExitStack() as stack:
 
         def start(title: str) -> Callable[[int, int], None]:
             stack.close()

@@ -9,7 +9,7 @@ from joblib import Parallel, delayed
 from scipy import sparse
 from scipy.special import logit
 
-from calibrant.arrays import Array, Floats
+from calibrant.arrays import Array, Bools, Floats
 from calibrant.errors import SettingError
 from calibrant.files import StrPath
 from calibrant.labels.dataset import Layout
@@ -125,14 +125,12 @@ class SetEstimator(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
 
     def predict_sets(self, X: Any) -> tuple[Sets, Floats]:
         """Like `predict_with_confidence`, but the sets are always a sparse 0/1 matrix."""
-        self._fitted_form()
-        X = self._checked(X, reset=False) if self.preparer_.photos else X
+        X = self._with_photos(X)
         return self._joined(self._in_batches(self._likeliest_sets, X), X)
 
     def predict_with_chances(self, X: Any) -> tuple[Sets, Floats, sparse.csr_array]:
         """Return what `predict_sets` and `label_chances` do, for about the cost of one."""
-        self._fitted_form()
-        X = self._checked(X, reset=False) if self.preparer_.photos else X
+        X = self._with_photos(X)
         both = self._in_batches(lambda rows: (self._likeliest_sets(rows), self._listing(rows)), X)
         sets, chances = zip(*both, strict=True)
         return *self._joined(sets, X), sparse.vstack(chances, format="csr")
@@ -145,9 +143,16 @@ class SetEstimator(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         if len(batches) > 1:
             sets = sparse.vstack([batch[0] for batch in batches], format="csr")
             confidence = np.concatenate([batch[1] for batch in batches])
-        if self.preparer_.photos:
-            confidence = np.where(self.preparer_.unreadable(X), 0, confidence)  # Only a guess.
-        return sets, confidence
+        return sets, np.where(self._unreadable(X), 0, confidence)
+
+    def _with_photos(self, X: Any) -> Any:
+        """Turn paths into photos at the start, so that each is read and reported only once."""
+        self._fitted_form()
+        return self._checked(X, reset=False) if self.preparer_.photos else X
+
+    def _unreadable(self, X: Any) -> Bools | bool:
+        """Return which rows name a photo that cannot be read. Their sets are only guesses."""
+        return self.preparer_.unreadable(X) if self.preparer_.photos else False
 
     def predict_proba(self, X: Any) -> Floats:
         """Return the chance of each label, as (rows, labels)."""

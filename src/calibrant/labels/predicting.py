@@ -123,6 +123,7 @@ def predict_and_decide(
     values += [
         decode_names(tags, names) for tags in (found.sure, found.possible) if tags is not None
     ]
+    details = len(values)
     if explain:
         values.append(explanations(model, batch.X, found.sets))
     if top > 1:
@@ -131,4 +132,10 @@ def predict_and_decide(
             values += zip(*(r[rank] if rank < len(r) else (None, None) for r in lists), strict=True)
     if probabilities:
         values += list(model.predict_proba(batch.X).T)
+    if model.preparer_.photos and (unseen := model.preparer_.unreadable(batch.X)).any():
+        # Nothing is known of a photo that cannot be read, so its row gets no details.
+        values[details:] = [
+            [None if blank else value for value, blank in zip(column, unseen, strict=True)]
+            for column in values[details:]
+        ]
     return dict(zip(columns, values, strict=True)), found

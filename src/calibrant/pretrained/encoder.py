@@ -4,6 +4,7 @@ import hashlib
 from collections.abc import Sequence
 from dataclasses import astuple, dataclass, replace
 from functools import lru_cache
+from pathlib import Path
 from typing import Any, Self
 
 import numpy as np
@@ -13,11 +14,12 @@ from calibrant.errors import OutputError, warn
 from calibrant.pretrained.cache import Cache
 from calibrant.pretrained.recipes import Recipe, TunedWeights, makers_recipe
 from calibrant.pretrained.sources import Role, Source
+from calibrant.progress import side_job
 from calibrant.store import fields, storable
 
 ENCODER = Role("encoder", "sentence-transformers/all-MiniLM-L6-v2", "encoder")
 
-_TEXTS_AT_ONCE = 4096  # Enough to fill batches with texts of like length.
+_TEXTS_AT_ONCE = 512
 
 
 @storable("text-encoder")
@@ -55,20 +57,33 @@ class Encoder:
         entries = {text: cache.entry(section, _digest(text)) for text in wanted}
         _hold = cache.hold(entries.values())
         rows = {text: row for text in entries if (row := cache.read(entries[text])) is not None}
-        missing = [text for text in entries if text not in rows]
-        writable = True
-        for start in range(0, len(missing), _TEXTS_AT_ONCE):
-            some = missing[start : start + _TEXTS_AT_ONCE]
-            rows.update(zip(some, self._load(source)(some), strict=True))
-            try:
-                if not start:
-                    cache.make_room(section, self.name, len(missing), rows[some[0]])
-                for text in some if writable else ():
-                    cache.write(entries[text], rows[text])
-            except OutputError as error:
-                writable = False
-                warn(f"The embeddings are not kept for the next run. {error}")
+        if missing := {text: entry for text, entry in entries.items() if text not in rows}:
+            rows |= self._compute(self._load(source), missing, cache, section)
         return np.stack([rows[text] for text in wanted])[: len(texts)]
+
+    def _compute(
+        self, network: Any, entries: dict[str, Path], cache: Cache, section: str
+    ) -> dict[str, Floats]:
+        """Embed the texts, and write each to its entry for as long as the cache takes them."""
+        texts, writable = sorted(entries, key=len), True
+        # Each portion has texts of like length, which fill batches. They take turns at random,
+        # so that the time left can be told.
+        starts = np.random.default_rng(0).permutation(range(0, len(texts), _TEXTS_AT_ONCE))
+        rows: dict[str, Floats] = {}
+        with side_job("Reading with the encoder") as progress:
+            for start in starts:
+                progress(len(rows), len(texts))
+                some = texts[start : start + _TEXTS_AT_ONCE]
+                rows.update(zip(some, network(some), strict=True))
+                try:
+                    if start == starts[0]:
+                        cache.make_room(section, self.name, len(texts), rows[some[0]])
+                    for text in some if writable else ():
+                        cache.write(entries[text], rows[text])
+                except OutputError as error:
+                    writable = False
+                    warn(f"The embeddings are not kept for the next run. {error}")
+        return rows
 
     def _source(self) -> Source:
         with ENCODER.loading(self.name):

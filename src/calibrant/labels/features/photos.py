@@ -1,31 +1,28 @@
 """What a frozen backbone sees in a column of photos: regions, and a few features pooled of them."""
 
-import logging
-import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
-from typing import Any, Self
+from typing import Self
 
 import numpy as np
 
 from calibrant.arrays import Array, Floats, Ints
 from calibrant.errors import DataError
-from calibrant.labels.features.photo_cells import check_photos
+from calibrant.labels.features.photo_cells import Photo, check_photos
 from calibrant.labels.scikit import randomized_svd
 from calibrant.labels.threads import single_threaded_blas
 from calibrant.pretrained.backbone import BACKBONE, DEFAULT_BACKBONE
 from calibrant.pretrained.batching import run_in_memory, run_on_photos
 from calibrant.pretrained.regions import RegionNetwork
-from calibrant.progress import Progress
+from calibrant.progress import side_job
 from calibrant.store import fields, storable
 
 _MOST_UNREADABLE = 0.1  # More than this is a wrong folder, not a few damaged files.
 _MOST_ROWS = 5000
 _DIRECTIONS = 256
 _CHUNK = 256
-_SECONDS_BETWEEN_NOTES = 30
 
 
 @storable("photo-backbone")
@@ -56,14 +53,14 @@ class PhotoBackbone:
         BACKBONE.check(self.name, self.fingerprint, network.fingerprint)
         new = [photo for photo in column[readable] if network.section not in photo.regions]
         # What was never in a file, such as an upload, leaves no trace in the cache.
-        files = [photo for photo in new if isinstance(photo.source, Path)]
-        others = [photo for photo in new if not isinstance(photo.source, Path)]
-        runs: Any = (files, partial(run_on_photos, progress=_notes())), (others, run_in_memory)
-        for photos, run in runs:
-            sources = [photo.source for photo in photos]
-            arrays = run(network, sources, photos.__getitem__) if photos else []
-            for index, photo in enumerate(photos):
-                photo.regions[network.section] = partial(arrays.__getitem__, index)
+        if others := [photo for photo in new if not isinstance(photo.source, Path)]:
+            found = run_in_memory(network, [photo.source for photo in others], others.__getitem__)
+            _remember(others, network.section, found.__getitem__)
+        if files := [photo for photo in new if isinstance(photo.source, Path)]:
+            paths = [photo.source for photo in files]
+            with side_job("Looking at the photos") as progress:
+                cached = run_on_photos(network, paths, files.__getitem__, progress=progress)
+            _remember(files, network.section, cached.__getitem__)
         return Regions(column, network.section, np.flatnonzero(readable))
 
     def _network(self) -> RegionNetwork:
@@ -145,20 +142,11 @@ class PhotoFeatures:
         return found
 
 
+def _remember(photos: Sequence[Photo], section: str, array_at: Callable[[int], Array]) -> None:
+    for index, photo in enumerate(photos):
+        photo.regions[section] = partial(array_at, index)
+
+
 def _pooled(arrays: Array) -> Floats:
     whole, regions, areas = arrays[:, 0, :-1], arrays[:, 1:, :-1], arrays[:, 1:, -1]
     return np.hstack([whole, np.einsum("prc,pr->pc", regions, areas), regions.max(axis=1)])
-
-
-def _notes() -> Progress:
-    """Return a function that says now and then how long the backbone will still take."""
-    started = told = time.monotonic()
-
-    def note(done: int, total: int) -> None:
-        nonlocal told
-        if (now := time.monotonic()) > told + _SECONDS_BETWEEN_NOTES and done < total:
-            told, left = now, (now - started) * (total - done) / done / 60
-            message = f"Looked at {done:,} of {total:,} photos. About {left:.0f} min to go."
-            logging.getLogger("calibrant").info(message)
-
-    return note

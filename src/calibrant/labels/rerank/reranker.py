@@ -66,21 +66,24 @@ class Reranker(SetClassifier):
 
     def predict_top(self, X: Any, k: int = 5) -> list[list[tuple[list[Any], float]]]:
         """Return each row's `k` likeliest sets, as (label names, confidence), best first."""
-        names = self._fitted_form().names
+        names, X = self._fitted_form().names, self._with_photos(X)
         batches = self._in_batches(
             lambda rows: self._allowed(self._weigh(rows).candidates).listed(k), X
         )
-        return [
+        lists = [
             [([names[label] for label in labels], chance) for labels, chance in row if chance >= 0]
             for batch in batches
             for row in batch
         ]
+        for row in np.flatnonzero(self._unreadable(X)):
+            lists[row] = [(lists[row][0][0], 0.0)]
+        return lists
 
     def confidence_in(self, X: Any, Y: Any) -> Floats:
         """Return the chance that each of these sets is exactly right. Y may be anyone's guess."""
-        wanted = keys(self._fitted_form().align(Y))
+        wanted, X = keys(self._fitted_form().align(Y)), self._with_photos(X)
         batches = self._in_batches(lambda rows: self._weigh(rows).candidates, X)
-        return _chance_of(Candidates.joined(batches), wanted)
+        return np.where(self._unreadable(X), 0, _chance_of(Candidates.joined(batches), wanted))
 
     def check_stored(self, sizes: fields.Sizes) -> None:
         super().check_stored(sizes)
