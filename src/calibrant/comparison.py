@@ -46,7 +46,7 @@ class Column(NamedTuple):
         return joint.join(f"{value:.{self.digits}f}{self.unit}" for value in values) or "-"
 
 
-class Listing(NamedTuple):
+class TextTable(NamedTuple):
     title: str
     note: str
     header: list[str]
@@ -89,14 +89,14 @@ class Comparison(Mapping[str, list[Result]]):
         """What `--json` prints: each method's metrics, or its `error`."""
         return {**self.metrics(), **{name: {"error": why} for name, why in self.failures.items()}}
 
-    def tables(self) -> list[Listing]:
+    def tables(self) -> list[TextTable]:
         """What the command prints: the methods, any calibrators, and what did not finish."""
         tables, failed = [], []
         for part in [self] if self.calibrators is None else [self, self.calibrators]:
             presentation = part.presentation
             header = [presentation.subject, *(column.title for column in presentation.columns)]
             tables.append(
-                Listing(
+                TextTable(
                     presentation.title,
                     presentation.note,
                     header,
@@ -105,7 +105,7 @@ class Comparison(Mapping[str, list[Result]]):
             )
             prefix = "" if part is self else f"{presentation.subject} "
             failed += [[prefix + name, why] for name, why in part.failures.items()]
-        tables.append(Listing("Not finished", "", ["method", "why"], failed))
+        tables.append(TextTable("Not finished", "", ["method", "why"], failed))
         return [table for table in tables if table.rows]
 
 

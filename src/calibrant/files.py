@@ -69,6 +69,11 @@ def plain_name(path: StrPath) -> Path:
     return path.with_suffix("") if path.suffix.lower() in _OPENERS else path
 
 
+def is_file(path: Path | None) -> bool:
+    """Unlike `Path.is_file`, this takes any name that a data file may hold, however long."""
+    return path is not None and os.path.isfile(path)  # noqa: PTH113
+
+
 def files_beside(path: Path, pattern: str) -> list[Path]:
     """Return the matches in order, without the `._` files that macOS leaves on other disks."""
     return sorted(file for file in path.parent.glob(pattern) if not file.name.startswith("._"))
@@ -219,6 +224,16 @@ def check_output(
                 f"{path}: this file exists and is not a {kind}, so it is kept. "
                 "Choose another name, or delete it first."
             )
+
+
+def make_folder(folder: StrPath) -> Path:
+    try:
+        Path(folder).mkdir(parents=True, exist_ok=True)
+    except OSError as error:
+        raise OutputError(
+            f"{folder}: cannot make this folder: {error.strerror}. Name another."
+        ) from error
+    return Path(folder)
 
 
 def _is_a(kind: str, path: Path) -> bool:

@@ -94,8 +94,5 @@ class BoostedCalibrator(Calibrator):
 
         return lightgbm.Booster(model_str=self.dump_)
 
-    def __getstate__(self) -> dict[str, Any]:
-        return {name: value for name, value in vars(self).items() if name != "_booster"}
-
     def check_stored(self, sizes: fields.Sizes) -> None:
         sizes.match("features", checked_width(self.dump_))

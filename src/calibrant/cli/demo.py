@@ -7,7 +7,7 @@ from typing import Annotated
 import typer
 
 from calibrant.cli.output import format_metric, print_table, say
-from calibrant.errors import MissingExtraError, OutputError, needs_extra
+from calibrant.errors import MissingExtraError, needs_extra
 
 
 def demo(
@@ -16,10 +16,9 @@ def demo(
     ),
 ) -> None:
     """Train, certify and evaluate both kinds of model on synthetic data, and write reports."""
-    try:
-        out.mkdir(parents=True, exist_ok=True)
-    except OSError as error:
-        raise OutputError(f"{out}: cannot make this folder: {error.strerror}.") from error
+    from calibrant.files import make_folder
+
+    make_folder(out)
     print("All data here is synthetic, made by seeded generators.")
     _label_sets(out)
     try:

@@ -3,12 +3,12 @@
 import json
 import re
 import sys
-from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
 from functools import cache
 from typing import Any
 
-from calibrant.progress import showing_side_jobs
+from calibrant.progress import Progress, Stages, showing_side_jobs
 
 _CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
 
@@ -68,13 +68,13 @@ def _console() -> Any:
 
 
 @contextmanager
-def progress_bar(title: str) -> Iterator[Callable[[int, int], None]]:
+def progress_bar(title: str) -> Iterator[Progress]:
     """Yield a function of (done, total) that moves a bar, drawn only on a terminal."""
-    from rich.progress import Progress
+    from rich.progress import Progress as Bars
 
     console = _console()
     with (
-        Progress(console=console, transient=True, disable=not console.is_terminal) as bar,
+        Bars(console=console, transient=True, disable=not console.is_terminal) as bar,
         showing_side_jobs(progress_bar),
     ):
         task = bar.add_task(title, total=None)
@@ -88,11 +88,11 @@ def progress_bar(title: str) -> Iterator[Callable[[int, int], None]]:
 
 
 @contextmanager
-def stage_bars() -> Iterator[Callable[[str], Callable[[int, int], None]]]:
+def stage_bars() -> Iterator[Stages]:
     """Yield a function that starts a stage's progress bar, in place of the one before."""
     with showing_side_jobs(progress_bar), ExitStack() as stack:
 
-        def start(title: str) -> Callable[[int, int], None]:
+        def start(title: str) -> Progress:
             stack.close()
             return stack.enter_context(progress_bar(title))
 

@@ -1,13 +1,13 @@
 """Public data sets, fetched from fixed commits and checked against `downloads.sha256`."""
 
-from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from importlib.resources import files
 from pathlib import Path
 from typing import NamedTuple
 
 from calibrant.errors import DataError, OutputError, choose
-from calibrant.files import StrPath, replacing
+from calibrant.files import StrPath, make_folder, replacing
+from calibrant.progress import Progress
 
 _GITHUB = "https://raw.githubusercontent.com"
 _MULAN = f"{_GITHUB}/tsoumakas/mulan/43f6389095ad71984264db4387a8074b22bc7d4a/data/multi-label"
@@ -15,20 +15,20 @@ _K_VRD = f"{_GITHUB}/laigroup/K-VRD/9b4587a3404fe4edf98674fc99927a198ecff98f/dat
 _VRD = f"{_GITHUB}/StanfordVL/ReferringRelationships/c479ec870763afb879cd98fb98da85e97e9b7a4d/data"
 
 
-class Source(NamedTuple):
+class PublicSet(NamedTuple):
     address: str
     credit: str
 
 
 SOURCES = {
-    "bibtex": Source(f"{_MULAN}/bibtex", "Katakis, Tsoumakas and Vlahavas, 2008"),
-    "delicious": Source(f"{_MULAN}/delicious", "Tsoumakas, Katakis and Vlahavas, 2008"),
-    "emotions": Source(f"{_MULAN}/emotions", "ISMIR 2008, paper 275"),
-    "enron": Source(f"{_MULAN}/enron", "Read, Pfahringer and Holmes, 2008"),
-    "medical": Source(f"{_MULAN}/medical", "Pestian and others, 2007"),
-    "yeast": Source(f"{_MULAN}/yeast", "Elisseeff and Weston, 2001"),
-    "vrd": Source(f"{_VRD}/VRD", "Lu, Krishna, Bernstein and Fei-Fei, 2016"),
-    "vrd-photos": Source(f"{_K_VRD}/sg_test_images", "Lu, Krishna, Bernstein and Fei-Fei, 2016"),
+    "bibtex": PublicSet(f"{_MULAN}/bibtex", "Katakis, Tsoumakas and Vlahavas, 2008"),
+    "delicious": PublicSet(f"{_MULAN}/delicious", "Tsoumakas, Katakis and Vlahavas, 2008"),
+    "emotions": PublicSet(f"{_MULAN}/emotions", "ISMIR 2008, paper 275"),
+    "enron": PublicSet(f"{_MULAN}/enron", "Read, Pfahringer and Holmes, 2008"),
+    "medical": PublicSet(f"{_MULAN}/medical", "Pestian and others, 2007"),
+    "yeast": PublicSet(f"{_MULAN}/yeast", "Elisseeff and Weston, 2001"),
+    "vrd": PublicSet(f"{_VRD}/VRD", "Lu, Krishna, Bernstein and Fei-Fei, 2016"),
+    "vrd-photos": PublicSet(f"{_K_VRD}/sg_test_images", "Lu, Krishna, Bernstein and Fei-Fei, 2016"),
 }
 _AT_ONCE = 8  # downloads
 
@@ -44,7 +44,7 @@ def download(
     name: str,
     folder: StrPath,
     mirror: str | None = None,
-    progress: Callable[[int, int], None] | None = None,
+    progress: Progress | None = None,
 ) -> list[Path]:
     """Fetch what `folder` lacks, and return the files to use. `mirror` serves `NAME/FILE`."""
     folder = Path(folder)
@@ -58,7 +58,7 @@ def download(
 
 
 def _fetch_all(
-    name: str, folder: Path, mirror: str | None, progress: Callable[[int, int], None] | None
+    name: str, folder: Path, mirror: str | None, progress: Progress | None
 ) -> list[Path]:
     import pooch
 
@@ -71,10 +71,7 @@ def _fetch_all(
                 f"{path} is there already, and is not the published file. Move it away, "
                 "or name another folder with --out."
             )
-    try:
-        folder.mkdir(parents=True, exist_ok=True)
-    except OSError as error:
-        raise OutputError(f"{folder}: cannot make this folder: {error.strerror}.") from error
+    make_folder(folder)
     missing = [path for path in wanted if not path.exists()]
     with ThreadPoolExecutor(_AT_ONCE) as pool:  # An error cancels those that have not begun.
         fetched = pool.map(lambda p: _fetch(f"{address}/{p.name}", p, wanted[p]), missing)

@@ -1,11 +1,9 @@
 """Synthetic scenes with pictures, in which the classes and some predicates show only in pixels."""
 
-from pathlib import Path
-
 import numpy as np
 from PIL import Image, ImageDraw
 
-from calibrant.files import StrPath, replacing
+from calibrant.files import StrPath, make_folder, replacing
 from calibrant.graphs import GraphDataset, SceneGraph, write_graphs
 
 _SIDE = 224
@@ -34,8 +32,7 @@ def render_scenes(folder: StrPath, images: int = 200, seed: int = 0) -> GraphDat
     Each scene has two to four related pairs of shapes. Layout gives away every predicate but the
     `PIXEL_PREDICATES`.
     """
-    folder = Path(folder)
-    folder.mkdir(parents=True, exist_ok=True)
+    folder = make_folder(folder)
     random = np.random.default_rng(seed)
     graphs = []
     for index in range(images):

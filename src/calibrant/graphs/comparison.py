@@ -9,9 +9,9 @@ import numpy as np
 
 from calibrant import plugins
 from calibrant.comparison import ByPredicate, Column, Comparison, Presentation, Result, rows_of
-from calibrant.errors import DataError, SettingError
+from calibrant.errors import SettingError
 from calibrant.files import StrPath
-from calibrant.graphs.data.checks import check_boxes, check_known_classes
+from calibrant.graphs.data.checks import check_annotated, check_boxes, check_known_classes
 from calibrant.graphs.data.containers import GraphPrediction, SceneGraph
 from calibrant.graphs.data.dataset import GraphDataset
 from calibrant.graphs.decisions.origin import Origin
@@ -87,8 +87,7 @@ def compare(
         raise SettingError(f"Give one or more variants that agree on {', '.join(_SHARED)}.")
     settings = next(iter(variants.values()))
     test = test.part("test") if "test" in test.splits else test
-    if not any(len(graph.relations) for graph in test):
-        raise DataError(f"{test.path or 'The test data'} has no relation. Give annotated images.")
+    check_annotated(test)
     check_boxes(test)
     if settings.task == "predcls":
         check_known_classes(test, training.classes)

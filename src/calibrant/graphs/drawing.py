@@ -12,10 +12,10 @@ from PIL import Image, ImageDraw, ImageFont
 
 from calibrant.arrays import Floats
 from calibrant.errors import OutputError
-from calibrant.files import replacing
+from calibrant.files import is_file, make_folder, replacing
 from calibrant.graphs.data.boxes import areas, intersections, safe_boxes
 from calibrant.graphs.data.containers import GraphPrediction
-from calibrant.graphs.data.dataset import GraphDataset, is_file
+from calibrant.graphs.data.dataset import GraphDataset
 from calibrant.pretrained.photos import load_photo
 
 _PHOTO_SIDE = 720
@@ -38,10 +38,7 @@ class Drawer:
         photos = (photo for photo in map(data.image_path, data) if photo and is_file(photo))
         if folder.resolve() in {photo.parent.resolve() for photo in photos}:
             raise OutputError(f"{folder}: the photos are in it. Name another folder to draw in.")
-        try:
-            folder.mkdir(parents=True, exist_ok=True)
-        except OSError as error:
-            raise OutputError(f"{folder}: cannot make this folder: {error.strerror}.") from error
+        make_folder(folder)
 
     def draw(self, index: int, prediction: GraphPrediction, names: GraphDataset) -> Path:
         """Draw image `index` of the data. If its photo is not on disk, the boxes stand alone."""

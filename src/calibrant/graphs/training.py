@@ -10,7 +10,7 @@ from typing import TypeAlias
 import torch
 
 from calibrant.errors import DataError
-from calibrant.files import StrPath
+from calibrant.files import StrPath, make_folder
 from calibrant.graphs.data.containers import TASKS
 from calibrant.graphs.data.counts import TrainingCounts
 from calibrant.graphs.data.dataset import GraphDataset
@@ -21,10 +21,10 @@ from calibrant.graphs.learning.study import Study
 from calibrant.graphs.learning.training_data import TrainingData, hold_out, prepare, standard_splits
 from calibrant.graphs.methods import method_named, resolve
 from calibrant.graphs.models import Ensemble
-from calibrant.graphs.nn.inference import threads
 from calibrant.graphs.predictor import GraphPredictor
 from calibrant.graphs.settings import Settings
-from calibrant.learning.checkpoints import claimed, clear_folder, prepare_folder
+from calibrant.learning.checkpoints import claimed, clear_folder
+from calibrant.pretrained.devices import threads
 from calibrant.progress import Stages
 
 FEWEST_STEPS = 300
@@ -139,7 +139,7 @@ def train_on(
         prepared.validation,
         prepared.detections,
         find_opposites(scenes, data.classes, data.predicates) if settings.flips else None,
-        None if checkpoints is None else prepare_folder(Path(checkpoints)),
+        None if checkpoints is None else make_folder(checkpoints),
         stages,
     )
     decider = Decider(prepared.counts, settings.balance)

@@ -13,7 +13,7 @@ import torch
 from filelock import FileLock, Timeout
 
 from calibrant.errors import OutputError, warn
-from calibrant.files import replacing
+from calibrant.files import make_folder, replacing
 
 SUFFIX = ".checkpoint"
 
@@ -41,20 +41,10 @@ class Checkpoint:
                 torch.save(state, file)
 
 
-def prepare_folder(folder: Path) -> Path:
-    try:
-        folder.mkdir(parents=True, exist_ok=True)
-    except OSError as error:
-        raise OutputError(
-            f"{folder}: cannot keep checkpoints here: {error.strerror}. Name another folder."
-        ) from error
-    return folder
-
-
 @contextmanager
 def claimed(folder: Path, output: object) -> Iterator[None]:
     """Keep other runs out of the folder. The system lifts the lock if this one is killed."""
-    lock = FileLock(prepare_folder(folder) / "running.lock")
+    lock = FileLock(make_folder(folder) / "running.lock")
     try:
         lock.acquire(blocking=False)
     except Timeout:

@@ -35,6 +35,16 @@ def has_bfloat16(device: torch.device) -> bool:
 
 
 @contextmanager
+def threads(count: int) -> Iterator[None]:
+    before = torch.get_num_threads()
+    torch.set_num_threads(count)
+    try:
+        yield
+    finally:
+        torch.set_num_threads(before)
+
+
+@contextmanager
 def deterministic(device: torch.device) -> Iterator[None]:
     """Make CUDA choose kernels that repeat their results. Torch warns of any that cannot."""
     if device.type != "cuda" or torch.are_deterministic_algorithms_enabled():

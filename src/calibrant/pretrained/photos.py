@@ -1,7 +1,6 @@
 """Find photos, and open each as upright RGB."""
 
 import io
-import os
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -12,6 +11,7 @@ import numpy as np
 from PIL import ExifTags, Image, ImageOps
 
 from calibrant.errors import DataError
+from calibrant.files import is_file
 
 PhotoSource: TypeAlias = Path | bytes | Image.Image  # bytes are those of a file
 
@@ -89,7 +89,7 @@ def _opened(source: PhotoSource) -> Iterator[Image.Image]:
     in_memory = isinstance(source, bytes | Image.Image)
     name = "the photo" if in_memory else f"the photo {source!s}"
     too_large = DataError(f"{name} has over {MAX_PIXELS // 10**6} million pixels. Scale it down.")
-    if isinstance(source, Path) and not os.path.isfile(source):  # noqa: PTH113  (Any length.)
+    if isinstance(source, Path) and not is_file(source):
         raise DataError(
             f"there is no photo {source}. Check the path, or name its folder as --images."
         )

@@ -18,7 +18,8 @@ from torch.nn.functional import binary_cross_entropy_with_logits
 
 from calibrant.arrays import Bools, Floats
 from calibrant.errors import OutputError, SettingError, warn
-from calibrant.learning.checkpoints import Checkpoint, prepare_folder
+from calibrant.files import make_folder
+from calibrant.learning.checkpoints import Checkpoint
 from calibrant.learning.steps import adamw, set_rate
 from calibrant.pretrained.cache import Cache
 from calibrant.pretrained.encoder import ENCODER, Encoder
@@ -222,7 +223,7 @@ def _checkpoint(name: str, network: EncoderNetwork, identity: object) -> Checkpo
     weights = np.empty(sum(map(torch.numel, network.tunable().values())), np.float32)
     try:
         cache.make_room(section, name, 4, weights)  # Weights, their sum, and Adam's two moments
-        return Checkpoint(prepare_folder(folder), identity)
+        return Checkpoint(make_folder(folder), identity)
     except OutputError as error:
         return _no_checkpoint(error)
 

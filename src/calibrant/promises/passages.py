@@ -107,9 +107,6 @@ class Sketches:
         rows = np.arange(len(self), dtype=np.uint64).repeat(np.diff(self.offsets))
         return np.sort(self.hashes.astype(np.uint64) << _HALF | rows)
 
-    def __getstate__(self) -> dict[str, object]:
-        return {name: value for name, value in vars(self).items() if name != "_index"}
-
 
 def _among(hashes: Array, wanted: Array) -> Bools:
     """Like `np.isin` for sorted `wanted`, but a table of leading bits rules most out at once."""

@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
-from calibrant.comparison import Comparison, Listing
+from calibrant.comparison import Comparison, TextTable
 from calibrant.errors import OutputError
 from calibrant.files import StrPath, plain_name, write_text
 from calibrant.tables import write_table
@@ -45,7 +45,7 @@ def write_comparison_table(path: StrPath, comparison: Comparison) -> None:
         add({name: [row.get(name) for row in rows] for name in columns})
 
 
-def _latex(table: Listing) -> Iterator[str]:
+def _latex(table: TextTable) -> Iterator[str]:
     def row(cells: Sequence[str]) -> str:
         return " & ".join(cell.translate(_IN_LATEX) for cell in cells) + r" \\"
 

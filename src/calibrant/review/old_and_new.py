@@ -38,7 +38,7 @@ class Verdicts:
 
 
 @dataclass
-class Update:
+class UpdatedModel:
     """The `old` and the `new` model's figures on the same spot checks, and the `model` to keep."""
 
     model: Any

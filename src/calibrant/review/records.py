@@ -99,7 +99,7 @@ class Item:
     verdict: Verdict | None
 
 
-class Kind(Protocol):
+class ItemKind(Protocol):
     """What can be said of one kind's answers without its model."""
 
     UNIT: str
@@ -138,9 +138,9 @@ class Predictor(Protocol):
         """Return what else may help a person with each item."""
 
 
-def kind_named(name: str) -> Kind:
+def kind_named(name: str) -> ItemKind:
     """Imported when needed, so that neither half waits for the other."""
-    return cast(Kind, import_module(f"calibrant.review.{name}.items"))
+    return cast(ItemKind, import_module(f"calibrant.review.{name}.items"))
 
 
 def checked_id(id: object) -> str:

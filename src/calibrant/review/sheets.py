@@ -4,8 +4,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from itertools import islice
 from pathlib import Path
 
-from calibrant.errors import OutputError
-from calibrant.files import plain_name, replacing
+from calibrant.files import make_folder, plain_name, replacing
 from calibrant.review.pictures import picture_of
 from calibrant.review.records import Item, ModelCard, Record, kind_named
 from calibrant.review.store import Store
@@ -102,10 +101,7 @@ def _write_lines(out: Path, lines: Iterator[Record]) -> None:
 def _saved(picture: bytes | None, folder: Path, number: int) -> str | None:
     if picture is None:
         return None
-    try:
-        folder.mkdir(exist_ok=True)
-    except OSError as error:
-        raise OutputError(f"{folder}: cannot make this folder: {error.strerror}.") from error
+    make_folder(folder)
     with replacing(folder / f"{number}.jpg") as partial:
         partial.write_bytes(picture)
     return f"{folder.name}/{number}.jpg"

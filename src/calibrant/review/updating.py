@@ -7,7 +7,7 @@ from calibrant.calibration.checks import check_fraction
 from calibrant.errors import OutputError, SettingError, needs_extra
 from calibrant.files import StrPath, check_output
 from calibrant.loading import load
-from calibrant.review.old_and_new import Update
+from calibrant.review.old_and_new import UpdatedModel
 from calibrant.review.store import Store
 
 
@@ -19,7 +19,7 @@ def update_file(
     accuracy: float | None = None,
     seed: int = 0,
     **reading: Any,
-) -> Update:
+) -> UpdatedModel:
     """Write `out`, unless the model at `path` is better. By default they promise alike.
 
     `reading` has options of `labels.read_dataset`, for `train`.

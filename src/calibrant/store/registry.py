@@ -1,6 +1,7 @@
 """The names that stand for classes in model files, and where each class is found."""
 
 from collections.abc import Callable
+from functools import cached_property
 from importlib import import_module
 from typing import TypeVar
 
@@ -101,15 +102,26 @@ _NAMES: dict[type, str] = {}
 def storable(name: str) -> Callable[[T], T]:
     """Let a class's instances into model files, under a name that must never change.
 
-    The state is the instance's attributes, or what `__getstate__` and `__setstate__` make of them.
-    It is checked if the class declares it: see `calibrant.store.fields`.
+    The state is the instance's attributes less its cached properties, or else what `__getstate__`
+    and `__setstate__` make of them. It is checked if the class declares it: see `fields`.
     """
 
     def register(cls: T) -> T:
         _CLASSES[name], _NAMES[cls] = cls, name
+        caches = any(isinstance(member, cached_property) for member in vars(cls).values())
+        if caches and "__getstate__" not in vars(cls):
+            cls.__getstate__ = _without_caches  # type: ignore[method-assign, assignment]
         return cls
 
     return register
+
+
+def _without_caches(instance: object) -> dict[str, object]:
+    return {
+        name: value
+        for name, value in vars(instance).items()
+        if not isinstance(getattr(type(instance), name, None), cached_property)
+    }
 
 
 def name_of(cls: type) -> str | None:

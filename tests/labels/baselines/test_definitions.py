@@ -15,7 +15,7 @@ from calibrant.datasets.labels import make_documents
 from calibrant.labels import baselines
 from calibrant.labels.baselines import pdsparse
 from calibrant.labels.baselines.neural import constrain, dvn, spen
-from calibrant.labels.baselines.neural.network import Network, View, soft_f1
+from calibrant.labels.baselines.neural.network import EnergyNetwork, View, soft_f1
 from calibrant.labels.baselines.softmax import PartSoftmax
 from calibrant.labels.scorers.linear import as_rows
 from calibrant.labels.sets import as_sets, keys
@@ -150,7 +150,7 @@ def test_pd_sparse_reaches_the_optimum_of_its_objective(monkeypatch):
 @pytest.fixture
 def network():
     torch.manual_seed(0)
-    return Network(3, 4, 5), View(torch.randn(20, 5), torch.randn(20, 6))
+    return EnergyNetwork(3, 4, 5), View(torch.randn(20, 5), torch.randn(20, 6))
 
 
 def test_the_written_slope_is_the_scores_gradient(network):

@@ -9,6 +9,7 @@ import numpy as np
 
 from calibrant.arrays import Array, Bools, Floats, Ints, kernel
 from calibrant.graphs.data.containers import SceneGraph
+from calibrant.promises.copies import connected
 from calibrant.store import fields, storable
 
 _FRAME = 255  # Boxes are kept in a byte a side.
@@ -59,17 +60,14 @@ class SeenImages:
 
 def copy_groups(graphs: Sequence[SceneGraph]) -> Ints:
     """Give each image a number, which its copies, its near copies and its namesakes share."""
-    from scipy.sparse import coo_array, csgraph
-
     images, count = SeenImages.of(graphs), len(graphs)
     links = [_near_copies(images, images)]
     first: dict[object, int] = {}
     for index, (graph, digest) in enumerate(zip(graphs, images.digests.tolist(), strict=True)):
         keys = filter(None, (graph.image, len(graph.boxes) and digest))
         links += [np.array([[index, first.setdefault(key, index)]]) for key in keys]
-    ends = np.vstack(links).T
-    linked = coo_array((np.ones(ends.shape[1]), tuple(ends)), (count, count))
-    return np.asarray(csgraph.connected_components(linked, directed=False)[1], np.int64)
+    earlier, later = np.vstack(links).T
+    return connected(earlier, later, count).astype(np.int64)
 
 
 def _digests(graphs: Iterable[SceneGraph]) -> Ints:

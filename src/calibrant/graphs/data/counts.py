@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any, Self
+from typing import Self
 
 import numpy as np
 
@@ -148,9 +148,6 @@ class TrainingCounts:
     @cached_property
     def _index(self) -> tuple[Ints, Ints]:
         return _keys(*self.triplets.T), np.append(0, self.counts.cumsum())
-
-    def __getstate__(self) -> dict[str, Any]:
-        return {name: value for name, value in vars(self).items() if not name.startswith("_")}
 
     def check_stored(self, sizes: fields.Sizes) -> None:
         predicates, known = self.triplets[:, 2], len(self.predicate_counts)

@@ -1,6 +1,5 @@
 """Scene graphs with the names behind their ids."""
 
-import os
 from collections.abc import Iterable, Iterator, Sequence
 from copy import copy
 from dataclasses import dataclass, field, replace
@@ -13,11 +12,6 @@ import numpy as np
 from calibrant.arrays import Bools, Ints
 from calibrant.graphs.data.containers import SceneGraph
 from calibrant.tables.cells import clean_name
-
-
-def is_file(path: Path | None) -> bool:
-    """Unlike `Path.is_file`, this takes any name that a data file may hold, however long."""
-    return path is not None and os.path.isfile(path)  # noqa: PTH113
 
 
 class Vocabulary:

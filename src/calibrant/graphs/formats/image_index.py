@@ -7,7 +7,8 @@ from collections.abc import Iterable, Sequence
 from pathlib import Path, PurePath, PureWindowsPath
 
 from calibrant.errors import DataError
-from calibrant.graphs.data.dataset import GraphDataset, is_file
+from calibrant.files import is_file
+from calibrant.graphs.data.dataset import GraphDataset
 
 
 class ImageIndex:

@@ -4,8 +4,8 @@ from pathlib import Path
 from typing import Any
 
 from calibrant.errors import DataError, SettingError
-from calibrant.files import StrPath, open_bytes, plain_name, reading_whole
-from calibrant.graphs.data.dataset import GraphDataset, is_file
+from calibrant.files import StrPath, is_file, open_bytes, plain_name, reading_whole
+from calibrant.graphs.data.dataset import GraphDataset
 from calibrant.graphs.formats import (
     coco,
     gqa,

@@ -24,14 +24,14 @@ from calibrant.graphs.learning.processes import is_first_process, rank_and_count
 from calibrant.graphs.learning.sampling import plan_epoch, training_batch
 from calibrant.graphs.models import network_device
 from calibrant.graphs.nn.batch import Batch
-from calibrant.graphs.nn.inference import on_device, threads
+from calibrant.graphs.nn.inference import on_device
 from calibrant.graphs.nn.network import RelationNetwork
 from calibrant.graphs.nn.objective import Objective
 from calibrant.graphs.settings import Settings
 from calibrant.learning.checkpoints import Checkpoint
 from calibrant.learning.steps import adamw, set_rate
 from calibrant.pretrained.batching import prefetched
-from calibrant.pretrained.devices import deterministic, training_dtype
+from calibrant.pretrained.devices import deterministic, threads, training_dtype
 from calibrant.progress import Progress
 
 _LARGEST_GRADIENT = 5.0

@@ -3,14 +3,13 @@
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import partial
-from pathlib import Path
 from typing import NamedTuple, TypeVar
 
 import numpy as np
 
 from calibrant.arrays import Bools, Ints
 from calibrant.errors import DataError, SettingError, warn
-from calibrant.files import StrPath
+from calibrant.files import StrPath, make_folder
 from calibrant.graphs.data.checks import check_boxes, check_known_classes, check_training_data
 from calibrant.graphs.data.counts import TrainingCounts
 from calibrant.graphs.data.dataset import GraphDataset
@@ -35,7 +34,6 @@ from calibrant.graphs.vision.features import (
     open_features,
 )
 from calibrant.graphs.vision.learned_detector import LearnedDetector
-from calibrant.learning.checkpoints import prepare_folder
 from calibrant.progress import Stages, start_stage
 from calibrant.store import digest
 
@@ -134,7 +132,7 @@ def prepare(
         assert val_maps is not None
         taught = boxed[whole.present[boxed]]
         scenes = Scenes.of(data.take(taught).graphs, classes, whole.take(taught))
-        folder = None if checkpoints is None else prepare_folder(Path(checkpoints))
+        folder = None if checkpoints is None else make_folder(checkpoints)
         progress = start_stage(stages, "Detector")
         learned = from_the_first(partial(learn_detector, scenes, settings, folder, progress))
         inputs = learned.detect(val.data, val_maps, start_stage(stages, "Detecting"))

@@ -1,7 +1,6 @@
 """Run trained networks over every pair of every image."""
 
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
 from typing import NamedTuple
 
 import numpy as np
@@ -27,16 +26,6 @@ class Answer(NamedTuple):
     label_scores: Floats | None  # outside PredCls
     probs: Floats  # (all pairs, predicates), background first
     set_sizes: Floats | None
-
-
-@contextmanager
-def threads(count: int) -> Iterator[None]:
-    before = torch.get_num_threads()
-    torch.set_num_threads(count)
-    try:
-        yield
-    finally:
-        torch.set_num_threads(before)
 
 
 def on_device(batch: Batch, network: RelationNetwork) -> Batch:

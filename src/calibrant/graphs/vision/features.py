@@ -10,8 +10,8 @@ import numpy as np
 
 from calibrant.arrays import Bools, Floats, Ints
 from calibrant.errors import DataError, SettingError, located
-from calibrant.files import StrPath
-from calibrant.graphs.data.dataset import GraphDataset, is_file
+from calibrant.files import StrPath, is_file
+from calibrant.graphs.data.dataset import GraphDataset
 from calibrant.graphs.vision.photo_sets import Outputs, network_outputs
 from calibrant.pretrained.backbone import BACKBONE, DEFAULT_BACKBONE, find_backbone
 from calibrant.pretrained.batching import CachedArrays

@@ -10,9 +10,9 @@ from PIL import Image
 
 from calibrant.arrays import Array
 from calibrant.errors import DataError, located
-from calibrant.files import StrPath
+from calibrant.files import StrPath, is_file
 from calibrant.graphs.data.containers import SceneGraph
-from calibrant.graphs.data.dataset import GraphDataset, is_file
+from calibrant.graphs.data.dataset import GraphDataset
 from calibrant.pretrained.batching import CachedArrays, PhotoNetwork, run_in_memory, run_on_photos
 from calibrant.pretrained.photos import SUFFIXES, PhotoSource, check_photo, find_photos, stored_size
 from calibrant.progress import Progress

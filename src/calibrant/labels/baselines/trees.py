@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import TYPE_CHECKING, Any, Self
+from typing import TYPE_CHECKING, Self
 
 import numpy as np
 from joblib import Parallel, delayed
@@ -112,9 +112,6 @@ class LabelTrees:
         import lightgbm
 
         return [lightgbm.Booster(model_str=dump) for dump in self.dumps]
-
-    def __getstate__(self) -> dict[str, Any]:
-        return {name: value for name, value in vars(self).items() if name != "_boosters"}
 
     def check_stored(self, sizes: fields.Sizes) -> None:
         for dump, related in zip(self.dumps, self.related, strict=True):

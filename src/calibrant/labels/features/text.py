@@ -100,9 +100,6 @@ class TextFeatures:
         """Where the terms of each kind end."""
         return np.asarray(self._directory[np.arange(1, 6) << (_DIRECTORY_BITS - 3)])
 
-    def __getstate__(self) -> dict[str, object]:
-        return {name: value for name, value in vars(self).items() if not name.startswith("_")}
-
 
 def inverse_frequency(counts: Ints, rows: int) -> Floats:
     return np.asarray(1 + np.log((1 + rows) / (1 + counts)), np.float32)

@@ -1,4 +1,4 @@
-"""Scene graphs in the queue: see `records.Kind`. An image is one item."""
+"""Scene graphs in the queue: see `records.ItemKind`. An image is one item."""
 
 from collections import Counter
 from collections.abc import Mapping, Sequence

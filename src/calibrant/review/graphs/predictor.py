@@ -7,9 +7,10 @@ from typing import Any
 
 from calibrant.calibration.certify import percent
 from calibrant.errors import DataError, SettingError, located, warn
+from calibrant.files import is_file
 from calibrant.graphs.data.checks import check_boxes, check_known_classes
 from calibrant.graphs.data.containers import GraphPrediction
-from calibrant.graphs.data.dataset import GraphDataset, is_file
+from calibrant.graphs.data.dataset import GraphDataset
 from calibrant.graphs.decisions.rule import Rule
 from calibrant.graphs.formats.jsonl import image_record, read_list
 from calibrant.graphs.formats.prediction_file import Predictions

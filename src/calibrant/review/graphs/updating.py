@@ -20,7 +20,7 @@ from calibrant.graphs.metrics.triplets import find_links, matching_triplets
 from calibrant.graphs.predictor import GraphPredictor
 from calibrant.review.graphs.items import shown_graphs
 from calibrant.review.graphs.predictor import ServedGraphModel
-from calibrant.review.old_and_new import Update, is_broken, split_verdicts, why_old_is_better
+from calibrant.review.old_and_new import UpdatedModel, is_broken, split_verdicts, why_old_is_better
 from calibrant.review.records import Item, Prediction
 from calibrant.review.store import Store
 
@@ -45,7 +45,7 @@ class _Judged:
 
 def update_graphs(
     store: Store, old: GraphPredictor, accuracy: float | None = None, seed: int = 0
-) -> Update:
+) -> UpdatedModel:
     """It is for the task, detector and balance that the store was last used with."""
     served = ServedGraphModel(old, "the model", **store.latest_card().details["options"])
     verdicts, before = split_verdicts(store), served.rule
@@ -82,7 +82,7 @@ def update_graphs(
     new_figures.pop("promise_broken", None)
     why_not = why_old_is_better(old_work, new_work, old_errors - new_errors)
     new = replace(old, decider=decider)
-    return Update(new, old_figures, new_figures, len(fair), why_not, notes)
+    return UpdatedModel(new, old_figures, new_figures, len(fair), why_not, notes)
 
 
 def _judged(store: Store, served: ServedGraphModel, items: Sequence[Item]) -> Iterator[_Judged]:

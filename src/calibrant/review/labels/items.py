@@ -1,4 +1,4 @@
-"""Label sets in the queue: see `records.Kind`."""
+"""Label sets in the queue: see `records.ItemKind`."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import replace

@@ -22,7 +22,7 @@ from calibrant.labels.targets import decode_names, encode_names
 from calibrant.review.labels.items import names_of
 from calibrant.review.labels.predictor import ServedLabelModel
 from calibrant.review.labels.rows import RowForm
-from calibrant.review.old_and_new import Update, is_broken, split_verdicts, why_old_is_better
+from calibrant.review.old_and_new import UpdatedModel, is_broken, split_verdicts, why_old_is_better
 from calibrant.review.records import Item
 from calibrant.review.store import Store
 
@@ -37,7 +37,7 @@ def update_labels(
     train: StrPath | None = None,
     accuracy: float | None = None,
     **reading: Any,
-) -> Update:
+) -> UpdatedModel:
     """If the new one is no better and the old one's promise is gone, that is certified anew."""
     given = read_dataset(train, like=old, **reading) if train else None
     verdicts = split_verdicts(store, len(given) if given else 0)
@@ -67,7 +67,7 @@ def update_labels(
     if why_not and not train:
         why_not += " Give the rows that it learned from as --train."
     notes += ["The old model's promise is broken."] * broken + described
-    return Update(new, _figures(before), _figures(after), len(fair), why_not, notes)
+    return UpdatedModel(new, _figures(before), _figures(after), len(fair), why_not, notes)
 
 
 def _dataset(

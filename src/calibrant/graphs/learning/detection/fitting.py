@@ -12,14 +12,13 @@ from calibrant.arrays import Ints
 from calibrant.graphs.data.scenes import Scenes
 from calibrant.graphs.learning.detection.loss import detection_loss
 from calibrant.graphs.learning.detection.views import Views, draw_views
-from calibrant.graphs.nn.inference import threads
 from calibrant.graphs.settings import Settings
 from calibrant.graphs.vision.head import DetectionHead
 from calibrant.graphs.vision.learned_detector import LearnedDetector
 from calibrant.learning.checkpoints import Checkpoint
 from calibrant.learning.steps import adamw, set_rate
 from calibrant.pretrained.batching import prefetched
-from calibrant.pretrained.devices import best_device, deterministic, has_bfloat16
+from calibrant.pretrained.devices import best_device, deterministic, has_bfloat16, threads
 from calibrant.progress import Progress
 
 _VIEWS_FOR_ONE_PHOTO = 900

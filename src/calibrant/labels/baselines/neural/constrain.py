@@ -5,14 +5,14 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from calibrant.labels.baselines.neural.network import Network, View, soft_f1
+from calibrant.labels.baselines.neural.network import EnergyNetwork, View, soft_f1
 from calibrant.labels.baselines.neural.training import local_loss
 
 INFERENCE: dict[str, Any] = {"steps": 15, "step_size": 0.02, "momentum": 0.9, "rounds": 2}
 
 
 def infer(
-    network: Network, view: View, steps: int, step_size: float, momentum: float, rounds: int
+    network: EnergyNetwork, view: View, steps: int, step_size: float, momentum: float, rounds: int
 ) -> Tensor:
     size = view.sizes.argmax(1, keepdim=True).float()
     y, velocity = view.labels.sigmoid(), torch.zeros_like(view.labels)
@@ -22,7 +22,7 @@ def infer(
     return y
 
 
-def loss(network: Network, view: View, truth: Tensor) -> Tensor:
+def loss(network: EnergyNetwork, view: View, truth: Tensor) -> Tensor:
     return local_loss(network, view, truth) - soft_f1(infer(network, view, **INFERENCE), truth)
 
 

@@ -6,7 +6,7 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-from calibrant.labels.baselines.neural.network import Network, View, soft_f1
+from calibrant.labels.baselines.neural.network import EnergyNetwork, View, soft_f1
 from calibrant.labels.baselines.neural.training import local_loss
 
 INFERENCE: dict[str, Any] = {"steps": 20, "step_size": 0.5}
@@ -14,7 +14,7 @@ INFERENCE: dict[str, Any] = {"steps": 20, "step_size": 0.5}
 _ADVERSARY_STEP = 0.5
 
 
-def infer(network: Network, view: View, steps: int, step_size: float) -> Tensor:
+def infer(network: EnergyNetwork, view: View, steps: int, step_size: float) -> Tensor:
     y = torch.zeros_like(view.labels)
     for _ in range(steps):
         value = network.score(view.labels, y).sigmoid()[:, None]
@@ -22,7 +22,7 @@ def infer(network: Network, view: View, steps: int, step_size: float) -> Tensor:
     return y
 
 
-def loss(network: Network, view: View, truth: Tensor) -> Tensor:
+def loss(network: EnergyNetwork, view: View, truth: Tensor) -> Tensor:
     with torch.no_grad():
         source = torch.rand(len(truth), 1)
         part_of_truth = truth * (torch.rand_like(truth) < 0.7)
@@ -31,13 +31,13 @@ def loss(network: Network, view: View, truth: Tensor) -> Tensor:
     return value_error(network, view.labels, y, truth) + local_loss(network, view, truth)
 
 
-def value_error(network: Network, local: Tensor, y: Tensor, truth: Tensor) -> Tensor:
+def value_error(network: EnergyNetwork, local: Tensor, y: Tensor, truth: Tensor) -> Tensor:
     """The cross-entropy between the predicted and the true F1."""
     logits = network.score(local, y)
     return functional.softplus(logits) - soft_f1(y, truth) * logits
 
 
-def _adversary(network: Network, view: View, truth: Tensor) -> Tensor:
+def _adversary(network: EnergyNetwork, view: View, truth: Tensor) -> Tensor:
     """From the truth or from nothing, step to where the value is most wrong."""
     y = truth * (torch.rand(len(truth), 1) < 0.5)
     for _ in range(3):

@@ -18,7 +18,7 @@ class View(NamedTuple):
     sizes: Tensor
 
 
-class Network(nn.Module):
+class EnergyNetwork(nn.Module):
     """Scores y in [0, 1]^L as Σ y·f(x) + u·softplus(Cy), where f is a perceptron."""
 
     def __init__(self, features: int, hidden: int, labels: int) -> None:

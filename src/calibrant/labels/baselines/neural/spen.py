@@ -5,13 +5,17 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from calibrant.labels.baselines.neural.network import Network, View
+from calibrant.labels.baselines.neural.network import EnergyNetwork, View
 
 INFERENCE: dict[str, Any] = {"steps": 10, "step_size": 0.1}
 
 
 def infer(
-    network: Network, view: View, steps: int, step_size: float, away_from: Tensor | None = None
+    network: EnergyNetwork,
+    view: View,
+    steps: int,
+    step_size: float,
+    away_from: Tensor | None = None,
 ) -> Tensor:
     y = view.labels.sigmoid()
     for _ in range(steps):
@@ -22,7 +26,7 @@ def infer(
     return y
 
 
-def loss(network: Network, view: View, truth: Tensor) -> Tensor:
+def loss(network: EnergyNetwork, view: View, truth: Tensor) -> Tensor:
     with torch.no_grad():
         rival = infer(network, view, away_from=truth, **INFERENCE)
     lead = network.score(view.labels, truth) - network.score(view.labels, rival)

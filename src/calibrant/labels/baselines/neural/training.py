@@ -12,8 +12,9 @@ from torch import Tensor
 from torch.nn import functional
 
 from calibrant.arrays import Floats
-from calibrant.labels.baselines.neural.network import Network, View
+from calibrant.labels.baselines.neural.network import EnergyNetwork, View
 from calibrant.labels.sets import Sets
+from calibrant.pretrained.devices import threads
 
 _BATCH = 128
 _LEAST_STEPS = 300
@@ -24,14 +25,14 @@ _TORCH_STATE = threading.Lock()
 def train(
     X: sparse.csr_array,
     Y: Sets,
-    loss: Callable[[Network, View, Tensor], Tensor],
+    loss: Callable[[EnergyNetwork, View, Tensor], Tensor],
     hidden: int,
     epochs: int,
     seed: int,
 ) -> dict[str, Floats]:
     """Train the per-label scores for `epochs`, then all with `loss` as long. Return the weights."""
     with _isolated(seed):
-        network = Network(X.shape[1], hidden, Y.shape[1])
+        network = EnergyNetwork(X.shape[1], hidden, Y.shape[1])
         rate = (Y.sum(axis=0, dtype=int) + 0.5) / (Y.shape[0] + 1)
         network.labels.bias.data = torch.tensor(rate, dtype=torch.float32).logit()
         random, batches = np.random.default_rng(seed), math.ceil(X.shape[0] / _BATCH)
@@ -47,20 +48,20 @@ def train(
 
 
 def predict(
-    weights: dict[str, Floats], X: sparse.csr_array, infer: Callable[[Network, View], Tensor]
+    weights: dict[str, Floats], X: sparse.csr_array, infer: Callable[[EnergyNetwork, View], Tensor]
 ) -> tuple[Floats, Floats]:
     """Return the relaxed label vectors, and the score's slope there."""
     with _isolated(0), torch.no_grad():
         features, hidden = weights["first"].shape
         with torch.device("meta"):
-            network = Network(features, hidden, len(weights["labels.bias"])).eval()
+            network = EnergyNetwork(features, hidden, len(weights["labels.bias"])).eval()
         network.load_state_dict({k: torch.tensor(v) for k, v in weights.items()}, assign=True)
         view = network(X)
         relaxed = infer(network, view)
         return relaxed.numpy(), network.slope(view.labels, relaxed).numpy()
 
 
-def local_loss(_: Network, view: View, truth: Tensor) -> Tensor:
+def local_loss(_: EnergyNetwork, view: View, truth: Tensor) -> Tensor:
     sizes = truth.sum(1).long().clamp(max=view.sizes.shape[1] - 1)
     labels = functional.binary_cross_entropy_with_logits(view.labels, truth, reduction="none")
     return labels.sum(1) + functional.cross_entropy(view.sizes, sizes, reduction="none")
@@ -69,11 +70,6 @@ def local_loss(_: Network, view: View, truth: Tensor) -> Tensor:
 @contextmanager
 def _isolated(seed: int) -> Iterator[None]:
     """Use one thread and our own seed, so that results repeat, and leave torch as it was."""
-    with _TORCH_STATE, torch.random.fork_rng(devices=[]):
-        threads = torch.get_num_threads()
-        torch.set_num_threads(1)
+    with _TORCH_STATE, torch.random.fork_rng(devices=[]), threads(1):
         torch.default_generator.manual_seed(seed)
-        try:
-            yield
-        finally:
-            torch.set_num_threads(threads)
+        yield
