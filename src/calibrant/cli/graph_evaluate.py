@@ -7,7 +7,7 @@ from typing import Annotated
 import typer
 
 from calibrant.cli import graph_options as shared
-from calibrant.cli.options import AsJson, Level, Report, Seed
+from calibrant.cli.options import AsJson, Level, Report, Seed, refuse
 from calibrant.cli.output import format_metric, print_json, print_metrics, print_table, say
 from calibrant.errors import SettingError
 
@@ -58,12 +58,12 @@ def evaluate(
         check_output(by_predicate, [source, file, train, detector], "table of predicates")
     data, curve = shared.read_part(file, split, images, "test"), CURVE if report else ()
     if is_model_file(source):
-        _refuse("a model", calibrator=calibrator)
+        refuse("a model", calibrator=calibrator)
         model = shared.load_model(source)
         with shared.input_options(task, detector, class_map, features) as options:
             result = model.evaluate(data, balance, rel_nms=rel_nms, curve=curve, **options)
     else:
-        _refuse("predictions", detector=detector, features=features, map=class_map)
+        refuse("predictions", detector=detector, features=features, map=class_map)
         trained_on = shared.read_part(train, None, None, "train") if train else None
         fitted = shared.load_calibrator(calibrator) if calibrator else None
         paired = PairedPredictions.of_file(read_predictions(source), data, task, trained_on, fitted)
@@ -111,7 +111,7 @@ def calibrate(
             origin = model.calibrate(data, seed=seed, **options)
         model.save(out)
     else:
-        _refuse("predictions", detector=detector, features=features, map=class_map)
+        refuse("predictions", detector=detector, features=features, map=class_map)
         if out is None or train is None:
             raise SettingError("Predictions need --train, for the counts, and --out, to write to.")
         check_output(out, [source, file, train], "model")
@@ -154,12 +154,6 @@ def certify(
     if attempt.changed or out:
         model.save(out or source)
         say(f"Wrote {out or source}.")
-
-
-def _refuse(source: str, **options: object) -> None:
-    for name, value in options.items():
-        if value:
-            raise SettingError(f"--{name} does not apply to {source}. Leave it out.")
 
 
 def _print_tables(metrics: Mapping[str, float]) -> None:

@@ -18,10 +18,11 @@ from calibrant.cli.label_options import (
     Photos,
     Separator,
     Text,
+    Time,
     Use,
     reading,
 )
-from calibrant.cli.options import Encoding, Seed
+from calibrant.cli.options import Encoding, Scores, Seed
 from calibrant.cli.output import say, stage_bars
 
 
@@ -41,7 +42,9 @@ def check(
     id: Id = None,
     ignore: Ignore = None,
     use: Use = None,
+    scores: Scores = None,
     group: Group = None,
+    time: Time = None,
     blank: Blank = None,
     separator: Separator = None,
     columns: ColumnNames = None,

@@ -24,7 +24,7 @@ from calibrant.cli.label_options import (
     Use,
     reading,
 )
-from calibrant.cli.options import AsJson, Encoding, Report, Seed
+from calibrant.cli.options import AsJson, Encoding, Report, Scores, Seed
 from calibrant.cli.output import say
 
 
@@ -50,6 +50,7 @@ def compare(
     id: Id = None,
     ignore: Ignore = None,
     use: Use = None,
+    scores: Scores = None,
     group: Group = None,
     time: Time = None,
     blank: Blank = None,

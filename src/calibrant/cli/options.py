@@ -5,6 +5,8 @@ from typing import Annotated
 
 import typer
 
+from calibrant.errors import SettingError
+
 Seed = Annotated[int, typer.Option(min=0, help="The same seed gives the same result.")]
 AsJson = Annotated[bool, typer.Option("--json", help="Print one JSON object of fractions.")]
 Report = Annotated[Path | None, typer.Option(metavar="PAGE", help="Also write an HTML report.")]
@@ -19,3 +21,10 @@ Scores = Annotated[
     ),
 ]
 Level = Annotated[float, typer.Option(help="The chance with which the promise must hold.")]
+
+
+def refuse(source: str, **options: object) -> None:
+    """Name the first of these options that was given, since none applies to this `source`."""
+    for name, value in options.items():
+        if value is not None:
+            raise SettingError(f"--{name} does not apply to {source}. Leave it out.")
