@@ -51,3 +51,19 @@ def cli(capsys):
         return Run(stopped.value.code or 0, *capsys.readouterr())
 
     return run
+
+
+@pytest.fixture
+def follow(cli):
+    """See a command refused with `hint`, and succeed once its words `old` are made `new`."""
+
+    def follow(command, hint, old, new):
+        before = set(Path().iterdir())
+        run = cli(*command.split())
+        assert (run.status, hint in run.err) == (2, True), run.err
+        assert set(Path().iterdir()) == before
+        run = cli(*(command.replace(old, new) if old else f"{command} {new}").split())
+        assert run.status == 0, run.err
+        return run
+
+    return follow

@@ -4,6 +4,7 @@ import csv
 import re
 import shlex
 
+import pandas as pd
 import pytest
 
 ROWS = [("a tall oak tree here", "oak"), ("one low fir tree there", "fir")] * 6
@@ -68,6 +69,81 @@ def test_hints_for_training(cli, tmp_path, monkeypatch, content, labels):
     first, *others = (cli(*TRAIN, "a.csv", *hint) for hint in hints(refused.err))
     assert f"with {labels} labels" in first.err
     assert [run.status for run in (refused, first, *others)] == [2] + [0] * (1 + len(others))
+
+
+MIXED = [*ROWS, *[("an oak by a fir", "oak|fir")] * 3] * 2
+FILES = {
+    "texts.csv": table("id,text,labels", "{at},{},{}", MIXED),
+    "named.csv": table("key,body,trees", "k{at},{},{}", MIXED),
+    "logs.csv": table("oak,fir,labels", "-0.{at}1,-1.{at},{1}", MIXED),
+    "logits.csv": table("oak,fir,labels", "{at}.5,-1.{at},{1}", MIXED),
+    "dated.csv": table(
+        "text,seen,closed,labels",
+        "{0},2023-0{2}-02,2024-0{3}-02,{1}",
+        [(*row, 1 + at * 7 % 9, 1 + at * 3 % 7) for at, row in enumerate(MIXED)],
+    ),
+    "marks.csv": "p,gold,guess\n0.9,a,a\n0.6,a,b\n",
+    "bare.csv": "0.9,1\n0.4,0\n",
+    "gaps.csv": "confidence,truth,predicted\n-0.1,a,a\n-2,,b\n",
+}
+BR, SCORES = "labels train --method br --out new", "--method scores --out new.csv"
+
+
+@pytest.mark.parametrize(
+    ("command", "hint", "old", "new"),
+    [
+        (f"{BR} named.csv", "with --labels", "", "--labels trees"),
+        (f"{BR} texts.csv --labels id", "with --labels", "s id", "s labels"),
+        (f"{BR} texts.csv --for oak", "--precision or --recall", "", "--recall 0.5"),
+        (f"{BR} texts.csv --encoder e", "Leave it out", "--encoder e", ""),
+        (f"{BR} texts.csv --time text", "--time none", "time text", "time none"),
+        (f"{BR} dated.csv", "--time 'seen'", "", "--time seen"),
+        (f"labels train logs.csv {SCORES}", "--scores log-prob", "", "--scores log-probabilities"),
+        (f"labels check logits.csv {SCORES}", "--scores logits", "", "--scores logits"),
+        ("labels check dated.csv --out a.csv", "--time none", "", "--time none"),
+        ("labels predict model named.csv --out a.csv", "with --text", "", "--text body"),
+        ("labels predict model texts.csv --out a.csv --top 2", "Leave it out", "--top 2", ""),
+        ("labels predict model texts.csv --out a.xlsx", "name in .csv", "xlsx", "csv"),
+        ("labels evaluate model named.csv --text body", "with --labels", "", "--labels trees"),
+        (
+            "labels certify texts.csv train.csv --accuracy .5",
+            "`train` wrote",
+            "texts.csv train.csv",
+            "model other.csv",
+        ),
+        ("labels certify model other.csv", "--accuracy, --precision", "", "--accuracy 0.5"),
+        ("labels certify model train.csv --accuracy .5", "on new labelled rows", "train", "other"),
+        ("audit marks.csv --confidence p", "with --predicted", "", "--predicted guess"),
+        ("audit marks.csv --predicted guess", "with --confidence", "", "--confidence p"),
+        (
+            "audit bare.csv",
+            "--confidence 1 --correct 2",
+            "",
+            "--no-header --confidence 1 --correct 2",
+        ),
+        ("audit gaps.csv --blank skip", "--scores log-prob", "", "--scores log-probabilities"),
+        ("audit gaps.csv --scores logits", "--blank skip", "", "--blank skip"),
+    ],
+)
+def test_hints_about_options(predict, follow, tmp_path, command, hint, old, new):
+    other = table("text,labels", "{1} number {at},{1}")
+    for name, content in (FILES | {"other.csv": other}).items():
+        (tmp_path / name).write_text(content)
+    follow(command, hint, old, new)
+
+
+def test_hints_for_reviewing(cli, predict, follow, tmp_path):
+    assert "make one when given --store" in cli("review", "status", "q.db").err
+    predict("a.csv", "id,text\n1,oak\n2,fir\n", "--store", "q.db")
+    follow("review export q.db --out e.txt", "name in .csv", "txt", "csv")
+    assert "--all takes those too" in cli("review", "export", "q.db", "--out", "f.csv").err
+    follow("review export q.db --all --out e.csv", "Name a new one", "e.csv", "f.csv")
+    assert "Fill in the column `labels`" in cli("review", "import", "q.db", "f.csv").err
+    sheet = pd.read_csv("f.csv").assign(labels="oak", note="проверено вчера вечером")
+    sheet.to_csv("f.csv", index=False, encoding="cp1251")
+    run = follow("review import q.db f.csv", "--encoding cp1251", "", "--encoding cp1251")
+    assert "Kept 2 verdicts" in run.err
+    follow("review export q.db --answered --out g.json", "name in .csv", "json", "csv")
 
 
 def test_train_shows_what_it_read(cli, predict, tmp_path):

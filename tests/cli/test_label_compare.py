@@ -6,7 +6,7 @@ import pytest
 from calibrant.datasets.labels import make_documents
 from calibrant.labels import comparison
 from calibrant.labels.targets import decode_names
-from calibrant.tables import write_table
+from calibrant.tables import read_table, write_table
 
 
 @pytest.fixture(scope="module")
@@ -21,7 +21,9 @@ def files(tmp_path_factory):
 
 def test_it_reports_what_train_and_evaluate_do(cli, files, tmp_path):
     page, model = tmp_path / "page.html", tmp_path / "model"
-    found = cli("labels", "compare", *files, "--methods", "br,crf", "--json", "--report", page).json
+    outputs = "--json", "--report", page, "--table", tmp_path / "table.csv"
+    found = cli("labels", "compare", *files, "--methods", "br,crf", *outputs).json
+    assert {"br", "crf"} <= set(read_table(tmp_path / "table.csv").texts("method"))
     assert found.keys() == {"br", "crf"}
     cli("labels", "train", files[0], "--method", "crf", "--out", model)
     alone = cli("labels", "evaluate", model, files[1], "--json").json

@@ -2,6 +2,7 @@
 
 import json
 import logging
+import re
 
 import numpy as np
 import pandas as pd
@@ -62,6 +63,14 @@ SPELLINGS = {
     "shares": lambda s: str({name: 0.75 if name in s else 0.25 for name in NAMES}),
     "objects": lambda s: json.dumps([{"id": 7, "name": name} for name in s]),
     "choices": lambda s: json.dumps({"choices": s}) if s[1:] else s[0],
+    "quotes alone": lambda s: ", ".join(map(json.dumps, s)),
+    "JSON twice": lambda s: json.dumps(json.dumps(s)),
+    "curly quotes": lambda s: "[" + ", ".join(f"“{name}”" for name in s) + "]",
+    "Scala": lambda s: f"WrappedArray({', '.join(s)})",
+    "SQL": lambda s: f"ARRAY{s}",
+    "SharePoint": ";#".join,
+    "pairs": lambda s: "|".join(f"{name}:{int(name in s)}" for name in NAMES),
+    "underscores": lambda s: "|".join(s).replace(" ", "_" if len(s) == 3 else " "),
     "letter case": lambda s: "|".join(s).upper() if len(s) == 3 else "|".join(s),
 }
 
@@ -80,6 +89,9 @@ def test_every_spelling_of_a_cell(read, spell):
         lambda v: str(list(map(bool, v))),
         lambda v: ",".join(map(str, v)),
         lambda v: " ".join(map(str, v)),
+        lambda v: "".join(map(str, v)),
+        lambda v: str([2 * flag - 1 for flag in v]),
+        lambda v: str(np.array([v])),
         list,
     ],
 )
@@ -101,6 +113,10 @@ def test_vectors_name_labels_by_position(read, spell):
         (["NA|EU", "NA"], [["EU", "NA"], ["NA"]]),
         (["US|us", "US"], [["US", "us"], ["US"]]),
         (["<18", ">65", "a) and b)"], [["<18"], [">65"], ["a) and b)"]]),
+        (["tier:1|zone:2", "tier:0"], [["tier:1", "zone:2"], ["tier:0"]]),
+        (["100", "101", "110"], [["100"], ["101"], ["110"]]),
+        (["1.0", "1|2", "1"], [["1"], ["1", "2"], ["1"]]),
+        (["[men's, kids']", "['wait ... what']"], [["kids'", "men's"], ["wait ... what"]]),
         (["UI/UX", "UI", "UX"], [["UI/UX"], ["UI"], ["UX"]]),
     ],
 )
@@ -117,6 +133,9 @@ def test_names_that_only_look_special(read, cells, expected):
         (['[[0, 4, "ORG"]]'], "span of the text"),
         (["{'a': 'maybe'}"], "'maybe' is no number"),
         (["a/b", "a", "b", "b/c", "c"], "line 2.*--separator '/'"),
+        (["[0, 3, 0]", "[2, 2, 0]"], "line 2.*'1' is 3"),
+        ([str(np.zeros(2000, int))], "shortened with '...'"),
+        (list(map(str, range(20))), "none of its 20 rows shares a label"),
         (["a|b"] * 20, "all 20 rows have the labels"),
         (["a", "null", "b"], "line 3.*blank or 'null'"),
     ],
@@ -124,6 +143,14 @@ def test_names_that_only_look_special(read, cells, expected):
 def test_what_looks_broken_is_named(read, cells, problem):
     with pytest.raises(DataError, match=problem):
         read(cells)
+
+
+@pytest.mark.parametrize("mark", ["::", "~", " - ", " and ", "<br>", "\\n"])
+def test_any_mark_that_joins_names_is_asked_about(read, mark):
+    cells = list(map(mark.join, SETS))
+    with pytest.raises(DataError, match=re.escape(f"with --separator '{mark}',")):
+        read(cells)
+    assert sets_of(read(cells, separator=mark)) == SETS
 
 
 def test_a_later_file_takes_the_models_spelling(read):
@@ -143,8 +170,9 @@ def test_a_column_for_each_label(read, caplog, yes, no):
     assert ("0.5 or more" in caplog.text) == (yes in (0.5, "60%"))
 
 
-def test_names_in_several_columns(read):
-    rows = [{"text": "a"} | {f"Tag {at}": n for at, n in enumerate(s, 1)} for s in SETS]
+@pytest.mark.parametrize("slots", ["Tag 1,Tag 2,Tag 3", "tags/0,tags/1,tags/2", "tag,tag.1,tag.2"])
+def test_names_in_several_columns(read, slots):
+    rows = [{"text": "a"} | dict(zip(slots.split(","), s, strict=False)) for s in SETS]
     data = read(records=rows)
     assert (sets_of(data), data.layout.features) == (SETS, ["text"])
 
@@ -185,11 +213,29 @@ EXPORTS = {
         flat_task(at, {"choices": s} if s[1:] else s[0]) for at, s in enumerate(SETS)
     ],
     "studio.csv": [flat_task(at, SPELLINGS["choices"](s)) for at, s in enumerate(SETS)],
+    "studio-votes.csv": [
+        flat_task(at, SPELLINGS["choices"](names))
+        for at, s in enumerate(SETS)
+        for names in (s, NAMES, s)
+    ],
+    "doccano.csv": [
+        {"id": at, "text": TEXTS[at], "label": "|".join(s), "Comments": "unsure" * (at == 1)}
+        for at, s in enumerate(SETS)
+    ],
     "doccano.jsonl": [
         {"text": t, "label": s, "Comments": []} for t, s in zip(TEXTS, SETS, strict=True)
     ],
     "prodigy-choice.jsonl": [
         prodigy(at, options=[{"id": name} for name in NAMES], accept=s, answer="accept")
+        for at, s in enumerate(SETS)
+    ],
+    "prodigy-numbered.jsonl": [
+        prodigy(
+            at,
+            options=[{"id": number, "text": name} for number, name in enumerate(NAMES)],
+            accept=list(map(NAMES.index, s)),
+            answer="accept",
+        )
         for at, s in enumerate(SETS)
     ],
     "prodigy-binary.jsonl": [
@@ -202,6 +248,7 @@ EXPORTS = {
         for t, s in zip(TEXTS, SETS, strict=True)
     ],
 }
+EXPORTS["spacy.jsonl"] = EXPORTS["spacy.json"]
 
 
 @pytest.mark.parametrize("name", EXPORTS)
@@ -221,6 +268,14 @@ def test_exports_of_labelling_tools(read, name):
 def test_a_task_without_an_answer_is_not_labelled(read, records):
     with pytest.warns(CalibrantWarning, match="1 of 2 rows is not labelled"):
         assert sets_of(read(name="a.jsonl", records=records)) == [["oak"]]
+
+
+def test_doccanos_fasttext_is_quoted_as_csv(tmp_path):
+    lines = ['__label__a __label__b yes, "that" one ', "__label__b two\nlines __comment__hm"]
+    pd.Series(lines).to_csv(tmp_path / "a.txt", index=False, header=False)
+    data = read_dataset(tmp_path / "a.txt")
+    assert sets_of(data) == [["a", "b"], ["b"]]
+    assert data.X.values["text"].tolist() == ['yes, "that" one', "two lines"]
 
 
 def test_a_label_that_prodigy_never_asked_about_is_a_question(read):

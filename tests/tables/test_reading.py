@@ -67,6 +67,11 @@ FILES = {
     "packed.csv.gz": gzip.compress(delimited().encode(), mtime=0),
     "lines.jsonl": "\n\n".join(map(json.dumps, RECORDS)),
     "list.json": json.dumps(RECORDS, indent=2),
+    "wrapped.json": json.dumps({"count": 3, "items": RECORDS}),
+    "lists.json": json.dumps(COLUMNS, indent=1),
+    "lines.txt": "\n".join(map(json.dumps, RECORDS)),
+    "joined.jsonl": "".join(f"\ufeff{json.dumps(record)}\n" for record in RECORDS),
+    "packed-inside.parquet.gz": parquet(),
     "book.xlsx": workbook(),
     "a[1].parquet": parquet(),
 }
@@ -174,6 +179,7 @@ def test_a_spreadsheet_error_does_not_turn_numbers_into_text(tmp_path):
         ("a.csv", "a,b\n1,2\n3\n", "line 3: this row has 1 cells"),
         ("a.csv", "a,b\n1,2\n0,5,1\n", "line 3: this row has 3 cells"),
         ("a.csv", 'a,b\n1,"open\n2,x\n', "line 2: a cell starts with a quote"),
+        ("a.csv", "a,b\n1,2\nb,a\n3,4\n", "line 3: the header comes again"),
         ("a.csv", "a,a\n1,2\n", "2 columns are named 'a'"),
         ("a.csv", "A,A_\n1,2\n", "could be 'A', 'A_'"),
         ("a.csv", "aa;b\n1;2\n", "no column 'a'. It has 'aa', 'b'. Did you mean 'aa'"),
@@ -234,8 +240,8 @@ def test_damage_gives_rows_or_our_own_error(tmp_path_factory, name, at, cut, jun
 @pytest.mark.parametrize("separator", "\t,")
 @pytest.mark.parametrize("order", [slice(None), slice(None, None, -1)])
 def test_stray_quotes_swallow_no_rows(tmp_path, separator, order):
-    texts = ["first", '"never again', "between", 'a screen of 15"', "last"]
-    texts += ['"Blue" is its name', '"open to the end', "x"] * (separator == "\t")
+    texts = ["first", '"never again', "between", 'a screen of 15"', "last", '"Blue" is its name']
+    texts += ['"open to the end', "x"] * (separator == "\t")
     rows = [("id", "text"), *((str(at), text) for at, text in enumerate(texts))]
     path = saved(tmp_path, "a.csv", "\n".join(separator.join(row[order]) for row in rows))
     assert read_table(path, ["text"]).texts("text") == texts
@@ -248,7 +254,11 @@ def test_lines_that_each_have_a_comma_can_be_one_cell(tmp_path):
 
 
 def test_the_header_of_a_joined_file_is_no_row(tmp_path):
-    path = saved(tmp_path, "a.csv", FILES["bom.csv"] * 2 + delimited().encode())
+    path = saved(
+        tmp_path,
+        "a.csv",
+        FILES["bom.csv"] * 2 + delimited(header=["ID", "Text", "Score", "Right"]).encode(),
+    )
     assert read_table(path, ["text"]).texts("id") == COLUMNS["id"] * 3
 
 
@@ -270,7 +280,12 @@ def test_every_visible_sheet_with_the_columns_is_read(tmp_path):
     assert table.place(1).endswith("sheet 'June', row 3")
 
 
-@pytest.mark.parametrize("orient", ["columns", "table", "records"])
+@pytest.mark.parametrize("orient", ["columns", "table", "records", "split", "index"])
 def test_json_as_pandas_writes_it(tmp_path, orient):
     pd.DataFrame(COLUMNS).to_json(tmp_path / "a.json", orient=orient)
-    assert read_table(tmp_path / "a.json").texts("text") == COLUMNS["text"]
+    assert read_table(tmp_path / "a.json", ["text"]).texts("text") == COLUMNS["text"]
+
+
+def test_half_an_emoji_costs_no_file(tmp_path):
+    path = saved(tmp_path, "a.jsonl", json.dumps({"text": "\\ud83d 😀 cut \ud83d"}))
+    assert read_table(path).texts("text") == ["\\ud83d 😀 cut \ufffd"]

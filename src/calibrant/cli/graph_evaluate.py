@@ -143,8 +143,9 @@ def certify(
     from calibrant.files import check_output
     from calibrant.graphs.decisions.rule import UNIT
 
+    model = shared.load_model(source)
     check_output(out or source, [file, detector], "model")
-    data, model = shared.read_part(file, split, images, "val"), shared.load_model(source)
+    data = shared.read_part(file, split, images, "val")
     with shared.input_options(task, detector, class_map, features) as options:
         attempt = model.certify(data, accuracy, level, balance, seed=seed, **options)
     print(attempt.describe(UNIT))

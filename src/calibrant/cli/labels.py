@@ -228,8 +228,8 @@ def certify(
     from calibrant.files import check_output
     from calibrant.labels import read_dataset
 
-    check_output(out or model, [file], "model")
     loaded = _load(context)
+    check_output(out or model, [file], "model")
     data = read_dataset(file, like=loaded, **reading(context))
     with progress_bar("Predicting") as progress, watching_batches(progress):
         attempt = loaded.certify(data, accuracy, level, **_tags(context))

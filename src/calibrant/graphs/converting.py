@@ -38,7 +38,7 @@ def convert_annotations(
     """Return what was written. `classes` and `predicates` keep so many of the commonest."""
     check_output(out, kind=f"converted {_KINDS[graph_format(out, to)]}")
     check_boxes(data := read_graphs(file, split, images))
-    if data.predicted:
+    if data.predicted or (file.suffix.lower() not in toolkit.SUFFIXES and holds_predictions(file)):
         warn(
             f"The scores and confidences of {file} are left out. To keep them, convert the "
             ".jsonl or .h5 that `graphs predict` wrote to .jsonl, or with --to coco."

@@ -86,7 +86,8 @@ def check_probabilities(values: ArrayLike, names: Sequence[str] = ()) -> Floats:
         raise DataError(
             f"Row {row + 1}, column {names[column] if names else column + 1}: "
             f"{probabilities[row, column]} is not a probability. Give numbers from 0 to 1, with no "
-            "NaN. If these are logits, apply a sigmoid first, or train with --scores logits."
+            "NaN, and percentages as 87% or 0.87. Train with --scores logits or --scores "
+            "log-probabilities if that is what they are."
         )
     return probabilities
 

@@ -17,6 +17,10 @@ from calibrant.tables.cells import as_text, clean_name
 from calibrant.tables.scores import as_chances, read_scores
 
 _COLUMNS_SHOWN = 6
+_IF_ABSENT = (
+    "Name the right one with --confidence. A table without a header needs --no-header, and its "
+    "columns by number, as in --confidence 1 --correct 2."
+)
 
 
 def read_audit(
@@ -50,7 +54,7 @@ def read_audit(
     one_spelling = cache(clean_name)
     start = unknown = 0
     for table in read_batches(path, expected, only=only, header=header, encoding=encoding):
-        chances = _chances(table, table.require(confidence, "--confidence"), scores)
+        chances = _chances(table, table.require(confidence, fix=_IF_ABSENT), scores)
         marking = marking if parts else marking.settled(table, chances)
         sure, right, known = marking.mark(table, chances)
         if not known.all():

@@ -114,6 +114,8 @@ def _read_annotations(path: Path) -> GraphDataset:
         if prediction_hdf5.holds_predictions(path):
             raise _not_annotations(path, "it holds predictions")
         return vg150.read(path)
+    if is_model_file(path):
+        raise _not_annotations(path, "it is a model, or an archive that is not unpacked")
     document = read_json(path)
     for recognises, read in _DOCUMENTS:
         if recognises(document):

@@ -139,13 +139,23 @@ def _features_and_others(
 
 
 def _check_variety(data: Dataset) -> None:
-    if len(data) >= _FEWEST_ALIKE and np.isin(data.Y.sum(axis=0, dtype=int), (0, len(data))).all():
+    counts = data.Y.sum(axis=0, dtype=int)
+    if len(data) < _FEWEST_ALIKE:
+        return
+    if np.isin(counts, (0, len(data))).all():
         (found,) = decode_names(data.Y[:1], data.label_names)
-        raise DataError(
-            f"{data.source}: all {len(data):,} rows have the labels [{listed(found)}]"
-            f" in {listed(data.layout.label_columns)}, so there is nothing to learn. Name the "
-            "right column with --labels, or add rows with other labels."
+        problem, more = f"all {len(data):,} rows have the labels [{listed(found)}]", "other labels"
+    elif counts.max() == 1 and counts.sum() >= len(data):
+        problem, more = (
+            f"none of its {len(data):,} rows shares a label with another",
+            "those labels",
         )
+    else:
+        return
+    raise DataError(
+        f"{data.source}: {problem} in {listed(data.layout.label_columns)}, so there is nothing to "
+        f"learn. Name the right column with --labels, or add rows with {more}."
+    )
 
 
 def with_groups_and_times(
