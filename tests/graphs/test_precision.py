@@ -8,6 +8,7 @@ from sklearn.metrics import average_precision_score
 
 from calibrant.graphs import GraphPrediction, SceneGraph, all_pairs, evaluate
 from calibrant.graphs.data.boxes import box_iou
+from calibrant.graphs.short_lists import best_distinct, short_list
 
 
 def crowded_scenes(detected):
@@ -85,3 +86,16 @@ def test_precision_of_the_best_five_against_brute_force(form):
         guesses = [replace(guess, predicate_probs=None) for guess in guesses]
     assert right > 10
     assert evaluate(truths, guesses, "sgdet")["P@5"] == pytest.approx(right / 5 / len(truths))
+
+
+@pytest.mark.parametrize("seed", range(20))
+def test_the_quick_five_best_are_those_of_the_short_list(seed):
+    rng = np.random.default_rng(seed)
+    count = rng.integers(2, 9)
+    corners = rng.integers(3, size=(count, 2)) * 20.0  # so that some boxes are one object
+    boxes, labels = np.hstack([corners, corners + 15]), rng.integers(2, size=count)
+    pairs = all_pairs(count)
+    scores = rng.integers(1, 9, len(pairs)) / 10  # with ties
+    found = GraphPrediction(boxes, labels, np.ones(count), pairs, None, pairs[:, 0], scores)
+    rows = best_distinct(found.boxes, found.labels, found.pairs, scores, 5)
+    assert pairs[rows].tolist() == short_list(found, 5).pairs.tolist()

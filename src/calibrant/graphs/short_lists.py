@@ -26,13 +26,27 @@ def distinct_triplets(prediction: GraphPrediction) -> Bools:
 
 @kernel
 def best_distinct(boxes: Floats, labels: Ints, pairs: Ints, scores: Floats, length: int) -> Ints:
-    """Return the rows of `short_list` for scores that are also the chances, without sorting."""
-    left = np.where(likeliest_between(identities(boxes, labels), pairs, scores), scores, -np.inf)
-    rows = np.empty(min(length, (left > -np.inf).sum()), np.int64)
-    for place in range(len(rows)):
-        rows[place] = left.argmax()
-        left[rows[place]] = -np.inf
-    return rows
+    """Return the rows of `short_list` for scores that are also the chances, in one pass."""
+    identity, count = identities(boxes, labels), 0
+    rows, keys = np.empty(length + 1, np.int64), np.empty(length + 1, np.int64)
+    floor = -np.inf
+    for row, score in enumerate(scores):
+        if score <= floor:
+            continue
+        first, second = identity[pairs[row, 0]], identity[pairs[row, 1]]
+        key = keys[count] = min(first, second) * len(boxes) + max(first, second)
+        place = 0
+        while keys[place] != key:  # A row between the same two objects, or else the free place.
+            place += 1
+        if first == second or (place < count and score <= scores[rows[place]]):
+            continue
+        count = min(count + (place == count), length)
+        while place and scores[rows[place - 1]] < score:
+            rows[place], keys[place] = rows[place - 1], keys[place - 1]
+            place -= 1
+        rows[place], keys[place] = row, key
+        floor = scores[rows[length - 1]] if count == length else floor
+    return rows[:count]
 
 
 @light_kernel

@@ -54,13 +54,25 @@ class BoxPrecision:
         boxes = np.frombuffer(self._boxes, np.float32).reshape(-1, 3)
         labels, _, right = boxes[np.lexsort((-boxes[:, 1], boxes[:, 0]))].T
         starts, ends = (np.searchsorted(labels, classes, side) for side in ("left", "right"))
-        precisions = []
-        for start, end, total in zip(starts, ends, totals, strict=True):
-            found = right[start:end].cumsum(dtype=np.float64)
-            precision = np.append(found / np.arange(1, len(found) + 1), 0)
-            best_from_here = np.maximum.accumulate(precision[::-1])[::-1]
-            precisions.append(best_from_here[np.searchsorted(found / total, _RECALLS)].mean())
-        return float(np.mean(precisions))
+        return float(_average_precisions(right.copy(), starts, ends, totals, _RECALLS).mean())
+
+
+@kernel
+def _average_precisions(
+    right: Floats, starts: Ints, ends: Ints, totals: Ints, recalls: Floats
+) -> Floats:
+    """For each class's ranked boxes, the mean over `recalls` of the best precision from there."""
+    sums = np.zeros(len(totals))
+    for at, total in enumerate(totals):
+        marks = right[starts[at] : ends[at]]
+        found, listed, best = float(marks.sum()), len(marks), 0.0
+        for recall in recalls[::-1]:
+            while listed and found / total >= recall:
+                best = max(best, found / listed)
+                listed -= 1
+                found -= marks[listed]
+            sums[at] += best
+    return sums / len(recalls)
 
 
 @kernel
