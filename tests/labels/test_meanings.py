@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 from calibrant import load
-from calibrant.labels import BRRerank
+from calibrant.labels import BRRerank, explain
 from calibrant.pretrained.encoder import Encoder
 from calibrant.pretrained.recipes import Recipe
 
@@ -71,6 +71,15 @@ def test_one_telling_word_is_found_in_a_long_text(world, monkeypatch):
     found = accuracy(known, new, None)
     without_experts(monkeypatch)
     assert found > accuracy(known, new, None) + 0.2
+
+
+def test_the_explanation_finds_a_telling_word_that_training_never_saw(world):
+    model = BRRerank(encoder="stand-in").fit(*world.rows(5 * TOPICS, 20))
+    words = [text.split() for text in world.rows(TOPICS, 20)[0]]
+    found = explain(model, [" ".join(np.roll(own, 12)) for own in words])
+    right = [why[t][0] == words[t][0] for t, why in enumerate(found) if t in why]
+    assert len(right) > TOPICS / 2
+    assert all(right)
 
 
 def test_a_saved_model_gives_each_row_its_own_answer(world, tmp_path):

@@ -70,10 +70,15 @@ def _weigh(model: SetClassifier, pieces: Pieces, labels: list[Ints]) -> list[Flo
         ]
         return _by_leaving_out(model, pieces, labels, tried)
     weighed = _by_weights(weights, pieces.features(model.prepare(pieces.X)), pieces.offsets, labels)
-    if getattr(model, "panel_", None) is None:
+    if (panel := getattr(model, "panel_", None)) is None:
         return weighed
     # A pretrained network has a say too, and is too slow to be asked about every word.
-    tried = [np.unique(np.argsort(-own)[:, :_SHORTLIST]) for own in weighed]
+    tried = []
+    for row, own in enumerate(weighed):
+        names = pieces.names[pieces.offsets[row] : pieces.offsets[row + 1]]
+        views = [own, *(expert.of_words(names, labels[row]) for expert in panel.experts)]
+        known = [view for view in views if view is not None]
+        tried.append(np.unique([np.argsort(-v)[:, : _SHORTLIST // len(known)] for v in known]))
     return _by_leaving_out(model, pieces, labels, tried)
 
 

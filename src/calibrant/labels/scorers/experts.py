@@ -19,6 +19,10 @@ class Expert:
         """Return (rows, labels) for rows as the user gave them: `Columns`, or a matrix."""
         raise NotImplementedError
 
+    def of_words(self, words: list[str], labels: Ints) -> Floats | None:
+        """Return (labels, words): how much each word alone speaks for a label, if it can tell."""
+        return None
+
     def fingerprints(self) -> dict[str, str]:
         """Return a digest of each network that it needs and the model file does not hold."""
         return {}

@@ -64,6 +64,10 @@ class WordMatcher(EmbeddedScorer):
         weights, words = _words(self.texts(X, preparer), self.most_words, self.half_weight_at)
         return self.scores(weights, self.directions(self.embed(words)))
 
+    def of_words(self, words: list[str], labels: Ints) -> Floats:
+        directions = self.directions(self.embed([word.lower() for word in words]))
+        return np.asarray(self.head.weights[:, labels].T @ directions.T)
+
     def directions(self, words: Floats) -> Floats:
         return _unit((words - self.centre) @ self.damping)
 
