@@ -1,5 +1,6 @@
 """Each hint in a `graphs` command's error leads to success when it is followed."""
 
+import json
 import re
 import shutil
 from pathlib import Path
@@ -8,6 +9,7 @@ import pytest
 
 from calibrant.datasets import make_scenes, true_scene_probabilities
 from calibrant.graphs import Predictions, write_graphs, write_predictions
+from calibrant.graphs.formats.jsonl import image_record
 from calibrant.graphs.training import train
 
 
@@ -23,6 +25,8 @@ def graphs(cli, tmp_path, monkeypatch):
         write_predictions(name, Predictions(found.__iter__, data.classes, data.predicates))
     write_graphs("psg.json", data, "psg")
     shutil.copy("test.jsonl", "lines.json")
+    for name in ("list.json", "list.jsonl"):
+        Path(name).write_text(json.dumps([image_record(data[0], data.classes)], indent=1))
     return lambda words: cli("graphs", *words.split())
 
 
@@ -41,6 +45,7 @@ def graphs(cli, tmp_path, monkeypatch):
         ("convert test.jsonl --split val --out a.json", "Leave out --split", "--split val", ""),
         ("convert psg.json --split val --out a.json", "Choose from test", "val", "test"),
         ("convert lines.json --out a.json", "name the file .jsonl", "lines.json", "test.jsonl"),
+        ("convert list.jsonl --out a.json", "Name the file .json.", "jsonl", "json"),
         ("convert all.h5 --out train.jsonl", "Choose another name", "train", "other"),
         ("evaluate moved.h5 test.jsonl --task predcls", "Use --task sgdet", "predcls", "sgdet"),
         ("evaluate all.h5 test.jsonl --balance 1", "as --train", "--", "--train train.jsonl --"),
@@ -107,3 +112,10 @@ def test_no_encoding_option_is_offered_where_there_is_none(graphs):
     Path("other.jsonl").write_text(text, "cp1251")
     refusal = graphs("convert other.jsonl --out a.jsonl").err
     assert "as UTF-8" in refusal and "--encoding" not in refusal
+
+
+def test_names_that_differ_only_in_case_are_pointed_out(graphs):
+    Path("other.jsonl").write_text(
+        Path("test.jsonl").read_text().replace('"person"', '"Person"', 1)
+    )
+    assert "'Person' and 'person' count as two" in graphs("convert other.jsonl --out a.jsonl").err

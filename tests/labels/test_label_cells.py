@@ -136,6 +136,8 @@ def test_names_that_only_look_special(read, cells, expected):
         (["[0, 3, 0]", "[2, 2, 0]"], "line 2.*'1' is 3"),
         ([str(np.zeros(2000, int))], "shortened with '...'"),
         (list(map(str, range(20))), "none of its 20 rows shares a label"),
+        ([f"a{at} b{at // 2}" for at in range(200)], "--separator ' '"),
+        (["a b", "a", "b", "c(d,e)"], "--separator ' '"),
         (["a|b"] * 20, "all 20 rows have the labels"),
         (["a", "null", "b"], "line 3.*blank or 'null'"),
     ],

@@ -23,11 +23,19 @@ MARKS = {
 CURRENCY = re.compile(r"\s?([$€£¥₹₩₽])\s?")
 # What a spreadsheet would run, after any ' that we or the user put before it to prevent that.
 FORMULA = re.compile(r"'*+(?![-+]\d+(\.\d+)?(e-?\d+)?\Z)(\s*[-+=@＝＋－＠]|[\t\r])")
+_TRIFLES = re.compile(r"[\u200b\u2060\ufeff]|\.$")
+_WHOLE = re.compile(r"-?\d+\.0")
 
 
 def clean_name(name: str) -> str:
     """Names that differ only in spacing or Unicode form are one name."""
     return " ".join(unicodedata.normalize("NFC", name).split())
+
+
+def folded(name: str) -> str:
+    """Return what is left of a name when case and the way that it was typed do not count."""
+    name = _TRIFLES.sub("", unicodedata.normalize("NFKC", name).casefold())
+    return re.sub("[-_]", " ", name[:-2] if _WHOLE.fullmatch(name) else name)
 
 
 def as_text(cell: Any) -> str:

@@ -1,7 +1,6 @@
 """Read columns whose cells name labels: as sequences, mappings, 0/1 vectors or joined names."""
 
 import re
-import unicodedata
 from collections import Counter, defaultdict
 from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass, field
@@ -12,7 +11,7 @@ import numpy as np
 
 from calibrant.arrays import Bools, Ints
 from calibrant.errors import DataError, note
-from calibrant.tables.cells import FLAGS, MISSING, as_text, clean_name
+from calibrant.tables.cells import FLAGS, MISSING, as_text, clean_name, folded
 from calibrant.tables.grammar import NUMBER, Cell, pairs_in, parse, split
 from calibrant.tables.separators import (
     Unclear,
@@ -26,7 +25,6 @@ from calibrant.tables.table import Table, listed
 CUT = 0.5
 
 _BITS = re.compile(r"[01]{3,}")
-_UNSEEN = re.compile(r"[\u200b\u2060\ufeff]|\.$")
 
 
 @dataclass
@@ -76,11 +74,6 @@ def read_names(
 def note_cut(path: str, shares: Iterable[float]) -> None:
     if any(0 < share < 1 for share in shares):
         note(f"{path}: the labels are shares. One of {CUT} or more counts as yes.")
-
-
-def _folded(name: str) -> str:
-    name = _UNSEEN.sub("", unicodedata.normalize("NFKC", name).casefold())
-    return name.removesuffix(".0") if NUMBER.fullmatch(name) else re.sub("[-_]", " ", name)
 
 
 def _are_bits(words: set[str]) -> bool:
@@ -233,7 +226,7 @@ class _Column:
         if ask:
             quoted = any(isinstance(c, str) and c.startswith(("['", '["')) for c in self.raw)
             if not (separator or usual or quoted):
-                check_unjoined(names, self.known)
+                check_unjoined(names, self.known, len(self.codes))
             check_brackets(names)
         return sets, separator
 
@@ -242,7 +235,7 @@ class _Column:
         cleaned = {name: clean_name(name) for name in offered.union(*sets)}
         twins = defaultdict(set)
         for name in {*cleaned.values(), *self.known}:
-            twins[_folded(name)].add(name)
+            twins[folded(name)].add(name)
         groups = [group for group in twins.values() if len(group) > 1 and group - self.known]
         if not groups:
             return cleaned
@@ -250,11 +243,11 @@ class _Column:
         apart: set[str] = set()
         for names, count in zip(sets, self.counts, strict=True):
             counts.update(dict.fromkeys(row := {cleaned[name] for name in names}, count))
-            apart.update(key for key, n in Counter(map(_folded, row)).items() if n > 1)
+            apart.update(key for key, n in Counter(map(folded, row)).items() if n > 1)
         merged: dict[str, str] = {}
         for group in groups:
             best = max(group, key=lambda name: (name in self.known, counts[name], -len(name), name))
-            if _folded(best) not in apart:
+            if folded(best) not in apart:
                 merged |= dict.fromkeys(group - self.known - {best}, best)
         if merged:
             note(

@@ -13,6 +13,7 @@ _MARK = re.compile(r" (?:and|-) |<br ?/?>|\\n|[^\w\s.'’()[\]{}-]+")
 _INNERMOST = re.compile(r"\([^()]*\)|\[[^][]*\]|\{[^{}]*\}")
 _FEWEST_ROWS = 3
 _MARKS_TRIED = 5
+_MANY = 100
 
 
 class Unclear(DataError):
@@ -31,7 +32,8 @@ def main_separator(
     found = [
         mark
         for mark in dict.fromkeys((usual or "|", "|", "\n", ";#", ";", ","))
-        if (mark == usual or mark not in in_names) and any(mark in cell for cell in cells)
+        if mark == usual or mark not in in_names
+        if any(mark in cell and split(cell, mark) != [cell] for cell in cells)
     ]
     if not found:
         spaced = [cell for cell in cells if " " in cell]
@@ -59,20 +61,19 @@ def further_separator(names: Collection[str], known: Collection[str]) -> str | N
     return None
 
 
-def check_unjoined(names: Collection[str], known: Collection[str]) -> None:
-    """Ask about a mark that would leave fewer names if it were a separator.
+def check_unjoined(names: Collection[str], known: Collection[str], rows: int) -> None:
+    """Ask about a mark that would leave fewer names, or that most rows have in a name of their own.
 
     "haze primary" is two labels and "machine learning" is one. Only counting can tell.
     """
     found = Counter(mark for name in names for mark in _MARK.findall(name))
     marks = [mark for mark, count in found.most_common(_MARKS_TRIED) if count > 1]
-    counts = {
-        mark: len({*known, *(part for name in names for part in split(name, mark))})
-        for mark in (*sorted(marks, key=len, reverse=True), " ")
-    }
-    mark = min(counts, key=counts.__getitem__)
-    if counts[mark] < len({*known, *names}) and (joined := _joined(names, mark)):
-        raise _question(min(joined), mark, "|")
+    marks = [*sorted(marks, key=len, reverse=True), " "]
+    left = {mark: len(set(known).union(*(split(name, mark) for name in names))) for mark in marks}
+    for mark in sorted(marks, key=left.__getitem__):
+        joined = _joined(names, mark)
+        if joined and (left[mark] < len({*known, *names}) or len(joined) > max(_MANY, rows / 2)):
+            raise _question(min(joined), mark, "|")
 
 
 def _joined(names: Collection[str], mark: str) -> dict[str, list[str]]:

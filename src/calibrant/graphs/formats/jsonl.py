@@ -72,6 +72,8 @@ def read_records(path: Path) -> Iterator[tuple[str, ImageRecord]]:
     for number, line in enumerate(read_lines(path, option=False), 1):
         if not line.isspace():
             with located(place := f"{path}, line {number}"):
+                if line.strip() in ("[", "{"):
+                    raise DataError("a value goes on over several lines. Name the file .json.")
                 document = parse_json(line)
             yield _named_record(place, document)
 

@@ -16,7 +16,7 @@ from calibrant.errors import DataError, located, warn
 from calibrant.files import files_beside, open_text
 from calibrant.graphs.data.containers import MAX_COORDINATE, SceneGraph
 from calibrant.graphs.data.dataset import GraphDataset, Vocabulary
-from calibrant.tables.cells import clean_name
+from calibrant.tables.cells import clean_name, folded
 
 MAX_JSON_CHARACTERS = 2 << 30  # Visual Genome's largest file has 0.7 G.
 
@@ -165,10 +165,21 @@ class DatasetBuilder:
             )
         classes, class_ids = _sorted(self._classes.names, self._listed[0])
         predicates, predicate_ids = _sorted(self._predicates.names, self._listed[1])
+        for names in (classes, predicates):
+            _warn_of_twins(path, names)
         for graph in self._graphs:
             graph.labels = class_ids[graph.labels]
             graph.relations[:, 2] = predicate_ids[graph.relations[:, 2]]
         return GraphDataset(self._graphs, classes, predicates, path, path.parent)
+
+
+def _warn_of_twins(path: Path, names: list[str]) -> None:
+    """They are not merged, since the standard evaluator and stored models tell them apart."""
+    first: dict[str, str] = {}
+    for name in names:
+        if (twin := first.setdefault(folded(name), name)) != name:
+            warn(f"{path}: {twin!r} and {name!r} count as two names. If one, spell them alike.")
+            return
 
 
 def frame_around(boxes: Iterable[Sequence[float]]) -> tuple[int, int]:
