@@ -69,5 +69,5 @@ def needs_extra(extra: str) -> Iterator[None]:
         yield
     except ModuleNotFoundError as error:
         raise MissingExtraError(
-            f'{error.name} is not installed. In Calibrant\'s folder, run: pip install ".[{extra}]"'
+            f'{error.name} is not installed. Run: pip install "calibrant[{extra}]"'
         ) from error
