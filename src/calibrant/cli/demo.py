@@ -15,11 +15,13 @@ def demo(
         "calibrant-demo"
     ),
 ) -> None:
-    """Train, certify and evaluate both kinds of model on synthetic data, and write reports."""
+    """Write the manual's synthetic example files, and try both kinds of model on them."""
+    from calibrant.datasets.examples import write_examples
     from calibrant.files import make_folder
 
     make_folder(out)
     print("All data here is synthetic, made by seeded generators.")
+    write_examples(out)
     _label_sets(out)
     try:
         _scene_graphs(out)
@@ -33,18 +35,12 @@ def demo(
 
 
 def _label_sets(out: Path) -> None:
-    from calibrant.datasets import make_documents
-    from calibrant.labels import evaluate, predict_file, train
-    from calibrant.labels.targets import decode_names
+    from calibrant.labels import evaluate, predict_file, read_dataset, train
     from calibrant.report.label_sets import write_label_report
-    from calibrant.tables import write_table
 
-    print("\nLabel sets: 6,000 documents to learn from, 3,000 to test on\n")
-    training, test = make_documents(6000, seed=0), make_documents(3000, seed=1)
-    for name, data in {"train": training, "test": test}.items():
-        labels = decode_names(data.Y, data.label_names)
-        with write_table(out / f"documents-{name}.csv", ["id", "text", "labels"]) as write:
-            write({"id": data.ids, "text": data.X.values["text"], "labels": labels})
+    training = read_dataset(out / "documents-train.csv")
+    test = read_dataset(out / "documents-test.csv", like=training)
+    print(f"\nLabel sets: {len(training):,} documents to learn from, {len(test):,} to test on\n")
     model = train(training, accuracy=0.9)
     result = evaluate(model, test)
     results = {"br": evaluate(train(training, "br"), test).metrics, "rerank": result.metrics}
@@ -67,7 +63,7 @@ def _queue(out: Path) -> None:
     test = read_table(out / "documents-test.csv")
     ids, texts, labels = map(test.texts, ("id", "text", "labels"))
     truth = dict(zip(ids[:2000], labels, strict=False))
-    with Store(queue, spot_check=0.2, seed=0) as store:
+    with Store(queue, spot_check=0.3, seed=0) as store:
         rows = [{"id": id, "text": text} for id, text in zip(ids, texts, strict=True)]
         (desk := Desk(model, store)).predict([rows])
         waiting = [item.id for item in store.items() if item.id in truth and item.verdict is None]
@@ -79,15 +75,12 @@ def _queue(out: Path) -> None:
 def _scene_graphs(out: Path) -> None:
     with needs_extra("graphs"):
         from calibrant.graphs.training import train
-    from calibrant.datasets import make_scenes
-    from calibrant.graphs import write_graphs
+    from calibrant.graphs import read_graphs
     from calibrant.graphs.held_out.evaluating import CURVE
     from calibrant.report.graph_evaluation import write_evaluation
 
-    print("\nScene graphs: 1,000 scenes to learn from, 500 to test on\n")
-    training, test = make_scenes(1000, seed=0), make_scenes(500, seed=1)
-    write_graphs(out / "scenes-train.jsonl", training)
-    write_graphs(out / "scenes-test.jsonl", test)
+    training, test = (read_graphs(out / f"scenes-{name}.jsonl") for name in ("train", "test"))
+    print(f"\nScene graphs: {len(training):,} scenes to learn from, {len(test):,} to test on\n")
     results = {}
     for method in ("ce", "coc", "coc-plus"):
         model = train(training, method=method, epochs=8, members=1)
