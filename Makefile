@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: install demo test lint
+.PHONY: install demo docs test lint
 
 install: .venv/installed
 
@@ -12,6 +12,10 @@ install: .venv/installed
 
 demo: install
 	$(BIN)/calibrant demo
+
+docs: install
+	$(BIN)/python tools/command_reference.py > docs/commands.md
+	$(BIN)/python tools/pictures.py docs
 
 # Two workers with one thread each beat one worker with two.
 test: install
