@@ -6,7 +6,7 @@ import pytest
 from calibrant import load
 from calibrant.datasets import make_documents
 from calibrant.labels import BRRerank
-from calibrant.labels.rerank import reranker
+from calibrant.labels.rerank import training
 from calibrant.labels.rerank.features import BY_NEIGHBOURS, FEATURES
 from calibrant.labels.rerank.usefulness import neighbours_help
 
@@ -23,8 +23,8 @@ def test_neighbours_help_just_when_the_truth_depends_on_them(weight):
 
 
 def test_a_model_without_neighbours_is_saved_and_stays_calibrated(monkeypatch, tmp_path):
-    monkeypatch.setattr(reranker, "ROWS_TO_TELL", 500)
-    monkeypatch.setattr(reranker, "neighbours_help", lambda *_: False)
+    monkeypatch.setattr(training, "ROWS_TO_TELL", 500)
+    monkeypatch.setattr(training, "neighbours_help", lambda *_: False)
     train, test = make_documents(1500, text=False), make_documents(1500, 1, text=False)
     BRRerank().fit(train.X, train.Y).save(tmp_path / "model")
     model = load(tmp_path / "model")

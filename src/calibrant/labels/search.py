@@ -14,7 +14,8 @@ from calibrant.arrays import Floats, Ints, kernel
 from calibrant.errors import DataError, SettingError
 from calibrant.labels.sets import Sets, sets_from
 
-_BLOCK = 32
+_BLOCK = 16
+_ONE = np.uint64(1)  # Unsigned indices spare Numba a test for negative ones.
 
 
 @dataclass
@@ -122,7 +123,8 @@ def search_rows(logits: Floats, k: int) -> tuple[Ints, Ints, Ints, Floats]:
     add the next flip, or trade the last flip for it. That reaches every subset once, in order.
     """
     offsets, ends = np.zeros(len(logits) + 1, np.int64), [0]
-    labels, log_probabilities = [np.int32(0) for _ in range(0)], [0.0 for _ in range(0)]
+    labels, log_probabilities = np.empty(0, np.int32), [0.0 for _ in range(0)]
+    involved, heap = np.empty(logits.shape[1] + 1, np.int32), [(0.0, -1, -1)]
     # A subset is a chain: its last flip, and the subset before that one.
     last, before, cost = np.zeros(k, np.int64), np.zeros(k, np.int64), np.zeros(k)
     nearness, chosen = np.empty(logits.shape[1]), np.empty(logits.shape[1], np.bool_)
@@ -131,17 +133,24 @@ def search_rows(logits: Floats, k: int) -> tuple[Ints, Ints, Ints, Floats]:
             nearness[label], chosen[label] = -abs(score), score >= 0
         flips = largest(nearness, k - 1)
         furthest = nearness[flips[-1]] if len(flips) else 0.0
-        involved = [at for at in range(len(chosen)) if chosen[at] or nearness[at] >= furthest]
+        count = found = 0
+        for label in range(len(chosen)):
+            involved[count] = label
+            count += chosen[label] | (nearness[label] >= furthest)
         top = -log_partition(nearness)
-        heap, found = [(0.0, -1, -1)], 0
+        heap.clear()
+        heap.append((0.0, -1, -1))
         while heap and found < k:
             cost[found], last[found], before[found] = heapq.heappop(heap)
             _flip(chosen, flips, last, before, found)
-            for label in involved:
-                if chosen[label]:
-                    labels.append(np.int32(label))
+            end = ends[-1]
+            if end + count >= len(labels):
+                labels = np.concatenate((labels, np.empty(end + count + 1, np.int32)))
+            for at in range(count):
+                labels[np.uint64(end)] = involved[at]
+                end += chosen[np.uint32(involved[at])]
             _flip(chosen, flips, last, before, found)
-            ends.append(len(labels))
+            ends.append(end)
             log_probabilities.append(top - cost[found])
             following = last[found] + 1
             if following < len(flips) and nearness[flips[following]] > -np.inf:
@@ -151,7 +160,7 @@ def search_rows(logits: Floats, k: int) -> tuple[Ints, Ints, Ints, Floats]:
                     heapq.heappush(heap, (cost[before[found]] + price, following, before[found]))
             found += 1
         offsets[row + 1] = offsets[row] + found
-    return offsets, np.array(ends), np.array(labels), np.array(log_probabilities)
+    return offsets, np.array(ends), labels[: ends[-1]], np.array(log_probabilities)
 
 
 @kernel
@@ -180,45 +189,60 @@ def largest(values: Floats, k: int) -> Ints:
     positions, kept, count = np.empty(k, np.int64), np.empty(k, values.dtype), 0
     if not k:
         return positions
-    long = len(values) >= 16 * max(k, _BLOCK)
-    floor = _floor(values, k) if long else values[0]
-    for start in range(0, len(values), _BLOCK):
-        stop = min(start + _BLOCK, len(values))
-        if long:
-            # Counting uses vector instructions, and most blocks have nothing to offer.
-            better = np.int32(0)
-            for at in range(np.uint64(start), np.uint64(stop)):
-                better += np.int32(not values[at] < floor)
-            if not better:
-                continue
-        for position in range(np.uint64(start), np.uint64(stop)):
-            value = values[position]
-            if (long and value < floor) or (count == k and not value > kept[k - 1]):
-                continue
-            slot, count = min(count, k - 1), min(count + 1, k)
-            while slot and kept[slot - 1] < value:
-                positions[slot], kept[slot] = positions[slot - 1], kept[slot - 1]
-                slot -= 1
-            positions[slot], kept[slot] = position, value
+    long = len(values) >= 4 * (k + _BLOCK)
+    contenders = _contenders(values, k) if long else positions
+    for at in range(len(contenders) if long else len(values)):
+        position = contenders[at] if long else at
+        value = values[np.uint64(position)]
+        if count == k and not value > kept[k - 1]:
+            continue
+        slot, count = np.uint64(min(count, k - 1)), min(count + 1, k)
+        while slot and kept[slot - _ONE] < value:
+            positions[slot], kept[slot] = positions[slot - _ONE], kept[slot - _ONE]
+            slot -= _ONE
+        positions[slot], kept[slot] = position, value
     return positions
 
 
 @kernel
-def _floor(values: Floats, k: int) -> Any:
-    """Return a value that `k` reach, and not many more: the k-th of some groups' maxima."""
-    groups = _BLOCK * (2 * k // _BLOCK + 1)
-    maxima = values[:groups].copy()
-    for start in range(groups, len(values) - groups + 1, groups):
-        for group in range(np.uint64(groups)):
-            value = values[np.uint64(start) + group]
-            maxima[group] = value if value > maxima[group] else maxima[group]
-    floor = maxima.min()
-    for value in maxima:
+def _contenders(values: Floats, k: int) -> Ints:
+    """Return rising positions that include the `k` largest values', and not many more.
+
+    The values are read as a table. At least k reach the k-th largest of its columns' maxima, and
+    only the columns whose maxima do need a closer look.
+    """
+    few = _BLOCK * (2 * k // _BLOCK + 1)
+    width = few * max(int(np.sqrt(len(values) / few) / 2), 1)
+    maxima = _column_maxima(values, width)
+    rivals = _column_maxima(maxima, few)
+    floor = rivals.min()
+    for value in rivals:
         reached = np.int32(0)
-        for group in range(len(maxima)):
-            reached += np.int32(maxima[group] >= value)
-        floor = value if reached >= k and value > floor else floor
-    return floor
+        for other in range(len(rivals)):
+            reached = np.int32(reached + (rivals[other] >= value))
+        floor = value if (reached >= k) & (value > floor) else floor
+    columns, count = np.empty(width + 1, np.uint32), 0
+    for column in range(width):
+        columns[count] = column
+        count += not maxima[column] < floor
+    found, size = np.empty(count * (len(values) // width + 1) + 1, np.int64), 0
+    for start in range(0, len(values), width):
+        for at in range(count):
+            position = np.uint64(start + columns[at])
+            if position < len(values):
+                found[size] = position
+                size += not values[position] < floor
+    return found[:size]
+
+
+@kernel
+def _column_maxima(values: Floats, width: int) -> Floats:
+    maxima = values[:width].copy()
+    for start in range(width, len(values), width):
+        for column in range(np.uint64(min(width, len(values) - start))):
+            value = values[np.uint64(start) + column]
+            maxima[column] = value if value > maxima[column] else maxima[column]
+    return maxima
 
 
 @kernel

@@ -98,8 +98,7 @@ class SetCounts:
 
     def find(self, set_keys: Array) -> Ints:
         """Return the position in `sets` of each key, or -1."""
-        nearest = np.searchsorted(self.sorted_keys, set_keys).clip(max=len(self.counts) - 1)
-        return np.where(self.sorted_keys[nearest] == set_keys, self.positions[nearest], -1)
+        return _find(self.sorted_keys, self.positions, set_keys)
 
     def count(self, set_keys: Array) -> Ints:
         found = self.find(set_keys)
@@ -115,3 +114,20 @@ class SetCounts:
     def check_stored(self, sizes: fields.Sizes) -> None:
         found = keys(self.sets)[self.positions]
         fields.require(np.array_equal(found, self.sorted_keys), "its keys are not its sets'")
+
+
+@kernel
+def _find(sorted_keys: Array, positions: Ints, wanted: Array) -> Ints:
+    """Bisect without branches, since on hashes the processor would guess half of them wrong."""
+    places, size = np.zeros(len(wanted), np.uint64), len(sorted_keys)
+    while size > 1:
+        half = size // 2
+        for at in range(len(wanted)):
+            places[at] += np.uint64(
+                half * (sorted_keys[places[at] + np.uint64(half)] <= wanted[at])
+            )
+        size -= half
+    found = np.empty(len(wanted), np.int64)
+    for at, place in enumerate(places):
+        found[at] = positions[place] if sorted_keys[place] == wanted[at] else -1
+    return found

@@ -8,12 +8,16 @@ from scipy import sparse
 from scipy.special import expit
 
 from calibrant.arrays import Array, Bools, Floats, Ints, kernel
+from calibrant.labels.rerank.softmax import fit_softmax
 from calibrant.labels.search import Candidates, largest
 from calibrant.labels.sets import Sets, sets_from
 from calibrant.store import fields, storable
 
 _FOUND_WEIGHT = 0.01
 _MAX_EXAMPLES = 200_000
+_SPREADS = np.array(
+    [1, 1, 1, 1, 10.0]
+)  # Of the weights before any row is seen; the last is constant.
 
 
 @storable("remainder")
@@ -43,8 +47,6 @@ class Remainder:
         cls, logits: Floats, candidates: Candidates, Y: Sets, true_sizes: Ints, found: Bools
     ) -> Self:
         """Learn from the rows whose set was not `found`; the others only keep the fit defined."""
-        from sklearn.linear_model import LogisticRegression
-
         row_weights = np.where(found, _FOUND_WEIGHT, 1.0)
         features = _features(logits, label_mass(candidates)).reshape(logits.size, -1)
         truth, weights = Y.toarray().ravel(), np.repeat(row_weights, Y.shape[1])
@@ -53,12 +55,11 @@ class Remainder:
             (truth == 1) | (logits.ravel() > -4), 1, min(_MAX_EXAMPLES / truth.size, 1)
         )
         kept = np.random.default_rng(0).random(truth.size) < share
-        fitted = LogisticRegression(solver="newton-cholesky").fit(
-            np.vstack([features[kept], np.zeros((2, features.shape[1]))]),
-            np.r_[truth[kept], 0, 1],
-            np.r_[(weights / share)[kept], _FOUND_WEIGHT, _FOUND_WEIGHT],
+        design = np.column_stack([features[kept], np.ones(kept.sum())])
+        fitted, _ = fit_softmax(
+            design, truth[kept] > 0, np.zeros(5), _SPREADS, counts=(weights / share)[kept]
         )
-        return cls(np.r_[fitted.coef_[0], fitted.intercept_], np.bincount(true_sizes, row_weights))
+        return cls(fitted, np.bincount(true_sizes, row_weights))
 
     def label_mass(self, logits: Floats, candidates: Candidates) -> Floats:
         """Return the chance that the set is no candidate and has the label, as (rows, labels)."""

@@ -12,6 +12,7 @@ from calibrant.labels.rerank.listing import Listing
 from calibrant.labels.rerank.neighbours import Neighbours
 from calibrant.labels.scorers import Rows, Scorer, for_every_label
 from calibrant.labels.scorers.linear import CompactScorer
+from calibrant.labels.scorers.linear.lanes import LANES
 from calibrant.labels.scorers.regression import Penalty, occurrences
 from calibrant.labels.sets import SetCounts, Sets, keys
 from calibrant.store import fields, storable
@@ -20,6 +21,7 @@ _MAX_WHOLE_SETS = 512
 _MAX_WHOLE_WEIGHTS = 25_000_000
 _MAX_WHOLE_WORK = 1_500_000_000
 _MAX_WHOLE_FEATURES = 1 << 15
+_RAREST_WHOLE_SET = 1 / 2000  # Of the rows. Rarer sets decide too few predictions.
 _MAX_PAIRED_LABELS = 1024
 
 
@@ -82,7 +84,14 @@ class FirstStage:
 
     @classmethod
     def fit(
-        cls, rows: Rows, Y: Sets, slots: Ints, penalty: Penalty, whole_sets: int, n_jobs: int | None
+        cls,
+        rows: Rows,
+        Y: Sets,
+        slots: Ints,
+        penalty: Penalty,
+        whole_sets: int,
+        with_neighbours: bool,
+        n_jobs: int | None,
     ) -> Self:
         X, expanded = rows.features, rows.expanded
         known = SetCounts.of(Y)
@@ -90,9 +99,7 @@ class FirstStage:
         whole_sets = int(np.clip(np.sum(known.counts > 1), 1, whole_sets))
         whole = _fit_whole_sets(expanded, _one_hot(row_sets, whole_sets), penalty, n_jobs)
         hinge = penalty.fit_margins(expanded, Y, n_jobs)
-        # Rows are alike if they share the features that decide labels.
-        decisive = np.sqrt(np.einsum("fl,fl->f", hinge.weights, hinge.weights))[: X.shape[1]]
-        neighbours = Neighbours.fit(X, np.sqrt(decisive + np.float32(1e-3)))
+        neighbours = _fit_neighbours(X, hinge.weights) if with_neighbours else None
         affinity = label_affinity(Y, slots)
         return cls(known, hinge.compact(), whole, neighbours, row_sets, affinity, slots)
 
@@ -119,12 +126,20 @@ class FirstStage:
         fields.require(0 < modelled <= len(self.known.counts), "it models sets that it lacks")
 
 
-def affordable_sets(X: sparse.csr_array, kernel: bool) -> int:
-    """Return how many whole sets can have a model of their own, in bounded time and memory."""
+def affordable_sets(X: sparse.csr_array, Y: Sets, kernel: bool) -> int:
+    """Return how many whole sets are worth a model of their own, in bounded time and memory."""
     landmarks = landmark_count(X.shape[0]) if kernel else 0
     by_size = _MAX_WHOLE_WEIGHTS // max(X.shape[1] + landmarks, 1)
     by_time = _MAX_WHOLE_WORK // max(X.nnz + landmarks * X.shape[0], 1)
-    return max(min(_MAX_WHOLE_SETS, by_size, by_time), 16)
+    common = np.sum(SetCounts.of(Y).counts >= _RAREST_WHOLE_SET * Y.shape[0])
+    by_use = LANES * -(-int(common) // LANES)
+    return max(min(_MAX_WHOLE_SETS, by_size, by_time, by_use), 16)
+
+
+def _fit_neighbours(X: sparse.csr_array, weights: Floats) -> Neighbours:
+    """Rows are alike if they share the features that decide labels."""
+    decisive = np.sqrt(np.einsum("fl,fl->f", weights, weights))[: X.shape[1]]
+    return Neighbours.fit(X, np.sqrt(decisive + np.float32(1e-3)))
 
 
 def _fit_whole_sets(

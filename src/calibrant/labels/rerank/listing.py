@@ -42,17 +42,12 @@ class Listing:
 
 
 @kernel
-def column_of(shortlist: Ints, label: int) -> int:
-    """Return the label's place in one row's shortlist, or -1."""
-    before = np.int32(0)
-    for at in range(len(shortlist)):
-        before += np.int32(shortlist[at] < label)
-    return int(before) if before < len(shortlist) and shortlist[before] == label else -1
-
-
-@kernel
 def columns_of(shortlists: Ints, rows: Ints, labels: Ints) -> Ints:
+    """Return each label's place in its row's shortlist, or -1."""
     columns = np.empty(len(labels), np.int32)
     for at, label in enumerate(labels):
-        columns[at] = column_of(shortlists[rows[at]], label)
+        row, found = np.uint64(rows[at]), np.int32(0)
+        for place in range(shortlists.shape[1]):
+            found = np.int32(found + (place + 1) * (shortlists[row, place] == label))
+        columns[at] = found - 1
     return columns

@@ -18,9 +18,12 @@ from calibrant.labels.rerank.network_kernels import (
     BATCH_ROWS,
     Inputs,
     run_epoch,
+    standardise,
+    summarise,
     total_chances,
     total_loss,
 )
+from calibrant.labels.rerank.softmax import fit_softmax
 from calibrant.labels.scorers.linear import lanes
 from calibrant.labels.scorers.linear.lanes import LANES
 from calibrant.store import fields, storable
@@ -28,7 +31,7 @@ from calibrant.store import fields, storable
 _DECAY = 2.0
 _LABEL_DECAY = 20.0
 _MAX_EPOCHS = 60
-_PATIENCE = 3
+_PATIENCE, _PATIENCE_ROWS = 3, 30_000  # Without a gain, stop after so many epochs or rows.
 _MIN_STEPS = 40
 _START_ROWS = 4000
 # The starting score weighs two features, and a constant. Before any rows are seen, it is the
@@ -95,11 +98,10 @@ class SetNetwork:
         score weighs the features that `starting` names.
         """
         features = lists.features
-        means = features.mean(axis=0, dtype=np.float64).astype(np.float32)
-        spreads = features.std(axis=0, dtype=np.float64).astype(np.float32)
+        lowest, highest, means, spreads = summarise(features)
         scales = np.float32(1) / np.maximum(spreads, np.float32(0.05))
         start = _fit_start(lists.offsets[: _START_ROWS + 1], features, correct, repeats, starting)
-        self = cls(features.min(axis=0), features.max(axis=0), means, scales, *start, np.empty(0))
+        self = cls(lowest, highest, means, scales, *start, np.empty(0))
         inputs = self._inputs(lists)
         learners = [
             _Learner(inputs, correct, slots, folds == fold, repeats, [seed, fold])
@@ -117,10 +119,8 @@ class SetNetwork:
         fields.require(np.all(self.lowest <= self.highest), "its features' bounds cross")
 
     def _inputs(self, lists: Lists) -> Inputs:
-        features = np.minimum(np.maximum(lists.features, self.lowest), self.highest)
-        starts = np.einsum("cf,f->c", features, self.slopes) + self.offset
-        features -= self.means
-        features *= self.scales
+        scaling = self.lowest, self.highest, self.means, self.scales
+        features, starts = standardise(lists.features, *scaling, self.slopes, float(self.offset))
         return Inputs(lists.offsets, features, lists.ends, lists.slots, starts, float(self.leak))
 
 
@@ -128,20 +128,15 @@ def _fit_start(
     offsets: Ints, features: Floats, correct: Bools, repeats: int, starting: tuple[int, int]
 ) -> tuple[Floats, float]:
     """Return the most probable slopes and offset of a softmax without any network."""
-    from scipy.optimize import minimize
-
     design = np.column_stack([features[: offsets[-1], list(starting)], np.ones(offsets[-1])])
-    of_correct = design[correct[: offsets[-1]]].sum(axis=0)
-
-    def loss(weights: Floats) -> tuple[float, Floats]:
-        odds = np.exp(np.minimum(design @ weights, 100))
-        totals = 1 + np.add.reduceat(odds, offsets[:-1])
-        surprise = (weights - _START_PRIOR) / _START_SPREAD
-        value = (np.log(totals).sum() - of_correct @ weights) / repeats + surprise @ surprise / 2
-        chances = odds / np.repeat(totals, np.diff(offsets))
-        return value, (chances @ design - of_correct) / repeats + surprise / _START_SPREAD
-
-    found = minimize(loss, _START_PRIOR, jac=True, method="L-BFGS-B").x
+    found, _ = fit_softmax(
+        design,
+        correct[: offsets[-1]],
+        _START_PRIOR,
+        _START_SPREAD,
+        offsets=offsets,
+        counts=1 / repeats,
+    )
     slopes = np.zeros(features.shape[1], np.float32)
     slopes[list(starting)] = found[:-1]
     return slopes, float(found[-1])
@@ -189,7 +184,7 @@ def _train(learners: list[_Learner], rows: float, n_jobs: int | None) -> Floats:
             waited = 0 if loss < least - 1e-3 * rows else waited + 1
             if loss < least:
                 best, least = np.stack([learner.average for learner in learners]), loss
-            if waited == _PATIENCE:
+            if waited == _PATIENCE or waited * len(learners[0].rows) > _PATIENCE_ROWS:
                 break
     gain = uncorrected - least
     best[:, -1] *= gain**2 / (gain**2 + _CHANCE_GAIN**2)

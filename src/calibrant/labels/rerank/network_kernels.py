@@ -14,6 +14,7 @@ BATCH_ROWS = 32
 
 _RATE = 0.01
 _CANDIDATES_AT_ONCE = 128
+_NEXT = np.uint64(1)
 
 
 class Inputs(NamedTuple):
@@ -28,6 +29,42 @@ class Inputs(NamedTuple):
 
 
 @vector_kernel
+def summarise(features: Floats) -> tuple[Floats, Floats, Floats, Floats]:
+    """Return each column's lowest and highest value, mean and standard deviation."""
+    lowest, highest = features[0].copy(), features[0].copy()
+    sums, squares = np.zeros(len(lowest)), np.zeros(len(lowest))
+    for row in features:
+        for at in range(len(row)):
+            lowest[at], highest[at] = min(lowest[at], row[at]), max(highest[at], row[at])
+            sums[at], squares[at] = sums[at] + row[at], squares[at] + float(row[at]) ** 2
+    means = sums / len(features)
+    spreads = np.sqrt(np.abs(squares / len(features) - means * means))
+    return lowest, highest, means.astype(np.float32), spreads.astype(np.float32)
+
+
+@vector_kernel
+def standardise(
+    features: Floats,
+    lowest: Floats,
+    highest: Floats,
+    means: Floats,
+    scales: Floats,
+    slopes: Floats,
+    offset: float,
+) -> tuple[Floats, Floats]:
+    """Return the standard features and the scores to start from."""
+    standard, starts = np.empty_like(features), np.empty(len(features), np.float32)
+    for candidate in range(len(features)):
+        start = np.float32(0)
+        for at in range(features.shape[1]):
+            value = min(max(features[candidate, at], lowest[at]), highest[at])
+            standard[candidate, at] = (value - means[at]) * scales[at]
+            start += value * slopes[at]
+        starts[candidate] = start + np.float32(offset)
+    return standard, starts
+
+
+@vector_kernel
 def _score(
     weights: Floats, first: int, stop: int, hidden: Floats, scores: Floats, inputs: Inputs
 ) -> None:
@@ -35,19 +72,20 @@ def _score(
     _, features, ends, slots, starts, leak = inputs
     width = features.shape[1]
     bias, output = load(weights, len(weights) - 2), load(weights, len(weights) - 1)
-    for position in range(np.uint64(stop - first)):
-        # Two sums, so that neither waits for the other.
-        candidate, even, odd = np.uint64(first) + position, bias, spread(0)
-        for feature in range(0, width - 1, 2):
-            even += load(weights, feature) * features[candidate, np.uint64(feature)]
-            odd += load(weights, feature + 1) * features[candidate, np.uint64(feature + 1)]
-        if width % 2:
-            even += load(weights, width - 1) * features[candidate, np.uint64(width - 1)]
-        for entry in range(np.uint64(ends[candidate]), np.uint64(ends[candidate + np.uint64(1)])):
-            odd += load(weights, width + slots[entry])
-        active = np.fmax(even + odd, leak * (even + odd))
-        store(hidden, position, active)
-        scores[position] = starts[candidate] + summed(active * output)
+    # Two at a time share each read of the weights, and neither sum waits for the other.
+    for position in range(0, stop - first, 2):
+        one, other = np.uint64(first + position), np.uint64(min(first + position + 1, stop - 1))
+        total = total_of_other = bias
+        for feature in range(np.uint64(width)):
+            own = load(weights, feature)
+            total += own * features[one, feature]
+            total_of_other += own * features[other, feature]
+        for candidate, active in ((one, total), (other, total_of_other)):
+            for entry in range(np.uint64(ends[candidate]), np.uint64(ends[candidate + _NEXT])):
+                active += load(weights, width + slots[entry])
+            active, place = np.fmax(active, leak * active), candidate - np.uint64(first)
+            store(hidden, place, active)
+            scores[place] = starts[candidate] + summed(active * output)
 
 
 @vector_kernel
@@ -132,21 +170,45 @@ def run_epoch(
     for start in range(0, len(order), BATCH_ROWS):
         for row in order[start : start + BATCH_ROWS]:
             _forward(weights, row, hidden, chances, inputs)
-            for position in range(offsets[row + 1] - offsets[row]):
-                candidate = offsets[row] + position
+            first, count = offsets[row], offsets[row + 1] - offsets[row]
+            of_output = of_bias = spread(0)
+            for position in range(count):
+                candidate = first + position
                 error = (chances[position] - correct[candidate]) / BATCH_ROWS
                 active = load(hidden, position)
                 slope = np.fmin(np.fmax(active * 1e20, leak), 1)
                 blame = slope * load(weights, output) * error
-                _add(gradient, output, active * error)
-                _add(gradient, output - 1, blame)
-                for feature in range(width):
-                    _add(gradient, feature, blame * features[candidate, feature])
+                of_output, of_bias = of_output + active * error, of_bias + blame
+                store(hidden, position, blame)
                 for entry in range(ends[candidate], ends[candidate + 1]):
                     _add(gradient, width + slots[entry], blame)
+            _add(gradient, output, of_output)
+            _add(gradient, output - 1, of_bias)
+            _add_products(gradient, features, first, count, hidden)
         step += 1
         _adam(weights, average, moments, gradient, decay, step)
     return step
+
+
+@vector_kernel
+def _add_products(
+    gradient: Floats, features: Floats, first: int, count: int, blames: Floats
+) -> None:
+    """Add each feature times its candidate's blame: four candidates for one read and write."""
+    for position in range(0, count - 3, 4):
+        at = first + position
+        a, b, c, d = np.uint64(at), np.uint64(at + 1), np.uint64(at + 2), np.uint64(at + 3)
+        of_a, of_b = load(blames, position), load(blames, position + 1)
+        of_c, of_d = load(blames, position + 2), load(blames, position + 3)
+        for feature in range(features.shape[1]):
+            total = load(gradient, feature) + of_a * features[a, feature]
+            total += of_b * features[b, feature]
+            total += of_c * features[c, feature]
+            store(gradient, feature, total + of_d * features[d, feature])
+    for position in range(count - count % 4, count):
+        blame, a = load(blames, position), np.uint64(first + position)
+        for feature in range(features.shape[1]):
+            _add(gradient, feature, blame * features[a, feature])
 
 
 @vector_kernel

@@ -5,10 +5,10 @@ from dataclasses import dataclass, field, replace
 from typing import Any, Self
 
 import numpy as np
-from scipy.special import expit
 
 from calibrant.arrays import Floats, Ints
 from calibrant.labels.rerank.evidence import Evidence
+from calibrant.labels.rerank.softmax import fit_softmax
 from calibrant.labels.scorers.experts import Expert
 from calibrant.labels.sets import Sets
 from calibrant.store import fields, storable
@@ -64,7 +64,8 @@ class Panel:
             design = terms[counts > 0, :, None] * _by_rarity(counts[counts > 0]).T[:, None]
             designs.append(design.reshape(-1, 2 * terms.shape[-1]))
             truths.append(Y[rows].toarray()[counts > 0])
-        weights = _regress(np.vstack(designs, dtype=np.float64), np.concatenate(truths))
+        design, truth = np.vstack(designs), np.concatenate(truths) > 0
+        weights, _ = fit_softmax(design, truth, np.eye(design.shape[1])[0], _PRIOR_SPREAD)
         return cls(experts, weights.reshape(-1, 2).astype(np.float32))
 
     def __call__(self, evidence: Evidence) -> Evidence:
@@ -89,22 +90,3 @@ def _label_counts(evidence: Evidence) -> Ints:
 def _by_rarity(counts: Ints) -> Floats:
     """Stack ones, and what falls towards 0 as a label gains rows."""
     return np.array([np.ones(counts.shape), (1 + counts) ** -0.5], np.float32)
-
-
-def _regress(design: Floats, truth: Ints) -> Floats:
-    from scipy.optimize import minimize
-
-    prior = np.eye(design.shape[1])[0]
-
-    def loss(weights: Floats) -> tuple[float, Floats]:
-        logits, surprise = design @ weights, (weights - prior) / _PRIOR_SPREAD
-        value = np.logaddexp(0, logits).sum() - logits @ truth + surprise @ surprise / 2
-        return value, (expit(logits) - truth) @ design + surprise / _PRIOR_SPREAD
-
-    def curvature(weights: Floats) -> Floats:
-        chances = expit(design @ weights)
-        of_rows = (design.T * (chances * (1 - chances))) @ design
-        return np.asarray(of_rows + np.eye(len(prior)) / _PRIOR_SPREAD**2)
-
-    found = minimize(loss, prior, jac=True, hess=curvature, method="trust-exact", tol=1e-2)
-    return np.asarray(found.x)

@@ -10,7 +10,7 @@ from scipy import sparse
 from calibrant.arrays import Ints
 from calibrant.labels.features import Preparer
 from calibrant.labels.folds import FOLDS
-from calibrant.labels.rerank.tuning import Recipe
+from calibrant.labels.rerank.tuning import LinearChoice
 from calibrant.labels.scorers.linear import as_rows
 from calibrant.labels.scorers.shortlist.prototypes import prototype_room
 from calibrant.labels.sets import Sets
@@ -23,9 +23,10 @@ _FEWEST_JUDGED_ROWS, _CELLS_OF_ALL_FOLDS = 4000, 6_000_000
 
 
 class EveryLabel(NamedTuple):
-    recipe: Recipe
+    linear: LinearChoice
     slots: Ints
     whole_sets: int
+    with_neighbours: bool = True
 
 
 class Shortlisted(NamedTuple):

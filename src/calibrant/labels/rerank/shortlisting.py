@@ -9,7 +9,7 @@ from scipy.special import logit
 
 from calibrant.arrays import Floats, Ints, kernel
 from calibrant.labels.rerank.evidence import Evidence, label_affinity
-from calibrant.labels.rerank.listing import Listing, column_of
+from calibrant.labels.rerank.listing import Listing
 from calibrant.labels.rerank.neighbours import Neighbours
 from calibrant.labels.rerank.network import Lists, SetNetwork
 from calibrant.labels.scorers import Rows, Scorer
@@ -22,7 +22,7 @@ LABEL_FEATURES = 18
 
 _ENOUGH_PAIRS = 400_000
 _LONG_LENGTHS = 256, 512
-_STEPS_OF_A_FEATURE = 50  # The prototypes have done most of the neighbours' work.
+_STEPS_OF_A_FEATURE = 25  # The prototypes have done most of the neighbours' work.
 
 
 @storable("shortlist-stage")
@@ -53,7 +53,7 @@ class ShortlistStage:
     slots: Ints
     length: int
     long_length: int
-    nearest: int = 24
+    nearest: int = 16
 
     @classmethod
     def fit(cls, rows: Rows, Y: Sets, slots: Ints, length: int) -> Self:
@@ -69,7 +69,7 @@ class ShortlistStage:
         """The log-odds are rough, until a `LabelJudge` has seen them."""
         length = self.long_length if long else self.length
         if isinstance(scorer, ShortlistScorer):
-            found = replace(scorer, length=length).shortlist(rows.features)
+            found = scorer.shortlist(rows.features, length)
         else:
             found = Shortlist.of(for_every_label(scorer(rows)), length)
         nearest, cosines = self.neighbours(rows.features, self.nearest)
@@ -153,10 +153,14 @@ def _describe(
     """Return (rows, listed labels, features). A stored network reads them by position."""
     rows, length = found.labels.shape
     features = np.empty((rows, length, LABEL_FEATURES), np.float32)
-    votes, closest = np.empty(length, np.float32), np.empty(length, np.float32)
+    # Labels that are not listed share one more place.
+    votes, closest = np.empty(length + 1, np.float32), np.empty(length + 1, np.float32)
     log_ranks = np.log1p(np.arange(length))
+    places = np.full(len(counts), length, np.uint32)
     for row in range(rows):
-        size = _vote(found.labels[row], sets[row], cosines[row], ends, members, votes, closest)
+        for place, label in enumerate(found.labels[row]):
+            places[label] = place
+        size = _vote(places, sets[row], cosines[row], ends, members, votes, closest)
         margins, likeness = found.margins[row], found.cosines[row]
         merits = margins + 2 * likeness
         best, likest = merits.max(), max(likeness.max(), 1e-6)
@@ -165,6 +169,7 @@ def _describe(
             own, rank, share = features[row, place], np.int32(0), found.name_shares[row, place]
             for other in range(length):
                 rank += np.int32(merits[other] > merits[place])
+            places[label] = length
             own[0], own[1], own[2] = 2 * margins[place], likeness[place], likeness[place] / likest
             own[3], own[4], own[5] = best - merits[place], log_ranks[rank], rivals
             own[6], own[7], own[8] = found.name_cosines[row, place], share, share > 0.9
@@ -177,7 +182,7 @@ def _describe(
 
 @kernel
 def _vote(
-    shortlist: Ints,
+    places: Ints,
     sets: Ints,
     cosines: Floats,
     ends: Ints,
@@ -194,8 +199,7 @@ def _vote(
         share = weights[neighbour] / total
         size += share * (ends[known + 1] - ends[known])
         for entry in range(ends[known], ends[known + 1]):
-            place = column_of(shortlist, members[entry])
-            if place >= 0:
-                votes[place] += share
-                closest[place] = max(closest[place], cosines[neighbour])
+            place = places[np.uint32(members[entry])]
+            votes[place] += share
+            closest[place] = max(closest[place], cosines[neighbour])
     return size

@@ -1,6 +1,6 @@
 """How the two stages are fitted, the second on out-of-fold evidence from the first."""
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import replace
 from itertools import chain
 from typing import Any, TypeAlias
@@ -31,7 +31,7 @@ from calibrant.labels.rerank.plans import (
 )
 from calibrant.labels.rerank.reranker import Reranker
 from calibrant.labels.rerank.shortlisting import LabelJudge, ShortlistStage
-from calibrant.labels.rerank.tuning import Recipe, Split, choose_recipe
+from calibrant.labels.rerank.tuning import LinearChoice, Split, choose_linear
 from calibrant.labels.rerank.unseen import UnseenLabels
 from calibrant.labels.rerank.usefulness import ROWS_TO_TELL, neighbours_help
 from calibrant.labels.scorers import Rows, Scorer
@@ -43,7 +43,7 @@ from calibrant.labels.sets import Sets, sizes
 from calibrant.labels.threads import single_threaded_blas
 from calibrant.progress import Progress, Stages, part_of, start_stage
 
-_ENOUGH_ROWS = 24_000  # More out-of-fold rows than this teach the network nothing new.
+_ENOUGH_ROWS = 16_000  # More out-of-fold rows than this teach the network nothing new.
 _ENOUGH_LONG_LISTS = 1000
 _JUDGES = 3
 _ENOUGH_TUNING_ROWS = 800
@@ -95,26 +95,19 @@ class TrainableReranker(Reranker):
         progress(0, 1)
         with single_threaded_blas():
             plan = self._plan(given, Y, splits[0], shortlisted)
-            judged = [
-                list(self._out_of_fold(opinions, Y, part, plan, seed, steps)) for part in held
-            ]
+            judged, plan = self._judge_held_out(opinions, Y, held, plan, seed, steps)
             if shortlisted:
                 self.judge_ = self._fit_judge(judged, Y, seed)
                 longer = [(rows, own.longer) for rows, own in judged[0] if own.longer]
                 self.long_judge_ = self._fit_judge([longer], Y, seed)
             if trained:
                 self._fit_panel(trained, judged, Y)
-            drop_neighbours = not shortlisted and not self._neighbours_help(judged[0], Y)
-            if drop_neighbours:
-                judged = [[(at, own.without_neighbours()) for at, own in part] for part in judged]
             examples = [
                 [Examples(rows, *self._describe(evidence)) for rows, evidence in split]
                 for split in judged
             ]
             del judged
             self._fit_first_stage(given, Y, plan, next(steps))
-            if drop_neighbours and isinstance(self.stage_, FirstStage):
-                self.stage_.neighbours = None
             share = 1 - (aside.mean() if partial else 1 / FOLDS)
             self.stage_.known = self.stage_.known.as_if_from(share)
             # A shortlist's judge has met labels without rows, since each fold lacks some.
@@ -136,55 +129,78 @@ class TrainableReranker(Reranker):
             self.C_ = COST
             names = name_features(self.form_.names, self.preparer_, given.shape[1])
             return Shortlisted(names, slots, shortlist_length(Y))
-        recipe = self._tune(given, Y, folds)
-        self.C_ = recipe.penalty.C
-        return EveryLabel(recipe, slots, affordable_sets(self._features(given), recipe.kernel))
+        linear = self._tune(given, Y, folds)
+        self.C_ = linear.penalty.C
+        return EveryLabel(linear, slots, affordable_sets(self._features(given), Y, linear.kernel))
 
-    def _tune(self, given: Any, Y: Sets, folds: Ints) -> Recipe:
+    def _tune(self, given: Any, Y: Sets, folds: Ints) -> LinearChoice:
         splits = []
         for held_out in held_out_folds(folds, _ENOUGH_TUNING_ROWS):
             X = self._features(self._as_if_prepared_on(given, ~held_out))
             splits.append(Split(X[~held_out], Y[~held_out], X[held_out], Y[held_out]))
-        return choose_recipe(splits, self.n_jobs)
+        return choose_linear(splits, self.n_jobs)
 
-    def _out_of_fold(
+    def _judge_held_out(
         self,
         opinions: Opinions,
         Y: Sets,
-        folds: Iterable[Bools],
+        held: list[list[Bools]],
         plan: Plan,
         seed: int,
         steps: Iterator[Progress],
+    ) -> tuple[_Judged, Plan]:
+        """Judge each fold's rows by a first stage that is fitted on all other rows.
+
+        Once there are enough rows to tell, the plan loses its neighbours unless they help.
+        """
+        judged: _Judged = []
+        for folds in held:
+            judged.append(batches := [])
+            for held_out in folds:
+                before = sum(len(rows) for rows, _ in batches)
+                given = self._as_if_prepared_on(opinions.given, ~held_out)
+                self._fit_first_stage(given[~held_out], Y[~held_out], plan, next(steps))
+                # Shuffled, since leading rows stand for all of them and a file may be sorted.
+                rows = np.random.default_rng(seed).permutation(np.flatnonzero(held_out))
+                rows = rows if self._witness else rows[:_ENOUGH_ROWS]
+                batches += self._gather(replace(opinions, given=given), rows, before)
+                del given, self.stage_
+                can_tell = before < ROWS_TO_TELL <= before + len(rows)
+                if (
+                    can_tell
+                    and isinstance(plan, EveryLabel)
+                    and not self._neighbours_help(batches, Y)
+                ):
+                    plan = plan._replace(with_neighbours=False)
+                    batches[:] = [(at, found.without_neighbours()) for at, found in batches]
+        return judged, plan
+
+    def _gather(
+        self, opinions: Opinions, rows: Ints, before: int
     ) -> Iterator[tuple[Ints, Evidence]]:
-        """Judge each fold's rows by a first stage that is fitted on all other rows."""
-        size, long_lists = self._batch_rows(), _ENOUGH_LONG_LISTS
-        for held_out in folds:
-            prepared = replace(opinions, given=self._as_if_prepared_on(opinions.given, ~held_out))
-            self._fit_first_stage(prepared.given[~held_out], Y[~held_out], plan, next(steps))
-            # Shuffled, since leading rows stand for all of them and a file may be sorted.
-            rows = np.random.default_rng(seed).permutation(np.flatnonzero(held_out))
-            rows = rows if self._witness else rows[:_ENOUGH_ROWS]
-            for start in range(0, len(rows), size):
-                batch = rows[start : start + size]
-                evidence = self._evidence(part := prepared[batch])
-                if isinstance(self.stage_, ShortlistStage) and start < long_lists:
-                    evidence.longer = self.stage_(self._rows(part.given), self.scorer_, long=True)
-                yield batch, evidence
-            long_lists -= len(rows)
-            del prepared, self.stage_
+        """Yield the evidence on batches of these rows, which follow so many others."""
+        size = self._batch_rows()
+        for start in range(0, len(rows), size):
+            batch = rows[start : start + size]
+            evidence = self._evidence(part := opinions[batch])
+            if isinstance(self.stage_, ShortlistStage) and before + start < _ENOUGH_LONG_LISTS:
+                evidence.longer = self.stage_(self._rows(part.given), self.scorer_, long=True)
+            yield batch, evidence
 
     def _fit_first_stage(self, given: Any, Y: Sets, plan: Plan, progress: Progress) -> None:
-        kernel = isinstance(plan, EveryLabel) and plan.recipe.kernel
+        kernel = isinstance(plan, EveryLabel) and plan.linear.kernel
         self.expansion_ = KernelExpansion.fit(self._features(given)) if kernel else None
         rows = self._rows(given)
         if isinstance(plan, Shortlisted):
             self.scorer_ = self._fit_shortlist_scorer(rows, Y, plan, progress)
             self.stage_ = ShortlistStage.fit(rows, Y, plan.slots, plan.length)
         else:
-            penalty = plan.recipe.penalty
+            penalty = plan.linear.penalty
             self.scorer_ = self._fit_scorer(rows, Y, penalty)
             progress(1, 3)
-            self.stage_ = FirstStage.fit(rows, Y, plan.slots, penalty, plan.whole_sets, self.n_jobs)
+            self.stage_ = FirstStage.fit(
+                rows, Y, plan.slots, penalty, plan.whole_sets, plan.with_neighbours, self.n_jobs
+            )
         progress(1, 1)
 
     def _fit_judge(self, judged: _Judged, Y: Sets, seed: int) -> LabelJudge:
@@ -202,8 +218,6 @@ class TrainableReranker(Reranker):
 
     def _neighbours_help(self, batches: list[tuple[Ints, Evidence]], Y: Sets) -> bool:
         needed = np.searchsorted(np.cumsum([len(rows) for rows, _ in batches]), ROWS_TO_TELL) + 1
-        if needed > len(batches):
-            return True
         tried = [Examples(rows, *self._describe(found)) for rows, found in batches[:needed]]
         _, candidates, features, correct = joined(tried, Y)
         return neighbours_help(features, candidates.offsets, correct)

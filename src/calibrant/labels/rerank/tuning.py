@@ -7,6 +7,7 @@ import numpy as np
 from scipy import sparse
 
 from calibrant.labels.rerank.expansion import KernelExpansion
+from calibrant.labels.scorers.linear import is_mostly_filled
 from calibrant.labels.scorers.regression import TOLERANCE, Penalty
 from calibrant.labels.sets import Sets
 
@@ -14,6 +15,7 @@ _FIRST_C, _C_STEP, _MAX_C_STEPS = 6.0, 2.5, 3
 _FEW_ROWS, _FEW_ROWS_TOLERANCE = 1000, 0.01
 _PLAIN_TOLERANCE = 0.003  # All that a weak signal can gain is a few percent of the objective.
 _WEAK_SIGNAL_C = 1.0
+_SMALL_TABLE = 1500  # Rows and columns. Beyond, a kernel costs sparse data too much time.
 _CLEAR_GAIN = 5.0  # In nats over all held-out rows. Chance alone often gives less.
 
 
@@ -25,18 +27,19 @@ class Split(NamedTuple):
 
 
 @dataclass
-class Recipe:
+class LinearChoice:
     penalty: Penalty
     kernel: bool
 
 
-def choose_recipe(splits: list[Split], n_jobs: int | None) -> Recipe:
+def choose_linear(splits: list[Split], n_jobs: int | None) -> LinearChoice:
     """Dense features get a kernel, and sparse ones a penalty that favours telling words.
 
     Both mostly learn noise from a weak signal, where plain regression is then chosen instead.
+    A small sparse table gets the kernel too, if its columns turn out to matter in combination.
     """
     X = splits[0].X
-    dense = bool(X.nnz > 0.5 * X.shape[0] * X.shape[1])
+    dense = is_mostly_filled(X)
     usual = Penalty(_FIRST_C, True, _FEW_ROWS_TOLERANCE if X.shape[0] <= _FEW_ROWS else TOLERANCE)
     penalty, loss = _best_penalty(list(map(_expanded, splits)) if dense else splits, usual, n_jobs)
     if dense or penalty.C <= _WEAK_SIGNAL_C:
@@ -44,8 +47,25 @@ def choose_recipe(splits: list[Split], n_jobs: int | None) -> Recipe:
             splits, Penalty(_FIRST_C, False, _PLAIN_TOLERANCE), n_jobs
         )
         if plain_loss < loss + _CLEAR_GAIN:
-            return Recipe(plain, kernel=False)
-    return Recipe(penalty, kernel=dense)
+            return LinearChoice(plain, kernel=False)
+    small = max(X.shape) <= _SMALL_TABLE
+    return LinearChoice(penalty, dense or (small and _kernel_helps(splits, penalty, n_jobs)))
+
+
+def _kernel_helps(splits: list[Split], penalty: Penalty, n_jobs: int | None) -> bool:
+    """Each trial is slow, so the first that leaves it behind is the last."""
+    gain = 0.0
+    for split in splits:
+        gain += _loss(split, penalty, n_jobs) - _loss(_expanded(split), penalty, n_jobs)
+        if not 0 < gain < 2 * _CLEAR_GAIN:
+            break
+    return gain >= 2 * _CLEAR_GAIN
+
+
+def _loss(split: Split, penalty: Penalty, n_jobs: int | None) -> float:
+    logits = penalty.fit_logits(split.X, split.Y, n_jobs)(split.held_out_X)
+    of_true = logits[split.held_out_Y.nonzero()].sum(dtype=float)
+    return float(np.logaddexp(0, logits).sum(dtype=float) - of_true)
 
 
 def _expanded(split: Split) -> Split:
@@ -60,12 +80,7 @@ def _best_penalty(splits: list[Split], first: Penalty, n_jobs: int | None) -> tu
         return replace(first, C=first.C * _C_STEP**step)
 
     def loss(step: int) -> float:
-        total = 0.0
-        for split in splits:
-            logits = penalty(step).fit_logits(split.X, split.Y, n_jobs)(split.held_out_X)
-            total += np.logaddexp(0, logits).sum(dtype=float)
-            total -= logits[split.held_out_Y.nonzero()].sum(dtype=float)
-        return total
+        return sum(_loss(split, penalty(step), n_jobs) for split in splits)
 
     best, least = 0, loss(0)
     for direction in (1, -1):

@@ -11,6 +11,7 @@ from scipy.special import logit
 from calibrant.arrays import Floats, Ints
 from calibrant.labels.scikit import clone
 from calibrant.labels.scorers.interface import Rows, to_logits
+from calibrant.labels.scorers.linear import is_mostly_filled
 from calibrant.labels.sets import Sets
 
 
@@ -48,7 +49,7 @@ class EstimatorScorer:
 
 
 def _for_estimator(estimator: Any, X: sparse.csr_array) -> Any:
-    if not estimator.__sklearn_tags__().input_tags.sparse or X.nnz > 0.5 * np.prod(X.shape):
+    if not estimator.__sklearn_tags__().input_tags.sparse or is_mostly_filled(X):
         return X.toarray()
     # Most of scikit-learn's sparse code takes 32-bit indices only.
     return sparse.csr_matrix((X.data, X.indices, X.indptr), shape=X.shape)

@@ -1,5 +1,11 @@
 """Fit one L2-regularised linear model per label, many labels at once."""
 
-from calibrant.labels.scorers.linear.fitting import CompactScorer, LinearScorer, as_rows, fit_linear
+from calibrant.labels.scorers.linear.fitting import (
+    CompactScorer,
+    LinearScorer,
+    as_rows,
+    fit_linear,
+    is_mostly_filled,
+)
 
-__all__ = ["CompactScorer", "LinearScorer", "as_rows", "fit_linear"]
+__all__ = ["CompactScorer", "LinearScorer", "as_rows", "fit_linear", "is_mostly_filled"]

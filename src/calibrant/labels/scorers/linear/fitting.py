@@ -76,6 +76,10 @@ def as_rows(X: Any) -> sparse.csr_array:
     return X
 
 
+def is_mostly_filled(X: sparse.csr_array) -> bool:
+    return bool(X.nnz > 0.5 * X.shape[0] * X.shape[1])
+
+
 def fit_linear(
     X: Any,
     Y: Any,

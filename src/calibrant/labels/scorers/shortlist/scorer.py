@@ -1,6 +1,7 @@
 """Shortlist each row's labels by their prototypes, and score them in the same pass."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import NamedTuple, Self
 
 import numpy as np
@@ -21,6 +22,9 @@ from calibrant.store import fields, storable
 
 _COUNT_POWER = 0.15  # How much a label's being common helps it on to a shortlist.
 _NAME_WEIGHT = 0.5  # Beside one of its rows.
+_SPARSEST_LINE = (
+    12  # If one label in so many has a feature, adding all is faster than picking them.
+)
 _ROWS_OF_A_TASK, _LABELS_OF_A_TASK = 4096, 2048
 
 
@@ -114,15 +118,15 @@ class ShortlistScorer:
             solved = list(counted(parallel(tasks), len(label_parts), part_of(progress, 1, 2)))
         support.data, self.intercepts = map(np.concatenate, zip(*solved, strict=True))
         self._keep(1, support)
-        return self
+        return replace(self)  # Without the `_table` of the prototypes alone.
 
     def __call__(self, rows: Rows) -> sparse.csr_array:
         found = self.shortlist(rows.features)
         return scattered(2 * found.margins, found.labels, len(self.priors))
 
-    def shortlist(self, X: sparse.csr_array) -> Shortlist:
+    def shortlist(self, X: sparse.csr_array, length: int | None = None) -> Shortlist:
         rows, names = (X.indptr, X.indices, X.data), self.names
-        labels, cosines, margins = self._search(X)
+        labels, cosines, margins = self._search(X, length or self.length)
         by_name = _name_matches(*rows, X.shape[1], labels, names.indptr, names.indices, names.data)
         return Shortlist(labels, margins + self.intercepts[labels], cosines, *by_name)
 
@@ -132,11 +136,23 @@ class ShortlistScorer:
         return np.asarray(steps * self.units[labels, 1])
 
     def _labels(self, X: sparse.csr_array) -> Ints:
-        return self._search(X)[0]
+        return self._search(X, self.length)[0]
 
-    def _search(self, X: sparse.csr_array) -> tuple[Ints, Floats, Floats]:
-        index = (self.offsets, self.labels, self.steps, self.units, self.priors)
-        return _search(X.indptr, X.indices, X.data, *index, self.length)
+    def _search(self, X: sparse.csr_array, length: int) -> tuple[Ints, Floats, Floats]:
+        index = (self.offsets, self.labels, self.steps, *self._table, self.units, self.priors)
+        return _search(X.indptr, X.indices, X.data, *index, length)
+
+    @cached_property
+    def _table(self) -> tuple[Ints, Ints]:
+        """Each feature's line or -1, and the lines: all labels' steps, for a common feature."""
+        lengths, count = np.diff(self.offsets), len(self.priors)
+        common = lengths * _SPARSEST_LINE >= count
+        table, entries = np.zeros((common.sum(), count, 2), np.int8), common.repeat(lengths)
+        lines = np.arange(len(table)).repeat(lengths[common])
+        table[lines, self.labels[entries]] = self.steps[entries]
+        return np.where(common, common.cumsum() - 1, -1).astype(np.int32), table.reshape(
+            -1, 2 * count
+        )
 
     def _keep(self, column: int, values: sparse.csr_array) -> None:
         """Round (labels, features), which has just the index's entries, to bytes."""
@@ -161,6 +177,8 @@ def _search(
     offsets: Ints,
     labels: Ints,
     steps: Ints,
+    lines: Ints,
+    table: Ints,
     units: Floats,
     priors: Floats,
     length: int,
@@ -169,7 +187,7 @@ def _search(
     listed = np.empty(shape, np.int32)
     cosines, margins = np.empty(shape, np.float32), np.empty(shape, np.float32)
     totals, merits = np.empty(2 * len(priors), np.float32), np.empty_like(priors)
-    both, gains = steps.ravel(), units[:, 0] * priors
+    gains = units[:, 0] * priors
     for row in range(len(listed)):
         totals[:] = 0
         for entry in range(indptr[row], indptr[row + 1]):
@@ -180,18 +198,18 @@ def _search(
             prefetch(steps, 2 * soon)
             value = data[entry]
             start, stop = np.uint64(offsets[indices[entry]]), np.uint64(offsets[indices[entry] + 1])
-            if stop - start == len(priors):  # A measurement: every label has it, in order.
-                every = both[2 * offsets[indices[entry]] :]
+            if (stop - start) * _SPARSEST_LINE >= len(priors):
+                line = np.uint64(lines[indices[entry]])
                 for at in range(len(totals)):
-                    totals[at] += value * np.float32(every[at])
+                    totals[at] += value * np.float32(table[line, at])
                 continue
             for posting in range(start, stop):
                 own = np.uint64(2) * np.uint32(labels[posting])
                 totals[own] += value * np.float32(steps[posting, 0])
                 totals[own + np.uint64(1)] += value * np.float32(steps[posting, 1])
-        for label in range(len(merits)):
+        for label in range(np.uint64(len(merits))):
             # Where a row says nothing, the commonest labels come first.
-            merits[label] = totals[2 * label] * gains[label] + np.float32(1e-4) * priors[label]
+            merits[label] = totals[label + label] * gains[label] + np.float32(1e-4) * priors[label]
         best = largest(merits, length)
         for label in best:
             place = 0
