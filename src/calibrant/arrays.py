@@ -15,7 +15,9 @@ Floats: TypeAlias = NDArray[np.floating[Any]]
 Ints: TypeAlias = NDArray[np.integer[Any]]
 Bools: TypeAlias = NDArray[np.bool_]
 if TYPE_CHECKING:
-    from scipy.sparse import csr_array as Sparse
+    from scipy.sparse import csr_array
+
+    Sparse: TypeAlias = csr_array
 else:
     Sparse = Any  # For modules that scene graphs share, which do not wait for SciPy.
 
@@ -62,8 +64,8 @@ class _Kernel:
         import numba
 
         _announce_compiling()
-        options = {"nogil": True, "error_model": "numpy", "fastmath": self.fastmath}
-        dispatcher = numba.njit(self.function, **options)
+        njit = numba.njit(nogil=True, error_model="numpy", fastmath=self.fastmath)
+        dispatcher = njit(self.function)
         with suppress(RuntimeError):  # With nowhere to write, each process compiles for itself.
             dispatcher.enable_caching()
         return dispatcher

@@ -23,8 +23,9 @@ def load(path: str | PathLike[str], *, kind: str | None = None) -> Any:
             "Upgrade Calibrant."
         )
     if kind not in (None, found):
+        maker = f"`calibrant {kind} train`" if kind in ("labels", "graphs") else "its `save`"
         raise ModelFileError(
             f"{path}: this is a {found} model, but a {kind} model is needed. "
-            f"Give a file that `calibrant {kind} train` wrote."
+            f"Give a file that {maker} wrote."
         )
     return read_model(path)

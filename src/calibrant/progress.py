@@ -7,9 +7,7 @@ from typing import TypeAlias, TypeVar
 
 T = TypeVar("T")
 
-Progress: TypeAlias = Callable[
-    [int, int], None
-]  # of how much is done, and of how much in all, or 0
+Progress: TypeAlias = Callable[[int, int], None]  # of how much is done, and how much in all or 0
 Stages: TypeAlias = Callable[[str], Progress]  # starts the stage of this title, and ends the last
 Bars: TypeAlias = Callable[[str], AbstractContextManager[Progress]]  # shows one with this title
 
@@ -29,7 +27,7 @@ def under_heading(stages: Stages | None, heading: str) -> Stages:
 
 def part_of(progress: Progress, part: int, parts: int) -> Progress:
     """Return the progress of one of several equal parts, the first being 0."""
-    return lambda done, total: progress(100 * part + 100 * done // total, 100 * parts)
+    return lambda done, total: progress(100 * part + (total and 100 * done // total), 100 * parts)
 
 
 def counted(results: Iterable[T], total: int, progress: Progress) -> Iterator[T]:

@@ -10,7 +10,7 @@ from calibrant.arrays import Floats, Ints
 from calibrant.files import StrPath
 from calibrant.labels.dataset import Dataset
 from calibrant.labels.metrics import Evaluation, as_wide_as
-from calibrant.labels.sets import Sets
+from calibrant.labels.sets import Sets, label_counts
 from calibrant.tables import write_table
 
 _CONFUSIONS = 3
@@ -27,7 +27,7 @@ def label_figures(data: Dataset, result: Evaluation) -> dict[str, list[Any]]:
     names = data.label_names or list(map(str, range(truth.shape[1])))
     predicted = as_wide_as(result.sets, truth)
     both = truth.multiply(predicted).tocsr()
-    support, given, hits = map(_count, (truth, predicted, both))
+    support, given, hits = map(label_counts, (truth, predicted, both))
     f1 = _share(2 * hits, support + given)
     columns: dict[str, Any] = {
         "label": np.array(names, object),
@@ -39,14 +39,14 @@ def label_figures(data: Dataset, result: Evaluation) -> dict[str, list[Any]]:
     }
     if found and found.accepted is not None:
         either = (truth + predicted - both).tocsr()
-        accepted = columns["accepted"] = _count(either[found.accepted])
-        right = _count(either[found.accepted & result.correct])
+        accepted = columns["accepted"] = label_counts(either[found.accepted])
+        right = label_counts(either[found.accepted & result.correct])
         columns["accepted_accuracy"] = _share(right, accepted)
     for kind, tags in (("sure", found.sure), ("possible", found.possible)) if found else ():
         if tags is not None:
             listed = as_wide_as(tags, truth)
-            true = _count(listed.multiply(truth))
-            columns[kind] = _count(listed)
+            true = label_counts(listed.multiply(truth))
+            columns[kind] = label_counts(listed)
             if kind == "sure":
                 columns["sure_precision"] = _share(true, columns[kind])
             columns[f"{kind}_recall"] = _share(true, support)
@@ -73,10 +73,6 @@ def _confusions(missed: Sets, extra: Sets, names: Sequence[str], labels: Ints) -
         often = np.argsort(-mixed.data[own], kind="stable")[:_CONFUSIONS]
         found.append([names[other] for other in mixed.indices[own][often]])
     return found
-
-
-def _count(sets: Sets) -> Ints:
-    return np.asarray(sets.sum(axis=0, dtype=int))
 
 
 def _share(part: Ints, whole: Ints) -> Floats:

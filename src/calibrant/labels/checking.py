@@ -53,9 +53,9 @@ def check_labels(
         raise SettingError("Labels are checked by the method rerank or scores. Choose one of them.")
     with located(data.source):
         data = as_learned_by(model, method, data)
-        judge = _Judge(data.Y)
-        model.fit_before(judge, data.X, data.Y, data.label_names, data.groups, stages)
-    found = _Findings(*map(_joined, zip(*judge.found, strict=True)))
+        inspector = _Inspector(data.Y)
+        model.fit_showing(inspector, data.X, data.Y, data.label_names, data.groups, stages)
+    found = _Findings(*map(_joined, zip(*inspector.found, strict=True)))
     # Few rows are judged several times, in other folds.
     _, first, times = np.unique(found.rows, return_index=True, return_counts=True)
     surprise = np.exp(np.bincount(found.rows, np.log(found.surprise)) / times)
@@ -76,7 +76,7 @@ def check_labels(
 
 
 @dataclass
-class _Judge:
+class _Inspector:
     Y: Sets
 
     def __post_init__(self) -> None:

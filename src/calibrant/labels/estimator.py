@@ -17,12 +17,20 @@ from calibrant.labels.familiarity import Familiarity
 from calibrant.labels.features import Preparer
 from calibrant.labels.features.giveaways import warn_of_giveaways
 from calibrant.labels.folds import fold_groups
-from calibrant.labels.inputs import checked_rows, labelled_rows
+from calibrant.labels.inputs import checked_examples, checked_rows
 from calibrant.labels.limits import LESS_DATA, dense_memory
 from calibrant.labels.memory import check_memory, refusing_to_run_out
 from calibrant.labels.scikit import BaseEstimator, ClassifierMixin, NotFittedError, available_if
 from calibrant.labels.search import likeliest
-from calibrant.labels.sets import Sets, as_sets, keys, sets_from, sizes, with_unused_labels
+from calibrant.labels.sets import (
+    Sets,
+    as_sets,
+    keys,
+    label_counts,
+    sets_from,
+    sizes,
+    with_unused_labels,
+)
 from calibrant.labels.targets import TargetForm
 from calibrant.labels.training_rows import TrainingRows, exact_keys
 from calibrant.labels.unlabelled import labelled_only
@@ -81,7 +89,7 @@ class SetEstimator(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         for stale in [name for name in vars(self) if name.endswith("_")]:
             delattr(self, stale)
         X = self._checked(X, reset=True)
-        X, form, Y, named = labelled_rows(X, y, label_names, groups, self.min_rows)
+        X, form, Y, named = checked_examples(X, y, label_names, groups, self.min_rows)
         if extra := self.extra_labels(X, form.names):
             form, Y = form.with_labels(extra), with_unused_labels(Y, len(extra))
         self.form_ = form
@@ -100,7 +108,7 @@ class SetEstimator(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         check_memory(self._memory_needed(features, Y), job, LESS_DATA)
         progress(2, 4)
         self.training_keys_ = np.sort(exact_keys(features, Y))
-        self.label_counts_ = Y.sum(axis=0, dtype=int)
+        self.label_counts_ = label_counts(Y)
         self.largest_set_ = int(sizes(Y).max())
         self.training_rows_, groups = TrainingRows.fit(X, Y, self.preparer_, named)
         self.groups_ = fold_groups(groups, named)

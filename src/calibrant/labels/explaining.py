@@ -22,7 +22,7 @@ from calibrant.labels.sets import Sets
 _BATCH_ROWS = 512
 _ASKED_AT_ONCE = 4096
 _SHORTLIST = 8
-_LEAST_SHARE = 0.02  # Of the weightiest piece.
+_LEAST_SHARE = 0.2  # Of the weightiest piece. Below it come words such as "the".
 
 Weights = Callable[[Ints, Ints], Floats]  # Of pairs of a feature and a label.
 

@@ -33,7 +33,7 @@ def checked_rows(estimator: Any, X: Any, fitted: Preparer | None) -> Any:
     return columns
 
 
-def labelled_rows(
+def checked_examples(
     X: Any, y: Any, label_names: Sequence[str] | None, groups: Any, fewest: int
 ) -> tuple[Any, TargetForm, Sets, Array | None]:
     """Return the rows that have been labelled, the form of their labels, those, and the groups."""

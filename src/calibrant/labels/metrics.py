@@ -8,7 +8,7 @@ import numpy as np
 from calibrant.arrays import Bools, Floats
 from calibrant.calibration import coverage_at, summarize
 from calibrant.labels.decisions import Decisions
-from calibrant.labels.sets import Sets, keys, sizes, with_unused_labels
+from calibrant.labels.sets import Sets, keys, label_counts, sizes, with_unused_labels
 from calibrant.promises import Check
 from calibrant.promises.tags import TagCheck
 
@@ -46,9 +46,9 @@ def set_metrics(truth: Sets, predicted: Sets, confidence: Floats) -> dict[str, f
     predicted = as_wide_as(predicted, truth)
     hits, either = truth.multiply(predicted).tocsr(), truth + predicted
     by_row = sizes(truth) + sizes(predicted)
-    by_label = either.sum(axis=0, dtype=int)
+    by_label = label_counts(either)
     present = by_label > 0
-    label_f1 = 2 * hits.sum(axis=0, dtype=int)[present] / by_label[present]
+    label_f1 = 2 * label_counts(hits)[present] / by_label[present]
     correct = exactly_right(truth, predicted)
     return {
         "rows": rows,

@@ -85,7 +85,8 @@ def predict_file(
     columns = output_columns(model, top, probabilities, explain)
     batches = read_batches(source, model, **reading)
     first = next(batches)
-    kept = {name: f"input_{name}" if name.lower() in columns else name for name in first.kept}
+    ours = set(map(str.casefold, columns))
+    kept = {name: f"input_{name}" if name.casefold() in ours else name for name in first.kept}
     with write_table(out, [*columns, *kept.values()]) as write:
         for batch in chain([first], batches):
             found, decisions = predict_and_decide(model, batch, top, probabilities, explain)

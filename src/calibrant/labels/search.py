@@ -14,7 +14,7 @@ from calibrant.arrays import Floats, Ints, kernel
 from calibrant.errors import DataError, SettingError
 from calibrant.labels.sets import Sets, sets_from
 
-_BLOCK = 16
+_BLOCK = 16  # Of values that one vector instruction compares.
 _ONE = np.uint64(1)  # Unsigned indices spare Numba a test for negative ones.
 
 

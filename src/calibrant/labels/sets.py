@@ -38,6 +38,11 @@ def sizes(sets: Sets) -> Ints:
     return np.asarray(np.diff(sets.indptr))
 
 
+def label_counts(sets: Sets) -> Ints:
+    """Return how many of the sets have each label."""
+    return np.asarray(sets.sum(axis=0, dtype=int))
+
+
 def keys(sets: Sets) -> Array:
     """Return one number per set: equal for equal sets, and for others once in 2^64 times."""
     return row_keys(sets.indptr, sets.indices)

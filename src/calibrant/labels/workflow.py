@@ -139,7 +139,7 @@ def _latest(groups: Ints, times: Floats, seed: int, rows: float) -> Bools:
 
 
 def _groups(data: Dataset) -> Ints:
-    preparer = Preparer.fit(data.X, scale=False)  # Another model's scores may be all there is.
+    preparer = Preparer.fit(data.X, scale=False, words=False)  # Only the columns' kinds matter.
     return TrainingRows.fit(data.X, data.Y, preparer, data.groups)[1]
 
 

@@ -46,13 +46,11 @@ class Pieces:
         """Return (pieces, features). A feature is split among the pieces that it comes from."""
         prepared, preparer = sparse.csr_array(prepared), self.preparer
         shape = len(self._pieces), prepared.shape[1]
-        scaler, numbers = preparer.scaler, self.parts.numbers
-        start = 0 if numbers is None else numbers.shape[1]
-        start = len(scaler.units) + len(scaler.means) if scaler else start
-        places = {}
-        for column, known in preparer.categories.items():
-            places[column] = dict(zip(known, count(start)))
-            start += len(known)
+        scaler, starts = preparer.scaler, preparer.starts(shape[1])
+        places = {
+            column: dict(zip(known, count(starts[column])))
+            for column, known in preparer.categories.items()
+        }
         cells = np.full(shape[0], -1)
         for at, (_, place, _) in enumerate(self._pieces):
             if isinstance(place, int):
@@ -60,16 +58,12 @@ class Pieces:
             elif place in places:
                 cells[at] = places[place].get(self.parts.categories[place][self.rows[at]], -1)
         sources: list[tuple[Ints, Ints]] = [(np.flatnonzero(cells >= 0), cells[cells >= 0])]
-        embedded = shape[1] - start - sum(len(text.terms) for text in preparer.texts.values())
-        embedded -= sum(len(photos.spreads) for photos in preparer.photos.values())
         for column, text in preparer.texts.items():
             pieces, found = self._terms(column, text)
-            sources.append((pieces, found + start))
-            # An encoder's embedding follows each text's terms.
-            start += len(text.terms) + embedded // len(self._words)
+            sources.append((pieces, found + starts[column]))
         for column, photos in preparer.photos.items():
             pieces = np.flatnonzero([piece.column == column for piece in self._pieces])
-            own = np.arange(start, start := start + len(photos.spreads))
+            own = starts[column] + np.arange(len(photos.spreads))
             sources.append((pieces.repeat(len(own)), np.tile(own, len(pieces))))
         pieces, found = map(np.concatenate, zip(*sources, strict=True))
         if not len(pieces):

@@ -2,6 +2,7 @@
 
 from collections.abc import Collection
 from dataclasses import dataclass, field, replace
+from itertools import accumulate
 from typing import Any, NamedTuple, Self
 
 import numpy as np
@@ -58,11 +59,7 @@ class Preparer:
             fields.require(fits, "its scaler is for other columns")
         # An encoder's width is known only once it is loaded, and a bare matrix's not here.
         if not self.encoder and (self.scaler or self.columns):
-            scaler = self.scaler
-            width = len(scaler.units) + len(scaler.means) if scaler else len(self.numbers)
-            width += sum(map(len, self.categories.values()))
-            width += sum(len(photos.spreads) for photos in self.photos.values())
-            sizes.match("features", width + sum(len(text.terms) for text in self.texts.values()))
+            sizes.match("features", sum(self._widths().values(), self._number_width))
 
     @classmethod
     def fit(
@@ -72,17 +69,26 @@ class Preparer:
         encoder: str | None = None,
         label_names: Collection[object] = (),
         backbone: str | None = None,
+        words: bool = True,
     ) -> Self:
-        """Learn from a matrix or `Columns`. Without `scale`, numbers stay as they are."""
+        """Learn from a matrix or `Columns`.
+
+        Without `scale`, numbers stay as they are. Without `words`, texts get no features.
+        """
         self = cls()
         if isinstance(X, Columns):
             left_out = non_features(X, label_names)
             for name, column in X.without(left_out).values.items():
-                if holds_photos(column):
-                    network = PhotoBackbone.named(backbone or X.backbone)
-                    self.photos[name] = PhotoFeatures.fit(column, network)
-                else:
-                    self._add(name, column, name in X.texts)
+                match kind_of(column, name in X.texts):
+                    case "photos":
+                        network = PhotoBackbone.named(backbone or X.backbone)
+                        self.photos[name] = PhotoFeatures.fit(column, network)
+                    case "numbers":
+                        self.numbers.append(name)
+                    case "categories":
+                        self.categories[name] = _categories(column)
+                    case _:
+                        self.texts[name] = TextFeatures.fit(_as_text(column) if words else [])
             if not self.columns:
                 found = "; ".join(f"{name!r} is {role}" for name, role in left_out.items())
                 raise DataError(f"There is nothing to learn from: {found}.")
@@ -104,6 +110,14 @@ class Preparer:
     def backbone(self) -> PhotoBackbone | None:
         """All columns of photos have the same."""
         return next((photos.backbone for photos in self.photos.values()), None)
+
+    def starts(self, width: int) -> dict[str, int]:
+        """Return where the features of each column that is no number start, of `width` in all."""
+        widths = self._widths()
+        # An encoder's embedding follows each text's terms.
+        embedded = (width - sum(widths.values(), self._number_width)) // max(len(self.texts), 1)
+        steps = (size + embedded * (name in self.texts) for name, size in widths.items())
+        return dict(zip(widths, accumulate(steps, initial=self._number_width), strict=False))
 
     def fingerprints(self) -> dict[str, str]:
         """Return a digest of each pretrained network as it is now, for a promise to depend on."""
@@ -167,13 +181,17 @@ class Preparer:
             return blocks[0]
         return sparse.hstack([sparse.csr_array(b) for b in blocks], format="csr", dtype=np.float32)
 
-    def _add(self, name: str, column: Array, is_text: bool) -> None:
-        if not is_text and not holds_strings(column):
-            self.numbers.append(name)
-        elif not is_text and (categories := _categories(column)):
-            self.categories[name] = categories
-        else:
-            self.texts[name] = TextFeatures.fit(_as_text(column))
+    @property
+    def _number_width(self) -> int:
+        scaler = self.scaler
+        return len(scaler.units) + len(scaler.means) if scaler else len(self.numbers)
+
+    def _widths(self) -> dict[str, int]:
+        return (
+            {name: len(known) for name, known in self.categories.items()}
+            | {name: len(text.terms) for name, text in self.texts.items()}
+            | {name: len(photos.spreads) for name, photos in self.photos.items()}
+        )
 
     def _numbers(self, X: Columns) -> Floats:
         matrix = np.empty((len(X), len(self.numbers)))

@@ -54,7 +54,7 @@ class TextFeatures:
     @classmethod
     def fit(cls, texts: Sequence[str]) -> Self:
         self = cls(np.empty(0, np.uint64), np.empty(0, np.float32))
-        found = [self._distinct(texts[at : at + _CHUNK]) for at in range(0, len(texts), _CHUNK)]
+        found = [self._distinct(texts[at : at + _CHUNK]) for at in _chunk_starts(texts)]
         terms, counts = np.unique(np.concatenate(found), return_counts=True)
         kept = np.sort(np.argsort(-counts, kind="stable")[: min(MAX_TERMS, np.sum(counts > 1))])
         self.terms, self.idf = terms[kept], inverse_frequency(counts[kept], len(texts))
@@ -62,9 +62,7 @@ class TextFeatures:
 
     def __call__(self, texts: Sequence[str]) -> sparse.csr_array:
         """Return rows of length at most 1."""
-        chunks = [
-            self._weigh(texts[at : at + _CHUNK]) for at in range(0, max(len(texts), 1), _CHUNK)
-        ]
+        chunks = [self._weigh(texts[at : at + _CHUNK]) for at in _chunk_starts(texts)]
         return chunks[0] if len(chunks) == 1 else sparse.vstack(chunks, format="csr")
 
     def _weigh(self, texts: Sequence[str]) -> sparse.csr_array:
@@ -99,6 +97,10 @@ class TextFeatures:
     def _kinds(self) -> Ints:
         """Where the terms of each kind end."""
         return np.asarray(self._directory[np.arange(1, 6) << (_DIRECTORY_BITS - 3)])
+
+
+def _chunk_starts(texts: Sequence[str]) -> range:
+    return range(0, max(len(texts), 1), _CHUNK)
 
 
 def inverse_frequency(counts: Ints, rows: int) -> Floats:

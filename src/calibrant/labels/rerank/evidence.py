@@ -14,7 +14,7 @@ from calibrant.labels.scorers import Rows, Scorer, for_every_label
 from calibrant.labels.scorers.linear import CompactScorer
 from calibrant.labels.scorers.linear.lanes import LANES
 from calibrant.labels.scorers.regression import Penalty, occurrences
-from calibrant.labels.sets import SetCounts, Sets, keys
+from calibrant.labels.sets import SetCounts, Sets, keys, label_counts
 from calibrant.store import fields, storable
 
 _MAX_WHOLE_SETS = 512
@@ -53,7 +53,7 @@ class Evidence:
 
 def label_slots(Y: Sets) -> Ints:
     """Number the labels by falling frequency. The rarest of very many share the last number."""
-    order = np.argsort(-Y.sum(axis=0, dtype=int), kind="stable")
+    order = np.argsort(-label_counts(Y), kind="stable")
     return np.minimum(np.argsort(order), _MAX_PAIRED_LABELS).astype(np.int32)
 
 

@@ -13,7 +13,7 @@ from calibrant.labels.folds import FOLDS
 from calibrant.labels.rerank.tuning import LinearChoice
 from calibrant.labels.scorers.linear import as_rows
 from calibrant.labels.scorers.shortlist.prototypes import prototype_room
-from calibrant.labels.sets import Sets
+from calibrant.labels.sets import Sets, label_counts
 
 _FEW_LABELS, _MANY_LABELS = 400, 2000
 _MOST_WEIGHTS = 10_000_000
@@ -62,7 +62,7 @@ def memory_needed(cells: int, width: int, Y: Sets) -> float:
     needed = 24.0 * cells + 10_000 * min(rows, 30_000)
     if not needs_shortlist(width, labels):
         return float(needed + 500 * (rows + width) + labels * (10 * width + 12 * min(rows, 30_000)))
-    counts = Y.sum(axis=0, dtype=int)
+    counts = label_counts(Y)
     entries = np.minimum(counts * (cells / rows), prototype_room(counts) + cells / rows).sum()
     return float(needed + 32 * entries + 24 * rows * shortlist_length(Y))
 
@@ -71,13 +71,7 @@ def name_features(names: Sequence[Any], preparer: Preparer, width: int) -> spars
     """Return (labels, features): each label's name, as if it stood in every text column."""
     spaced = [re.sub(r"[\W_]+", " ", name) if isinstance(name, str) else "" for name in names]
     found = sparse.csr_array((len(names), width), dtype=np.float32)
-    scaler = preparer.scaler
-    start = len(scaler.units) + len(scaler.means) if scaler else len(preparer.numbers)
-    start += sum(map(len, preparer.categories.values()))
-    for text in preparer.texts.values():
-        terms = text(spaced)
+    for column, text in preparer.texts.items():
+        terms, start = text(spaced), preparer.starts(width)[column]
         found += sparse.csr_array((terms.data, terms.indices + start, terms.indptr), found.shape)
-        start += terms.shape[1] + (
-            preparer.encoder.embed(["a"]).shape[1] if preparer.encoder else 0
-        )
     return as_rows(found)

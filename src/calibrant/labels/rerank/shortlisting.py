@@ -15,7 +15,7 @@ from calibrant.labels.rerank.network import Lists, SetNetwork
 from calibrant.labels.scorers import Rows, Scorer
 from calibrant.labels.scorers.interface import LEAST_CHANCE, for_every_label
 from calibrant.labels.scorers.shortlist import Shortlist, ShortlistScorer
-from calibrant.labels.sets import SetCounts, Sets, keys
+from calibrant.labels.sets import SetCounts, Sets, keys, label_counts
 from calibrant.store import fields, storable
 
 LABEL_FEATURES = 18
@@ -57,7 +57,7 @@ class ShortlistStage:
 
     @classmethod
     def fit(cls, rows: Rows, Y: Sets, slots: Ints, length: int) -> Self:
-        known, counts = SetCounts.of(Y), Y.sum(axis=0, dtype=int).astype(np.float32)
+        known, counts = SetCounts.of(Y), label_counts(Y).astype(np.float32)
         X = rows.features
         steps = _STEPS_OF_A_FEATURE * X.nnz // X.shape[0]
         neighbours = Neighbours.fit(X, np.ones(X.shape[1], np.float32), steps)

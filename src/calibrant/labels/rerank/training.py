@@ -52,7 +52,7 @@ _MAX_SPLITS, _ROWS_OF_ALL_SPLITS = 3, 2000
 _REMAINDER_CELLS = 2_000_000
 
 # For each split, batches of held-out rows with the evidence on them.
-_Judged: TypeAlias = list[list[tuple[Ints, Evidence]]]
+_HeldOut: TypeAlias = list[list[tuple[Ints, Evidence]]]
 # It is shown a batch of held-out rows, their scored candidates, and their labels' chances.
 Witness: TypeAlias = Callable[[Ints, Candidates, sparse.csr_array], None]
 
@@ -63,7 +63,7 @@ class TrainableReranker(Reranker):
     min_rows = 10
     _witness: Witness | None = None
 
-    def fit_before(self, witness: Witness, *arguments: Any) -> None:
+    def fit_showing(self, witness: Witness, *arguments: Any) -> None:
         """Call `fit`, and show the witness how every row is judged when it is held out."""
         self._witness = witness
         try:
@@ -95,18 +95,18 @@ class TrainableReranker(Reranker):
         progress(0, 1)
         with single_threaded_blas():
             plan = self._plan(given, Y, splits[0], shortlisted)
-            judged, plan = self._judge_held_out(opinions, Y, held, plan, seed, steps)
+            gathered, plan = self._out_of_fold(opinions, Y, held, plan, seed, steps)
             if shortlisted:
-                self.judge_ = self._fit_judge(judged, Y, seed)
-                longer = [(rows, own.longer) for rows, own in judged[0] if own.longer]
+                self.judge_ = self._fit_judge(gathered, Y, seed)
+                longer = [(rows, own.longer) for rows, own in gathered[0] if own.longer]
                 self.long_judge_ = self._fit_judge([longer], Y, seed)
             if trained:
-                self._fit_panel(trained, judged, Y)
+                self._fit_panel(trained, gathered, Y)
             examples = [
                 [Examples(rows, *self._describe(evidence)) for rows, evidence in split]
-                for split in judged
+                for split in gathered
             ]
-            del judged
+            del gathered
             self._fit_first_stage(given, Y, plan, next(steps))
             share = 1 - (aside.mean() if partial else 1 / FOLDS)
             self.stage_.known = self.stage_.known.as_if_from(share)
@@ -140,7 +140,7 @@ class TrainableReranker(Reranker):
             splits.append(Split(X[~held_out], Y[~held_out], X[held_out], Y[held_out]))
         return choose_linear(splits, self.n_jobs)
 
-    def _judge_held_out(
+    def _out_of_fold(
         self,
         opinions: Opinions,
         Y: Sets,
@@ -148,14 +148,14 @@ class TrainableReranker(Reranker):
         plan: Plan,
         seed: int,
         steps: Iterator[Progress],
-    ) -> tuple[_Judged, Plan]:
-        """Judge each fold's rows by a first stage that is fitted on all other rows.
+    ) -> tuple[_HeldOut, Plan]:
+        """Return the evidence on each fold's rows from a first stage that is fitted on the others.
 
         Once there are enough rows to tell, the plan loses its neighbours unless they help.
         """
-        judged: _Judged = []
+        gathered: _HeldOut = []
         for folds in held:
-            judged.append(batches := [])
+            gathered.append(batches := [])
             for held_out in folds:
                 before = sum(len(rows) for rows, _ in batches)
                 given = self._as_if_prepared_on(opinions.given, ~held_out)
@@ -173,7 +173,7 @@ class TrainableReranker(Reranker):
                 ):
                     plan = plan._replace(with_neighbours=False)
                     batches[:] = [(at, found.without_neighbours()) for at, found in batches]
-        return judged, plan
+        return gathered, plan
 
     def _gather(
         self, opinions: Opinions, rows: Ints, before: int
@@ -203,16 +203,16 @@ class TrainableReranker(Reranker):
             )
         progress(1, 1)
 
-    def _fit_judge(self, judged: _Judged, Y: Sets, seed: int) -> LabelJudge:
-        batches = [(evidence, Y[rows]) for rows, evidence in chain(*judged)]
-        groups = self.groups_[np.concatenate([rows for rows, _ in chain(*judged)])]
+    def _fit_judge(self, gathered: _HeldOut, Y: Sets, seed: int) -> LabelJudge:
+        batches = [(evidence, Y[rows]) for rows, evidence in chain(*gathered)]
+        groups = self.groups_[np.concatenate([rows for rows, _ in chain(*gathered)])]
         folds = assign_folds(groups, seed + _MAX_SPLITS, _JUDGES)
-        return LabelJudge.fit(batches, folds, len(judged), seed, self.n_jobs)
+        return LabelJudge.fit(batches, folds, len(gathered), seed, self.n_jobs)
 
-    def _fit_panel(self, trained: list[Trained], judged: _Judged, Y: Sets) -> None:
+    def _fit_panel(self, trained: list[Trained], gathered: _HeldOut, Y: Sets) -> None:
         batches = [
             (self._judged(evidence), evidence.listing.in_columns(Y[rows]))
-            for rows, evidence in chain(*judged)
+            for rows, evidence in chain(*gathered)
         ]
         self.panel_ = Panel.fit([found.expert for found in trained], batches)
 
