@@ -28,7 +28,7 @@ from calibrant.labels.ranking import ranking_metrics
 from calibrant.labels.sets import as_sets
 
 NAMES = ("ohsumed", "goemotions", "cooking", "tib_en")
-REPEATS = 3
+REPEATS = 5
 
 
 def read(name):

@@ -1,4 +1,4 @@
-"""Let linear models draw curved boundaries."""
+"""Let linear models draw curved boundaries on dense features."""
 
 from dataclasses import dataclass
 from typing import Self
@@ -7,7 +7,7 @@ import numpy as np
 from scipy import linalg, sparse
 
 from calibrant.arrays import Floats
-from calibrant.labels.scorers.linear import as_rows, is_mostly_filled
+from calibrant.labels.scorers.linear import as_rows
 from calibrant.store import fields, storable
 
 _MAX_LANDMARKS = 1500
@@ -30,7 +30,7 @@ class KernelExpansion:
     landmarks: Floats
     gamma: float
     whitening: Floats
-    linear_weight: float
+    linear_weight: float = 0.3
 
     @classmethod
     def fit(cls, X: sparse.csr_array) -> Self:
@@ -39,8 +39,7 @@ class KernelExpansion:
         gamma = _SHARPNESS / (2 * float(landmarks.var(axis=0).sum()) + 1e-12)
         similarity = _gaussian(landmarks, landmarks, gamma) + 1e-3 * np.eye(len(landmarks))
         inverse, _ = linalg.lapack.dtrtri(linalg.cholesky(similarity))
-        linear_weight = 0.3 if is_mostly_filled(X) else 0.7  # Single words say much on their own.
-        return cls(landmarks, gamma, np.ascontiguousarray(inverse), linear_weight)
+        return cls(landmarks, gamma, np.ascontiguousarray(inverse))
 
     def __call__(self, X: sparse.csr_array) -> sparse.csr_array:
         dense = X.toarray()

@@ -28,7 +28,7 @@ from calibrant.labels.scorers.linear import lanes
 from calibrant.labels.scorers.linear.lanes import LANES
 from calibrant.store import fields, storable
 
-_DECAY = 2.0
+_DECAY = 1.0
 _LABEL_DECAY = 20.0
 _MAX_EPOCHS = 60
 _PATIENCE, _PATIENCE_ROWS = 3, 30_000  # Without a gain, stop after so many epochs or rows.

@@ -15,7 +15,6 @@ _FIRST_C, _C_STEP, _MAX_C_STEPS = 6.0, 2.5, 3
 _FEW_ROWS, _FEW_ROWS_TOLERANCE = 1000, 0.01
 _PLAIN_TOLERANCE = 0.003  # All that a weak signal can gain is a few percent of the objective.
 _WEAK_SIGNAL_C = 1.0
-_SMALL_TABLE = 1500  # Rows and columns. Beyond, a kernel costs sparse data too much time.
 _CLEAR_GAIN = 5.0  # In nats over all held-out rows. Chance alone often gives less.
 
 
@@ -36,7 +35,6 @@ def choose_linear(splits: list[Split], n_jobs: int | None) -> LinearChoice:
     """Dense features get a kernel, and sparse ones a penalty that favours telling words.
 
     Both mostly learn noise from a weak signal, where plain regression is then chosen instead.
-    A small sparse table gets the kernel too, if its columns turn out to matter in combination.
     """
     X = splits[0].X
     dense = is_mostly_filled(X)
@@ -48,18 +46,7 @@ def choose_linear(splits: list[Split], n_jobs: int | None) -> LinearChoice:
         )
         if plain_loss < loss + _CLEAR_GAIN:
             return LinearChoice(plain, kernel=False)
-    small = max(X.shape) <= _SMALL_TABLE
-    return LinearChoice(penalty, dense or (small and _kernel_helps(splits, penalty, n_jobs)))
-
-
-def _kernel_helps(splits: list[Split], penalty: Penalty, n_jobs: int | None) -> bool:
-    """Each trial is slow, so the first that leaves it behind is the last."""
-    gain = 0.0
-    for split in splits:
-        gain += _loss(split, penalty, n_jobs) - _loss(_expanded(split), penalty, n_jobs)
-        if not 0 < gain < 2 * _CLEAR_GAIN:
-            break
-    return gain >= 2 * _CLEAR_GAIN
+    return LinearChoice(penalty, kernel=dense)
 
 
 def _loss(split: Split, penalty: Penalty, n_jobs: int | None) -> float:
