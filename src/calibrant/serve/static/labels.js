@@ -46,10 +46,11 @@ export function labelForm(card, changed) {
   }
 
   function marked(text) {
-    const hues = new Map();
-    for (const [label, words] of Object.entries(item.explanation)) {
-      for (const word of words) hues.set(word.toLowerCase(), hues.get(word.toLowerCase()) ?? label);
-    }
+    // A word that speaks for several labels takes the colour of the one where it ranks highest.
+    const ranked = Object.entries(item.explanation)
+      .flatMap(([label, words]) => words.map((word, rank) => ({ word, label, rank })))
+      .sort((a, b) => a.rank - b.rank);
+    const hues = new Map(ranked.reverse().map(({ word, label }) => [word.toLowerCase(), label]));
     if (!hues.size) return [text];
     const spelled = [...hues.keys()].sort((a, b) => b.length - a.length).map(asPattern);
     const pattern = new RegExp(`(${spelled.join("|")})`, "iu");
