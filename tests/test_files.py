@@ -7,7 +7,8 @@ import zipfile
 import pytest
 
 from calibrant.errors import DataError, OutputError
-from calibrant.files import check_output, open_text, write_text
+from calibrant.files import check_output, write_text
+from calibrant.text_files import open_text
 
 
 def read(path, **options):

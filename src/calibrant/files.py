@@ -3,7 +3,6 @@
 import bz2
 import gc
 import gzip
-import io
 import lzma
 import os
 import re
@@ -12,39 +11,32 @@ import stat
 import zlib
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager, suppress
-from itertools import chain, filterfalse, islice
 from pathlib import Path
 from typing import IO, Any, TypeAlias
 
-import chardet
-
-from calibrant.errors import DataError, OutputError, SettingError
+from calibrant.errors import DataError, OutputError
 
 StrPath: TypeAlias = str | os.PathLike[str]
-
-MAX_LINE_CHARACTERS = 50_000_000
 
 _OPENERS: dict[str, Callable[..., Any]] = {".gz": gzip.open, ".bz2": bz2.open, ".xz": lzma.open}
 _OPENERS[".gzip"] = gzip.open
 _PACKED = re.compile(rb"(?P<gz>\x1f\x8b)|(?P<bz2>BZh\d1AY)|(?P<xz>\xfd7zXZ)")
 _BLOCK_BYTES = 1 << 20
-_PIECE_BYTES, _SAMPLE_PIECES = 64, 1 << 14
-_BLOCK_CHARACTERS = 1 << 14
-# Those of the web, and the one in which Excel saves a CSV "for Macintosh".
-_ENCODINGS = (
-    "utf-8 utf-8-sig utf-16 utf-16-le utf-16-be utf-32 cp874 cp932 cp949 gb18030 big5 euc-jp "
-    "koi8-r cp1250 cp1251 cp1252 cp1253 cp1254 cp1255 cp1256 cp1257 mac-roman"
-)
-_UTF8_LETTERS = re.compile(
-    rb"[\xc2-\xc5][\x80-\xbf]|\xe2\x80|\xf0\x9f|(?:[\xce-\xe9][\x80-\xbf]+){3}"
-)
+
+
+def _with_column(name: str) -> re.Pattern[bytes]:
+    return re.compile(rf'(.*[,\t])?{name}[,\t\r]|\{{.*"{name}":'.encode())
+
+
 # How each kind of file that we write begins.
 _BEGINNINGS = {
     "model": re.compile(rb"PK.{28}arrays\.safetensors", re.DOTALL),
     "report": re.compile(rb"\s*<(!doctype )?html", re.IGNORECASE),
-    "list of doubtful rows": re.compile(rb".*likelier_labels"),
-    "table of labels": re.compile(rb".*precision"),
-    "table of predictions": re.compile(rb".*confidence"),
+    "list of doubtful rows": _with_column("likelier_labels"),
+    "table of labels": _with_column("precision"),
+    "table of predictions": re.compile(
+        rb'id[,\t]labels[,\t]confidence[,\t\r]|\{"id": ?.*"labels": ?.*"confidence":'
+    ),
     "file of predicted scene graphs": re.compile(
         rb'(?s:\x89HDF.*calibrant_predictions)|\{.*("calibrant_format"|"object": \d+, "score")'
     ),
@@ -116,84 +108,6 @@ def open_bytes(path: StrPath) -> Iterator[IO[bytes]]:
         raise DataError(f"{path}: the file is cut short or damaged. Copy it again.") from error
     except OSError as error:
         raise DataError(f"{path}: cannot read it: {error.strerror or error}.") from error
-
-
-@contextmanager
-def open_text(
-    path: StrPath, encoding: str | None = None, newline: str | None = None, *, option: bool = True
-) -> Iterator[IO[str]]:
-    """Open a text file in UTF-8, UTF-16 or cp1252, or else in the given encoding.
-
-    `option` says whether users have an `--encoding` that an error can point to.
-    """
-    encoding = encoding or _encoding_of(path, option)
-    with open_bytes(path) as file:
-        try:
-            text = io.TextIOWrapper(file, encoding, newline=newline)
-        except LookupError as error:
-            raise SettingError(f"Unknown encoding: {encoding!r}. Try utf-8 or cp1252.") from error
-        try:
-            yield text
-        except UnicodeError as error:
-            raise _undecodable(path, f"it is not all in {encoding}", option) from error
-
-
-def read_lines(
-    path: StrPath, encoding: str | None = None, newline: str | None = None, *, option: bool = True
-) -> Iterator[str]:
-    """Yield a text file's lines, and refuse one so long that it could fill the memory."""
-
-    def blocks() -> Iterator[list[str]]:
-        count = 0
-        with open_text(path, encoding, newline, option=option) as file:
-            while start := file.read(_BLOCK_CHARACTERS):
-                if len(rest := file.readline(MAX_LINE_CHARACTERS)) == MAX_LINE_CHARACTERS:
-                    number = count + len(io.StringIO(f"{start}.", newline).readlines())
-                    raise DataError(
-                        f"{path}, line {number}: it has over {MAX_LINE_CHARACTERS:,} characters. "
-                        "Put one record on each line."
-                    )
-                yield (lines := io.StringIO(start + rest, newline).readlines())
-                count += len(lines)
-
-    return chain.from_iterable(blocks())
-
-
-def _encoding_of(path: StrPath, option: bool) -> str:
-    sample = b"".join(islice(_beyond_ascii(path), _SAMPLE_PIECES))
-    found = chardet.detect(sample, include_encodings=_ENCODINGS.split(), compat_names=False)
-    name, kind = found["encoding"] or "", found["mime_type"]
-    if name.startswith("utf"):
-        return "utf-8-sig" if name == "utf-8" else name
-    western = name and sample.decode(name, "replace") == sample.decode("cp1252", "replace")
-    if western and not _UTF8_LETTERS.search(sample):
-        return "cp1252"
-    if not name and kind != "application/octet-stream":
-        raise DataError(
-            f"{path}: this is not text, but {kind}. If it is an archive, unpack it and give the "
-            "file inside. Otherwise give it the name ending of its format, or export it as text."
-        )
-    problem = "its encoding is unclear, or differs between rows"
-    raise _undecodable(path, problem, option, "" if western else name)
-
-
-def _beyond_ascii(path: StrPath) -> Iterator[bytes]:
-    """Yield a file less its stretches of ASCII, which would pass any encoding off as English."""
-    with open_bytes(path) as file:
-        rest = b""
-        while len(rest) < MAX_LINE_CHARACTERS and (block := file.read(_BLOCK_CHARACTERS)):
-            block += (rest := file.readline(MAX_LINE_CHARACTERS))
-            pieces = (block[at : at + _PIECE_BYTES] for at in range(0, len(block), _PIECE_BYTES))
-            if b"\0" in block:  # In UTF-16, they are what tells.
-                yield from pieces
-            elif not block.isascii():
-                yield from filterfalse(bytes.isascii, pieces)
-
-
-def _undecodable(path: StrPath, problem: str, option: bool, guess: str = "") -> DataError:
-    perhaps = f"perhaps --encoding {guess}, or " if guess else ""
-    named = f", or name its encoding: {perhaps}--encoding cp1252 for Excel's usual"
-    return DataError(f"{path}: {problem}. Save all of it as UTF-8{named * option}.")
 
 
 def check_output(

@@ -203,6 +203,14 @@ def test_outputs_never_replace_another_kind_of_file(cli, predict, tmp_path):
         (tmp_path / "b.csv").unlink()
 
 
+def test_a_word_in_a_users_file_does_not_make_it_ours(cli, predict, tmp_path):
+    (tmp_path / "a.jsonl").write_text('{"id": 1, "text": "precision, confidence, labels"}\n')
+    for command, option in [("predict", "--out"), ("evaluate", "--by-label")]:
+        words = "labels", command, "model", "train.csv", option
+        assert "so it is kept" in cli(*words, "a.jsonl").err
+        assert [cli(*words, f"{command}.jsonl").status for _ in "12"] == [0, 0]
+
+
 def test_ctrl_c_inside_a_kernel_is_one_line(cli, predict, monkeypatch):
     def kernel(*_, **__):
         raise SystemError("returned a result with an exception set") from KeyboardInterrupt()

@@ -182,6 +182,9 @@ def evaluate(
     if report:
         check_output(report, [model, file], "report")
     if by_label:
+        from calibrant.tables.writing import separator_for
+
+        separator_for(by_label)
         check_output(by_label, [model, file, *([report] if report else [])], "table of labels")
     loaded = _load(context)
     data = read_dataset(file, like=loaded, **reading(context))

@@ -8,7 +8,8 @@ from typing import Annotated, Any, Literal, Self
 from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
 from calibrant.errors import SettingError, choose
-from calibrant.files import StrPath, open_text
+from calibrant.files import StrPath
+from calibrant.text_files import open_text
 
 Count = Annotated[int, Field(ge=1)]
 Width = Annotated[int, Field(ge=16, le=8192, multiple_of=16)]

@@ -6,10 +6,10 @@ from contextlib import suppress
 from itertools import chain, islice, tee
 
 from calibrant.errors import DataError
-from calibrant.files import MAX_LINE_CHARACTERS, read_lines
 from calibrant.tables import grid
 from calibrant.tables.request import TableRequest
 from calibrant.tables.table import Table
+from calibrant.text_files import MAX_LINE_CHARACTERS, read_lines
 
 _SEPARATORS = ",\t;|"
 _LINES_AT_ONCE = 64

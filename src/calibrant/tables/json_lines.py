@@ -9,9 +9,10 @@ from typing import Any
 from pydantic_core import from_json
 
 from calibrant.errors import DataError
-from calibrant.files import plain_name, read_lines
+from calibrant.files import plain_name
 from calibrant.tables.request import TableRequest
 from calibrant.tables.table import Table, loose
+from calibrant.text_files import read_lines
 
 # Each row gets a cell for every key of any row, so a small file could fill the memory.
 MAX_CELLS = 1 << 28

@@ -139,8 +139,8 @@ def test_limits_are_met_before_allocating(sample, monkeypatch):
         file.create_dataset("labels", (10**12, 1), "i8", chunks=(10, 1))
     with pytest.raises(DataError, match="over 1 GB"):
         read_graphs(path)
-    monkeypatch.setattr("calibrant.files.MAX_LINE_CHARACTERS", 50)
-    monkeypatch.setattr("calibrant.files._BLOCK_CHARACTERS", 10)
+    monkeypatch.setattr("calibrant.text_files.MAX_LINE_CHARACTERS", 50)
+    monkeypatch.setattr("calibrant.text_files._BLOCK_CHARACTERS", 10)
     with pytest.raises(DataError, match="line 1: it has over"):
         read_graphs(sample("jsonl"))
 

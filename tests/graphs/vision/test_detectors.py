@@ -56,6 +56,19 @@ def test_coco_results_for_a_converted_file(tmp_path):
         detect(make_scenes(3, seed=1), tmp_path / "results.json")
 
 
+def test_coco_results_use_the_ids_of_the_users_own_file(tmp_path):
+    box = {"id": 1, "image_id": 1, "category_id": 7, "bbox": [1, 2, 30, 40]}
+    images = [{"id": n + 1, "file_name": f"{n}.jpg", "width": 99, "height": 99} for n in range(2)]
+    categories = [{"id": 0, "name": "cup"}, {"id": 7, "name": "dog"}, {"id": 9, "name": "hat"}]
+    own = {"images": images, "categories": categories, "annotations": [box]}
+    (tmp_path / "own.json").write_text(json.dumps(own))
+    (tmp_path / "results.json").write_text(json.dumps([box | {"score": 0.7}]))
+    write_graphs(tmp_path / "again.json", data := read_graphs(tmp_path / "own.json"))
+    first, second = detect(data, tmp_path / "results.json")
+    assert ([data.classes[label] for label in first.labels], len(second.boxes)) == (["dog"], 0)
+    assert json.loads((tmp_path / "again.json").read_text())["annotations"][0].items() > box.items()
+
+
 def test_detr_finds_an_annotated_bench(real_data, tmp_path):
     data = read_graphs(real_data / "graphs/photos/test.jsonl").take([0])
     (graph,) = detect(data, "facebook/detr-resnet-50", cache=tmp_path)

@@ -45,6 +45,7 @@ class GraphDataset:
     image_folder: Path | None = None  # what image names are relative to
     splits: dict[str, list[int]] = field(default_factory=dict, repr=False)  # the file's own
     predicted: bool = False  # whether a model wrote some of its relations
+    category_ids: dict[str, int] = field(default_factory=dict, repr=False)  # a COCO file's own
 
     def __len__(self) -> int:
         return len(self.graphs)

@@ -2,6 +2,7 @@
 
 import json
 from collections import defaultdict
+from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
@@ -26,6 +27,7 @@ from calibrant.graphs.formats.records import (
     look_up,
 )
 from calibrant.graphs.formats.relation_keys import with_relations_under
+from calibrant.tables.cells import clean_name
 
 _BACKGROUND = "__background__"
 _PREDICTED = "calibrant_predictions"
@@ -114,9 +116,21 @@ def read(path: Path, document: Any) -> GraphDataset:
                     for relation in relations_of[image.id]
                 ],
                 given("score", [item.score for item in objects], "annotations"),
+                image.id,
             )
     info = document.get("info")
-    return replace(builder.build(path), predicted=isinstance(info, dict) and _PREDICTED in info)
+    return replace(
+        builder.build(path),
+        predicted=isinstance(info, dict) and _PREDICTED in info,
+        category_ids={clean_name(name): id for id, name in classes.items()},
+    )
+
+
+def category_ids(data: GraphDataset) -> list[int]:
+    """Return each class's id: the one that its COCO file gave, or else its number from 1."""
+    if data.category_ids.keys() >= set(data.classes):
+        return [data.category_ids[name] for name in data.classes]
+    return list(range(1, len(data.classes) + 1))
 
 
 def write_predictions(path: Path, predictions: Predictions) -> None:
@@ -135,13 +149,14 @@ def write_predictions(path: Path, predictions: Predictions) -> None:
 
 
 def write(path: Path, data: GraphDataset, marks: list[dict[str, Any]] | None = None) -> None:
-    """Ids start at 1, since SGG-Benchmark's loader takes 0 for background.
+    """New ids start at 1, since SGG-Benchmark's loader takes 0 for background.
 
     `marks` has the further fields of each predicted relation.
     """
     images: list[dict[str, Any]] = []
     objects: list[dict[str, Any]] = []
     relations: list[dict[str, Any]] = []
+    class_ids = category_ids(data)
     for image, graph in zip(image_ids(data), data, strict=True):
         width, height = graph.size
         images.append({"id": image, "file_name": graph.image, "width": width, "height": height})
@@ -153,7 +168,7 @@ def write(path: Path, data: GraphDataset, marks: list[dict[str, Any]] | None = N
                 {
                     "id": first + index,
                     "image_id": image,
-                    "category_id": int(graph.labels[index]) + 1,
+                    "category_id": class_ids[graph.labels[index]],
                     "bbox": [x1, y1, *extent],
                     "area": round(extent[0] * extent[1], 4),
                     "iscrowd": 0,
@@ -174,14 +189,14 @@ def write(path: Path, data: GraphDataset, marks: list[dict[str, Any]] | None = N
     document = {
         "info": {} if marks is None else {_PREDICTED: FORMAT},
         "images": images,
-        "categories": _categories(data.classes),
+        "categories": _categories(zip(class_ids, data.classes, strict=True)),
         "annotations": objects,
-        "rel_categories": _categories(data.predicates),
+        "rel_categories": _categories(enumerate(data.predicates, 1)),
         "rel_annotations": relations,
     }
     with write_text(path) as file:
         file.write(json.dumps(document))
 
 
-def _categories(names: list[str]) -> list[dict[str, Any]]:
-    return [{"id": index, "name": name} for index, name in enumerate(names, 1)]
+def _categories(names: Iterable[tuple[int, str]]) -> list[dict[str, Any]]:
+    return [{"id": id, "name": name} for id, name in names]

@@ -15,7 +15,7 @@ from calibrant.graphs.data.dataset import GraphDataset
 from calibrant.graphs.formats import coco, jsonl
 from calibrant.graphs.formats.image_index import ImageIndex, image_ids
 from calibrant.graphs.formats.reading import read_graphs
-from calibrant.graphs.formats.records import Box, checked, corners, pick, read_json
+from calibrant.graphs.formats.records import Box, checked, corners, look_up, read_json
 
 
 @dataclass
@@ -66,13 +66,14 @@ def match_detections(found: GraphDataset, data: GraphDataset) -> tuple[list[str]
 
 
 def _result_tables(document: Any, data: GraphDataset) -> list[Floats]:
-    """Results name no files or classes, so they must use the ids that `coco.write` gave."""
+    """Results name no files or classes, so they must use the ids of `data` as COCO."""
     ids = image_ids(data)
+    classes = {id: label for label, id in enumerate(coco.category_ids(data))}
     rows: dict[int | str, list[tuple[float, ...]]] = {image: [] for image in ids}
     for result in checked(list[_Result], document):
-        pick(["", *data.classes], result.category_id, "category", first=1)
+        label = look_up(classes, result.category_id, "category")
         if result.image_id in rows:
-            row = (*corners(*result.bbox), result.score, result.category_id - 1)
+            row = (*corners(*result.bbox), result.score, label)
             rows[result.image_id].append(row)
     if not any(rows.values()):
         raise DataError(

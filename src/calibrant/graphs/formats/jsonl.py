@@ -11,11 +11,12 @@ from pydantic import Field
 
 from calibrant.arrays import Floats
 from calibrant.errors import DataError, located
-from calibrant.files import read_lines, write_text
+from calibrant.files import write_text
 from calibrant.graphs.data.containers import GraphPrediction, SceneGraph
 from calibrant.graphs.data.dataset import GraphDataset
 from calibrant.graphs.formats.records import Box, DatasetBuilder, Name, Size, checked, parse_json
 from calibrant.graphs.formats.relation_keys import with_relations_under
+from calibrant.text_files import read_lines
 
 SUFFIXES = (".jsonl", ".ndjson")
 

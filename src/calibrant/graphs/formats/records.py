@@ -13,10 +13,11 @@ from pydantic_core import from_json
 
 from calibrant.arrays import Ints
 from calibrant.errors import DataError, located, warn
-from calibrant.files import files_beside, open_text
+from calibrant.files import files_beside
 from calibrant.graphs.data.containers import MAX_COORDINATE, SceneGraph
 from calibrant.graphs.data.dataset import GraphDataset, Vocabulary
 from calibrant.tables.cells import clean_name, folded
+from calibrant.text_files import open_text
 
 MAX_JSON_CHARACTERS = 2 << 30  # Visual Genome's largest file has 0.7 G.
 

@@ -10,13 +10,13 @@ import numpy as np
 
 from calibrant.arrays import Array
 from calibrant.errors import DataError, located
-from calibrant.files import open_text
 from calibrant.graphs.data.containers import GraphPrediction, SceneGraph
 from calibrant.graphs.data.dataset import GraphDataset
 from calibrant.graphs.formats import torch_pickle
 from calibrant.graphs.formats.prediction_file import Predictions
 from calibrant.graphs.formats.records import Box, checked, find_companion, pick, read_companion
 from calibrant.graphs.formats.vocabularies import GQA_NAMES, VG_NAMES, read_names
+from calibrant.text_files import open_text
 
 SUFFIXES = (".pytorch", ".pth", ".pt")
 

@@ -20,7 +20,7 @@ from calibrant.labels.features.roles import DATE, non_features
 from calibrant.labels.formats.arff_labels import find_labels
 from calibrant.labels.formats.blanks import Gaps, labelled_rows
 from calibrant.labels.formats.request import DatasetRequest
-from calibrant.labels.formats.selection import ignored, kept_columns, select_columns
+from calibrant.labels.formats.selection import kept_columns, select_columns
 from calibrant.labels.formats.table import with_groups_and_times
 from calibrant.labels.sets import Sets, as_sets
 from calibrant.labels.targets import rename_columns
@@ -53,12 +53,12 @@ def read(request: DatasetRequest) -> Iterator[Dataset]:
     asked = [request.group, request.time, *((like.group_column, like.time_column) if like else ())]
     keys = {loose(name) for name in asked if name}
     beside = [name for name in file.types if loose(name) in keys]
-    others = {*labels, id_name, *ignored(request, list(file.types))}
+    others = {*labels, id_name, *select_columns(request.ignore, list(file.types), request.path)}
     others.update(name for name in beside if not (like and name in (like.features or ())))
     features = [name for name in file.types if name not in others]
     declared = dict.fromkeys((name for name in features if name in file.dates), DATE)
     features = [name for name in features if name not in declared]
-    kept = select_columns(request.keep, list(file.types), request.path) if request.keep else []
+    kept = select_columns(request.keep, list(file.types), request.path)
     labels = labels if request.labelled else []
     tabular = like.numbers is not None if like else "STRING" in map(file.types.get, features)
     for numbers, rows in request.batches(file.rows()):
@@ -90,7 +90,7 @@ def read(request: DatasetRequest) -> Iterator[Dataset]:
 
 
 def _non_features(request: DatasetRequest, batch: "_Batch", names: list[str]) -> dict[str, str]:
-    trusted = select_columns(request.use, names, request.path) if request.use else []
+    trusted = select_columns(request.use, names, request.path)
     plain = [name for name in names if not isinstance(batch.file.types[name], list)]
     columns = {name: batch.column(name) for name in plain if name not in trusted}
     found = non_features(Columns(columns))

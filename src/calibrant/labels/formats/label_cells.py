@@ -87,7 +87,7 @@ def _holds_flags(counts: Counter[str]) -> bool:
     filled = {text: count for text, count in counts.items() if text.lower() not in MISSING}
     if len(filled) > _FEW_VALUES:
         return False
-    flags = sum(count for text, count in filled.items() if _share(text) is not None)
+    flags = sum(count for text, count in filled.items() if _how_far_yes(text) is not None)
     return flags >= _FLAG_SHARE * sum(filled.values()) > 0
 
 
@@ -124,7 +124,7 @@ def _name_labels(table: Table, columns: list[str]) -> bool:
     for name in columns:
         counts.update(table.texts(name)[:1000])
     filled = Counter({text: n for text, n in counts.items() if text.lower() not in MISSING})
-    others = [text for text in filled if _share(text) is None]
+    others = [text for text in filled if _how_far_yes(text) is None]
     numbered = len({name.rstrip("0123456789") for name in columns}) == 1
     named = [text for text in others if numbered or not text.lstrip("-").isdecimal()]
     return sum(map(filled.__getitem__, named)) > filled.total() / 2
@@ -165,7 +165,7 @@ def _from_flags(request: DatasetRequest, table: Table, columns: list[str]) -> La
 
 def _shares(table: Table, name: str) -> Floats:
     texts = table.texts(name)
-    meaning = {text: _share(text) for text in set(texts)}
+    meaning = {text: _how_far_yes(text) for text in set(texts)}
     if None in meaning.values():
         row = next(row for row, text in enumerate(texts) if meaning[text] is None)
         raise DataError(
@@ -175,7 +175,7 @@ def _shares(table: Table, name: str) -> Floats:
     return np.fromiter(map(meaning.__getitem__, texts), float, len(texts))
 
 
-def _share(text: str) -> float | None:
+def _how_far_yes(text: str) -> float | None:
     """Return how far a cell says yes: NaN if it is missing, and None if it is something else."""
     if (mark := MARKS.get(text.lower())) is not None:
         return float(mark)

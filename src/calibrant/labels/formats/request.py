@@ -9,9 +9,9 @@ import numpy as np
 
 from calibrant.arrays import Array
 from calibrant.errors import DataError, SettingError, choose
-from calibrant.files import read_lines
 from calibrant.labels.dataset import Layout
 from calibrant.tables.scores import SCALES
+from calibrant.text_files import read_lines
 
 T = TypeVar("T")
 

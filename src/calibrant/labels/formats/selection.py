@@ -8,11 +8,13 @@ import numpy as np
 from calibrant.arrays import Array
 from calibrant.errors import DataError
 from calibrant.labels.formats.request import DatasetRequest
-from calibrant.tables.table import Table, loose
+from calibrant.tables.table import Table, listed, loose
 
 
-def select_columns(option: str, columns: Sequence[str], path: str) -> list[str]:
+def select_columns(option: str | None, columns: Sequence[str], path: str) -> list[str]:
     """Return, in the file's order, the columns named by `a`, `a,b`, `tag_*` or `first..last`."""
+    if not option:
+        return []
     keys = [loose(name) for name in columns]
     chosen: set[int] = set()
     for part in [option] if loose(option) in keys else option.split(","):
@@ -25,19 +27,13 @@ def select_columns(option: str, columns: Sequence[str], path: str) -> list[str]:
         else:
             found = [position for position, name in enumerate(keys) if fnmatchcase(name, key)]
         if not found:
-            shown = ", ".join(repr(name[:40]) for name in columns[:12])
             raise DataError(
-                f"{path}: there is no column {part!r}. It has {shown}"
-                f"{' and more' if len(columns) > 12 else ''}. Name one of those."
+                f"{path}: there is no column {part!r}. It has {listed(columns)}. Name one of those."
             )
         chosen.update(found)
     return [columns[position] for position in sorted(chosen)]
 
 
 def kept_columns(request: DatasetRequest, table: Table) -> dict[str, Array]:
-    names = select_columns(request.keep, table.columns, table.path) if request.keep else []
+    names = select_columns(request.keep, table.columns, table.path)
     return {name: np.fromiter(table.cells(name), object, len(table)) for name in names}
-
-
-def ignored(request: DatasetRequest, columns: Sequence[str]) -> list[str]:
-    return select_columns(request.ignore, columns, request.path) if request.ignore else []

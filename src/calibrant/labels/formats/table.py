@@ -28,7 +28,7 @@ from calibrant.labels.formats.label_cells import (
 from calibrant.labels.formats.photos import with_photos
 from calibrant.labels.formats.request import DatasetRequest
 from calibrant.labels.formats.scores import column_scores, listed_scores
-from calibrant.labels.formats.selection import ignored, kept_columns, select_columns
+from calibrant.labels.formats.selection import kept_columns, select_columns
 from calibrant.labels.formats.timing import find_timing
 from calibrant.labels.sets import sets_from
 from calibrant.labels.targets import decode_names, encode_names
@@ -84,7 +84,9 @@ def dataset_of(
     if not id_column and not done:
         id_column = evident_id(request, table, left_out)
     ids = _strings(table, id_column) if id_column else np.arange(done + 1, done + len(table) + 1)
-    layout = Layout(names, 0, None, None, label_columns, None, id_column, scores=request.scale)
+    layout = Layout(
+        names, 0, label_columns=label_columns, id_column=id_column, scores=request.scale
+    )
     nothing = sets_from(np.zeros(len(table) + 1, np.int32), np.empty(0, np.int32), len(names))
     data = Dataset(X, nothing, ids, layout, table.path, kept=kept_columns(request, table))
     if not labels:
@@ -116,7 +118,8 @@ def _features_and_others(
     """Return the columns that may be features, and the role of those that turn out not to be."""
     like, scale = request.like, request.scale
     others |= {table.find(name) for name in (request.group, request.time) if name}
-    others.update(() if like and like.features else ignored(request, table.columns))
+    if not (like and like.features):
+        others.update(select_columns(request.ignore, table.columns, table.path))
     if scale and like and like.features:
         if not all(map(table.find, like.features)):
             others.update(map(table.find, like.label_columns))
@@ -223,7 +226,7 @@ def _outputs(table: Table, labels: list[str]) -> dict[str, Any]:
 
 def _features(request: DatasetRequest, table: Table, others: set[str | None]) -> Columns:
     text = table.require(request.text, "--text") if request.text else table.find("text")
-    trusted = select_columns(request.use, table.columns, table.path) if request.use else []
+    trusted = select_columns(request.use, table.columns, table.path)
     values = {}
     for name in table.columns:
         if name not in others:
