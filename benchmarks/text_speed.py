@@ -13,11 +13,11 @@ import torch
 import transformers as hf
 from label_data import FILES, folder, print_header, print_row
 
-from calibrant.pretrained import text_batches
 from calibrant.pretrained.encoder import ENCODER, Encoder
 from calibrant.pretrained.networks.encoder import EncoderNetwork
 from calibrant.pretrained.sources import Source
-from calibrant.pretrained.tuning import Learner, Run
+from calibrant.pretrained.tuning import batches
+from calibrant.pretrained.tuning.tuner import Heads, Tuner
 from calibrant.tables import read_table
 
 NAME, LABELS = ENCODER.example, 28
@@ -52,10 +52,10 @@ def trainer(tokens, steps):
 
 def ours(network, tokens, steps):
     head = np.random.default_rng(0).normal(size=(384, LABELS))
-    learner = Learner(network, list(network.tunable().values()), Run(None, head, head[0]))
-    plan, ends = text_batches.plan_batches(tokens, np.arange(len(tokens)), 1, [0])[: steps + 1], []
+    tuner = Tuner(network, Heads(head, head[0], head / 20, np.arange(LABELS)))
+    plan, ends = batches.plan_batches(tokens, np.arange(len(tokens)), 1, [0])[: steps + 1], []
     for batch in plan:
-        learner.step(batch.read(tokens), np.zeros((len(batch.rows), LABELS)), 0.5)
+        tuner.step(batch.read(tokens), np.zeros((len(batch.rows), LABELS)), 0.5)
         ends.append(time.process_time())
     return sum(batch.lengths.sum() for batch in plan[1:]) / (ends[-1] - ends[0])
 
@@ -63,7 +63,7 @@ def ours(network, tokens, steps):
 def main():
     torch.set_num_threads(1)
     hf.logging.set_verbosity_error()
-    text_batches._EXCERPT = 10**6
+    batches._EXCERPT = 10**6
     network, rates = EncoderNetwork(Source.find(NAME), Encoder.named(NAME).recipe), {}
     for name, steps in (("goemotions", 24), ("ohsumed", 6)):
         tokens = network.tokens(read_table(folder(name) / FILES[name][0]).texts("text")[:20_000])

@@ -16,12 +16,13 @@ from calibrant.labels import BRRerank
 from calibrant.labels.features import Preparer, as_columns
 from calibrant.labels.scorers import tuned
 from calibrant.labels.scorers.experts import Lesson
-from calibrant.pretrained import tuning
 from calibrant.pretrained.cache import Cache
 from calibrant.pretrained.encoder import Encoder
 from calibrant.pretrained.networks.encoder import EncoderNetwork
 from calibrant.pretrained.sources import Source
-from calibrant.pretrained.text_batches import plan_batches
+from calibrant.pretrained.tuning import runs
+from calibrant.pretrained.tuning.batches import plan_batches
+from calibrant.pretrained.tuning.tuner import Heads, Tuner
 from calibrant.tables import read_table, write_table
 
 LETTERS = list("abcdefghijklmnopqrstuvwxyz")
@@ -92,7 +93,7 @@ def test_the_mean_of_short_runs_is_as_good_as_they_are(make_encoder):
 
 
 def test_a_stopped_training_goes_on_to_the_same_end(make_encoder, monkeypatch):
-    monkeypatch.setattr(tuning, "_SECONDS_BETWEEN_SAVES", 0)
+    monkeypatch.setattr(runs, "_SECONDS_BETWEEN_SAVES", 0)
     encoder, (texts, Y), seen = Encoder.named(make_encoder()), words(40), []
     unbroken = tuned.fine_tune(encoder, lesson(texts, Y))
     Cache().clear()
@@ -126,17 +127,19 @@ def test_a_step_in_pieces_has_the_gradient_of_each_text_alone(make_encoder):
     network.tokens_at_once = 12
     texts, Y = words(5)
     tokens = sorted(network.tokens(texts), key=len, reverse=True)
-    run = tuning.Run(None, np.random.default_rng(0).normal(size=(16, 3)), np.zeros(3))
-    learner = tuning.Learner(network, list(network.tunable().values()), run)
-    learner.step(tokens, Y, 0.5)
+    by_text, detectors = torch.randn(16, 3), torch.randn(16, 2)
+    tuner = Tuner(network, Heads(by_text.numpy(), np.zeros(3), detectors.numpy(), np.array([0, 2])))
+    tuner.step(tokens, Y, 0.5)
 
     peer = hf.AutoModel.from_pretrained(encoder.name)
-    pooled = torch.stack([peer(torch.tensor([ids])).last_hidden_state[0].mean(0) for ids in tokens])
-    logits = torch.nn.functional.normalize(pooled) @ torch.tensor(run.head).float()
-    ((logits.exp().log1p() - logits * torch.tensor(Y)).sum() / 5).backward()
+    for ids, truth in zip(tokens, torch.tensor(Y), strict=True):
+        states = peer(torch.tensor([ids])).last_hidden_state[0]
+        logits = states.mean(0) / states.mean(0).norm() @ by_text
+        logits[::2] += ((states @ detectors).exp().sum(0) / len(ids) ** 0.5).log()
+        ((logits.exp().log1p() - logits * truth).sum() / 5).backward()
     weights = [peer.get_parameter(name) for name in network.tunable()]
     torch.nn.utils.clip_grad_norm_(weights, 1)
-    for ours, theirs in zip(learner.gradients, weights, strict=True):
+    for ours, theirs in zip(tuner.gradients, weights, strict=True):
         assert ours.numpy() == pytest.approx(theirs.grad.numpy(), abs=1e-5)
 
 
@@ -155,7 +158,7 @@ def test_each_pass_reads_each_row_and_the_last_steps_read_it_whole():
         for row, read, length in zip(batch.rows, batch.read(tokens), batch.lengths, strict=True):
             assert len(set(read)) == len(read) == length
             assert (read[:30], read[-1]) == (tokens[row][:30], tokens[row][-1])
-    assert max(plan[0].lengths) < 100
+    assert max(plan[0].lengths) < 150
     assert plan[-1].read(tokens) == [tokens[row] for row in plan[-1].rows]
 
 

@@ -1,4 +1,5 @@
 """Pretrained networks: each is a name, a fingerprint, and batches in and arrays out.
 
-Only `devices` and `networks` import torch, so a job that the cache can answer never waits for it.
+Only `devices`, `networks` and `tuning` import torch, so a job that the cache can answer never
+waits for it.
 """

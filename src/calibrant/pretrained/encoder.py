@@ -48,7 +48,7 @@ class Encoder:
         return self._fingerprint(self._source())
 
     def embed(self, texts: Sequence[str]) -> Floats:
-        """Return a float32 row of unit length for each text."""
+        """Return a row of unit length for each text, and after it any detectors' scores."""
         source, cache = self._source(), Cache()
         ENCODER.check(self.name, self.fingerprint, fingerprint := self._fingerprint(source))
         identity = fingerprint, astuple(self.recipe), self.tuned and _digest_of_tuned(self.tuned)

@@ -58,15 +58,20 @@ class Recipe:
 @storable("tuned-weights")
 @dataclass(frozen=True, eq=False)
 class TunedWeights:
-    """What takes the place of the makers' weights: `values` holds the layers end to end."""
+    """What takes the place of the makers' weights: `values` holds the layers end to end.
+
+    Each column of `detectors` scores every token, and adds one number to the text's embedding.
+    """
 
     stored = fields.declare(
         shapes=fields.dict_of(fields.list_of(fields.integer(1))),
         values=fields.array("float16", "values"),
+        detectors=fields.array("float32", "_", "_"),
     )
 
     shapes: dict[str, tuple[int, ...]]
     values: Array
+    detectors: Array
 
     def by_name(self) -> dict[str, Array]:
         parts = np.split(self.values, np.cumsum(list(map(math.prod, self.shapes.values()))))
@@ -75,7 +80,7 @@ class TunedWeights:
         }
 
     def digest(self) -> str:
-        return hashlib.sha256(self.values.data).hexdigest()
+        return hashlib.sha256(self.values.tobytes() + self.detectors.tobytes()).hexdigest()
 
     def check_stored(self, sizes: fields.Sizes) -> None:
         sizes.match("values", sum(map(math.prod, self.shapes.values())), "its layers' size")

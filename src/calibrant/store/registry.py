@@ -82,6 +82,7 @@ TYPES_BY_MODULE = {
     "labels.scorers.embedded": ["embedded-scorer"],
     "labels.scorers.shortlist.scorer": ["shortlist-scorer"],
     "labels.scorers.meanings": ["word-matcher", "row-matcher"],
+    "labels.scorers.tuned": ["tuned-scorer"],
     "labels.sets": ["set-counts"],
     "labels.targets": ["target-form"],
     "labels.training_rows": ["training-rows"],

@@ -1,31 +1,54 @@
 """Fine-tune an encoder once, and still have log-odds for rows that it has not seen."""
 
-from dataclasses import replace
+from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 
-from calibrant.arrays import Bools
+from calibrant.arrays import Floats, Ints
+from calibrant.labels.features import Preparer
 from calibrant.labels.scorers.embedded import EmbeddedScorer, joined_texts, reading_order
 from calibrant.labels.scorers.experts import Lesson, Trained
-from calibrant.labels.scorers.linear import LinearScorer, fit_linear
+from calibrant.labels.scorers.linear import LinearScorer
 from calibrant.pretrained.encoder import ENCODER, Encoder
 from calibrant.progress import start_stage
+from calibrant.store import fields, storable
 
 MANY_ROWS = 3000  # From here on, a held-out fifth is enough for the second stage.
 
-_ROWS_TO_SEE = 32_000
+_ROWS_TO_SEE = 24_000
 _FEWEST_PASSES, _MOST_PASSES = 2, 4
-_PROBED_ROWS, _PROBE_C = 1500, 10.0
+
+
+@storable("tuned-scorer")
+@dataclass
+class TunedScorer(EmbeddedScorer):
+    """After the embedding, its encoder gives a score to add for each of the `detected` labels."""
+
+    stored = fields.declare(detected=fields.indices("_", into="labels"))
+
+    detected: Ints
+
+    def __call__(self, X: Any, preparer: Preparer) -> Floats:
+        found = self.embed(self.texts(X, preparer))
+        embeddings, scores = np.split(found, [len(self.head.weights)], axis=1)
+        log_odds = self.head(embeddings)
+        log_odds[:, self.detected] += scores
+        return log_odds
+
+    @property
+    def width(self) -> int:
+        return len(self.head.weights) + len(self.detected)
 
 
 def fine_tune(encoder: Encoder, lesson: Lesson) -> Trained:
     """Many rows get one run, which leaves out those that are held out.
 
-    Few rows are all needed by the second stage. So their training is divided into a short run
-    without each fold, and the runs' weights are averaged.
+    Learning from those afterwards gained nothing. Few rows are all needed by the second stage. So
+    they get a short run without each fold, and the runs' weights are averaged.
     """
     with ENCODER.loading(encoder.name):
-        from calibrant.pretrained.tuning import Run, tune
+        from calibrant.pretrained.tuning.runs import tune
 
     progress = start_stage(lesson.stages, "Fine-tuning")
     columns = reading_order(lesson.X, lesson.preparer)
@@ -35,16 +58,7 @@ def fine_tune(encoder: Encoder, lesson: Lesson) -> Trained:
         passes = int(np.clip(round(_ROWS_TO_SEE / len(texts)), _FEWEST_PASSES, _MOST_PASSES))
     else:
         left_out, passes = [lesson.folds == f for f in np.unique(lesson.folds)], _FEWEST_PASSES
-    heads = [_probe(encoder, texts, lesson, rows) for rows in left_out]
-    runs = [Run(rows, h.weights, h.intercepts) for rows, h in zip(left_out, heads, strict=True)]
-    found = tune(encoder, texts, lesson.Y, runs, passes, lesson.seed, progress)
-    head = LinearScorer(found.head, found.intercepts)
-    expert = EmbeddedScorer(replace(encoder, tuned=found.weights), columns, head)
-    return Trained(expert, found.log_odds)
-
-
-def _probe(encoder: Encoder, texts: list[str], lesson: Lesson, left_out: Bools) -> LinearScorer:
-    """Fit the head to the frozen encoder first, or its first errors would undo the pretraining."""
-    rows = np.random.default_rng(lesson.seed).permutation(np.flatnonzero(~left_out))[:_PROBED_ROWS]
-    embeddings = encoder.embed([texts[row] for row in rows])
-    return fit_linear(embeddings, lesson.Y[rows], _PROBE_C, tol=0.01, n_jobs=lesson.n_jobs)
+    found = tune(encoder, texts, lesson.Y, left_out, passes, lesson.seed, progress)
+    encoder = replace(encoder, tuned=found.weights)
+    head = LinearScorer(found.by_text, found.intercepts)
+    return Trained(TunedScorer(encoder, columns, head, found.detected), found.log_odds)

@@ -2,10 +2,10 @@
 
 import math
 from collections import OrderedDict, defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import lru_cache
 from threading import Lock
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 import safetensors.torch
@@ -29,6 +29,8 @@ _NO_LIMIT = 1_000_000  # Tokenizers say so with a huge number.
 _SAMPLE = "Naïve CAFÉ, don't: 12.5 東京"  # Its tokens show how a tokenizer cleans and splits.
 _ACTIVATIONS = {kind.__name__: kind for kind in (nn.Identity, nn.Tanh, nn.ReLU, nn.GELU, nn.SiLU)}
 
+_Forward: TypeAlias = Callable[[Sequence[list[int]], int], Tensor]
+
 
 class EncoderNetwork:
     """`fingerprint` is that of the makers' weights, whether or not `tuned` ones replace them."""
@@ -50,8 +52,9 @@ class EncoderNetwork:
         self.tokens_at_once = _TOKENS_ON_A_CPU if self.device.type == "cpu" else _TOKENS_ON_A_GPU
         self.network = network.eval().requires_grad_(False).to(self.device)
         self._layers.to(self.device)
+        self.detectors: Tensor | None = None
         if tuned:
-            self._replace_weights(tuned)
+            self._take_up(tuned)
         if not recipe.full_precision and has_bfloat16(self.device):
             _use_bfloat16(network, self.device)
 
@@ -59,26 +62,39 @@ class EncoderNetwork:
         return self.embed(self.tokens(texts))
 
     @torch.inference_mode()
-    def embed(self, tokens: Sequence[list[int]]) -> Floats:
-        batches = list(self._batches([len(ids) for ids in tokens]))
+    def embed(self, tokens: Sequence[list[int]], forward: _Forward | None = None) -> Floats:
+        """Return a row for each text: its embedding, or else what another `forward` gives."""
+        batches, forward = (
+            list(self._batches([len(ids) for ids in tokens])),
+            forward or self.forward,
+        )
         found = [
-            self.forward([tokens[row] for row in rows], self._padded(len(tokens[rows[0]])))
+            forward([tokens[row] for row in rows], self._padded(len(tokens[rows[0]])))
             for rows in batches
         ]
         embeddings: Floats = torch.cat(found).cpu().numpy()
         return embeddings[np.argsort(np.concatenate(batches))]
 
     def forward(self, batch: Sequence[list[int]], width: int) -> Tensor:
-        """Return a float32 row of unit length for each text, padded to `width` tokens."""
+        """Return each text's embedding of unit length, followed by any `detectors`' scores."""
+        states, pooled = self.states(batch, width)
+        joined = torch.cat([_pool(mode, states, pooled) for mode in self._recipe.pooling], 1)
+        embeddings = normalize(self._layers(joined))
+        if self.detectors is None:
+            return embeddings
+        # A soft maximum. A sum would rise with the length of a text, and a mean would fall.
+        scores = (states @ self.detectors).masked_fill(~pooled[..., None], -math.inf).logsumexp(1)
+        return torch.cat([embeddings, scores - pooled.sum(1, keepdim=True).log() / 2], 1)
+
+    def states(self, batch: Sequence[list[int]], width: int) -> tuple[Tensor, Tensor]:
+        """Return float32 vectors for texts padded to `width` tokens, and which of them count."""
         ids = torch.tensor([row + [self._padding] * (width - len(row)) for row in batch])
         lengths = torch.tensor([len(row) for row in batch], device=self.device)[:, None]
         places = torch.arange(width, device=self.device)
         present = places < lengths
         output = self.network(input_ids=ids.to(self.device), attention_mask=present.long())
         pooled = present & (places >= (lengths - 1).clamp(max=self._unpooled))
-        states = output.last_hidden_state.float()
-        joined = torch.cat([_pool(mode, states, pooled) for mode in self._recipe.pooling], 1)
-        return normalize(self._layers(joined))
+        return output.last_hidden_state.float(), pooled
 
     def tunable(self) -> dict[str, Tensor]:
         """Return all weights but the tables of tokens and positions, which are large and sparse."""
@@ -86,12 +102,18 @@ class EncoderNetwork:
         tables = {id(module.weight) for module in modules if isinstance(module, nn.Embedding)}
         return {name: p for name, p in self.network.named_parameters() if id(p) not in tables}
 
-    def _replace_weights(self, tuned: TunedWeights) -> None:
-        own = self.tunable()
-        if {n: tuple(p.shape) for n, p in own.items()} != tuned.shapes:
+    @torch.no_grad()
+    def set_tunable(self, weights: Iterable[Tensor]) -> None:
+        for own, new in zip(self.tunable().values(), weights, strict=True):
+            own.copy_(new)
+
+    def _take_up(self, tuned: TunedWeights) -> None:
+        shapes = {name: tuple(p.shape) for name, p in self.tunable().items()}
+        if (shapes, self.network.config.hidden_size) != (tuned.shapes, len(tuned.detectors)):
             raise ValueError("its layers are not those that were fine-tuned")
-        for name, values in tuned.by_name().items():
-            own[name].copy_(torch.tensor(values))
+        layers = tuned.by_name()
+        self.set_tunable(torch.tensor(layers[name]) for name in shapes)
+        self.detectors = torch.tensor(tuned.detectors, device=self.device)
 
     def tokens(self, texts: Sequence[str]) -> list[list[int]]:
         # Half of a surrogate pair, which JSON can hold, would stop the tokenizer.

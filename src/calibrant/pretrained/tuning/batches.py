@@ -11,11 +11,11 @@ _SMALL_BATCH, _LARGE_BATCH, _ROWS_FOR_LARGE = 16, 32, 20_000
 _BATCHES_SORTED_TOGETHER = 50
 # A step costs what its tokens do, and learns nearly as much from an excerpt of a long text: its
 # opening, and a passage from anywhere after it. The last steps read whole texts.
-_EXCERPT, _OPENING = 72, 36
+_EXCERPT, _OPENING = 128, 48
 _SHARE_READ_WHOLE = 0.12
 
 
-class Batch(NamedTuple):
+class TextBatch(NamedTuple):
     """Longest first. After each text's opening, so many tokens are `skipped`."""
 
     rows: Ints
@@ -32,7 +32,7 @@ class Batch(NamedTuple):
 
 def plan_batches(
     tokens: Sequence[list[int]], rows: Ints, passes: int, seed: list[int]
-) -> list[Batch]:
+) -> list[TextBatch]:
     """Return the batches of all passes. Texts of like length share one, to spare padding."""
     random, full = np.random.default_rng(seed), np.array([len(ids) for ids in tokens])
     size = _LARGE_BATCH if len(rows) >= _ROWS_FOR_LARGE else _SMALL_BATCH
@@ -50,7 +50,7 @@ def plan_batches(
         places = places[np.argsort(-lengths[places], kind="stable")]
         for start in random.permutation(range(0, len(places), size)):
             some = places[start : start + size]
-            batches.append(Batch(order[some], lengths[some], skipped[some]))
+            batches.append(TextBatch(order[some], lengths[some], skipped[some]))
     return batches
 
 
