@@ -23,6 +23,7 @@ from calibrant.pretrained.sources import Source
 from calibrant.pretrained.tuning import runs
 from calibrant.pretrained.tuning.batches import plan_batches
 from calibrant.pretrained.tuning.tuner import Heads, Tuner
+from calibrant.review.desk import Desk
 from calibrant.tables import read_table, write_table
 
 LETTERS = list("abcdefghijklmnopqrstuvwxyz")
@@ -143,6 +144,16 @@ def test_a_step_in_pieces_has_the_gradient_of_each_text_alone(make_encoder):
         assert ours.numpy() == pytest.approx(theirs.grad.numpy(), abs=1e-5)
 
 
+def test_labels_without_a_detector_are_learned_and_scored(make_encoder, one_run, monkeypatch):
+    monkeypatch.setattr(runs, "_MOST_DETECTORS", 1)
+    texts, Y = words(600)
+    taught = lesson(texts, Y)
+    expert, log_odds = tuned.fine_tune(Encoder.named(make_encoder()), taught)
+    assert expert.detected.tolist() == [Y.sum(axis=0).argmax()]
+    assert expert(taught.X[::5], taught.preparer) == pytest.approx(log_odds, abs=0.15)
+    assert min(roc_auc_score(Y[::5], log_odds, average=None)) > 0.7
+
+
 @pytest.mark.parametrize("kind", ["roberta", "mpnet", "t5"])
 def test_other_kinds_of_network(make_encoder, one_run, kind):
     taught = lesson(*words(30))
@@ -170,6 +181,17 @@ def test_the_command_certifies_and_holds_back_unfamiliar_rows(cli, make_encoder,
     file.write_text("text\nwabcdefghij\nn/a\n")
     assert cli("labels", "predict", model, file, "--out", out).status == 0
     assert read_table(out).texts("decision") == ["accept", "review"]
+
+
+def test_a_request_leaves_no_embedding_behind(make_encoder, tmp_path):
+    (texts, Y), file = words(40), tmp_path / "model"
+    names = ["q", "x", "z"]
+    BRRerank(encoder=make_encoder(), finetune=True, min_labels=1).fit(texts, Y, names).save(file)
+    text = f"wabcdefghij {texts[0]}"
+    before = Cache().usage()
+    ((answer,),) = Desk(file).predict([[{"text": text}]])
+    assert sum(usage.entries for usage in Cache().usage()) == sum(u.entries for u in before)
+    assert answer["confidence"] == pytest.approx(load(file).predict_sets([text])[1][0], abs=0.01)
 
 
 def test_it_needs_text():

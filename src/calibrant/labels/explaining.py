@@ -18,6 +18,7 @@ from calibrant.labels.features.pieces import Pieces
 from calibrant.labels.relevance import BinaryRelevance
 from calibrant.labels.rerank import BRRerank
 from calibrant.labels.sets import Sets
+from calibrant.pretrained.encoder import leaving_no_trace
 
 _BATCH_ROWS = 512
 _ASKED_AT_ONCE = 4096
@@ -114,7 +115,8 @@ def _by_leaving_out(
     whole = model.label_chances(pieces.X)
     for start in range(0, len(asked), _ASKED_AT_ONCE):
         batch = asked[start : start + _ASKED_AT_ONCE]
-        without, rows = model.label_chances(pieces.without(batch)), pieces.rows[batch]
+        with leaving_no_trace():  # These texts will not come again.
+            without, rows = model.label_chances(pieces.without(batch)), pieces.rows[batch]
         for row in np.unique(rows).tolist():
             own = np.flatnonzero(rows == row)
             lost = _log_odds(whole[[row]], labels[row]) - _log_odds(without[own], labels[row])

@@ -1,10 +1,11 @@
 """Sentence embeddings from a Hugging Face model."""
 
 import hashlib
-from collections.abc import Sequence
+from collections.abc import Generator, Iterator, Sequence
+from contextlib import closing, contextmanager
+from contextvars import ContextVar
 from dataclasses import astuple, dataclass, replace
 from functools import lru_cache
-from pathlib import Path
 from typing import Any, Self
 
 import numpy as np
@@ -20,6 +21,18 @@ from calibrant.store import fields, storable
 ENCODER = Role("encoder", "sentence-transformers/all-MiniLM-L6-v2", "encoder")
 
 _TEXTS_AT_ONCE = 512
+
+_in_memory: ContextVar[dict[str, dict[str, Floats]] | None] = ContextVar("embedded", default=None)
+
+
+@contextmanager
+def leaving_no_trace() -> Iterator[None]:
+    """Meanwhile, keep new embeddings in memory and not in the cache, as for a server's requests."""
+    token = _in_memory.set({})
+    try:
+        yield
+    finally:
+        _in_memory.reset(token)
 
 
 @storable("text-encoder")
@@ -55,35 +68,41 @@ class Encoder:
         section = f"embeddings-{_digest(repr(identity))[:24]}"
         wanted = list(texts) or [""]  # One text is needed to learn the width.
         entries = {text: cache.entry(section, _digest(text)) for text in wanted}
-        _hold = cache.hold(entries.values())
-        rows = {text: row for text in entries if (row := cache.read(entries[text])) is not None}
-        if missing := {text: entry for text, entry in entries.items() if text not in rows}:
-            rows |= self._compute(self._load(source), missing, cache, section)
+        memory = _in_memory.get()
+        _hold = cache.hold(entries.values()) if memory is None else None
+        rows = {} if memory is None else memory.setdefault(section, {})
+        for text in entries.keys() - rows.keys():
+            if (row := cache.read(entries[text])) is not None:
+                rows[text] = row
+        missing, writing = [text for text in entries if text not in rows], memory is None
+        with closing(self._portions(source, missing)) as portions:
+            for number, found in enumerate(portions):
+                rows |= found
+                try:
+                    if writing and not number:
+                        cache.make_room(
+                            section, self.name, len(missing), next(iter(found.values()))
+                        )
+                    for text in found if writing else ():
+                        cache.write(entries[text], found[text])
+                except OutputError as error:
+                    writing = False
+                    warn(f"The embeddings are not kept for the next run. {error}")
         return np.stack([rows[text] for text in wanted])[: len(texts)]
 
-    def _compute(
-        self, network: Any, entries: dict[str, Path], cache: Cache, section: str
-    ) -> dict[str, Floats]:
-        """Embed the texts, and write each to its entry for as long as the cache takes them."""
-        texts, writable = sorted(entries, key=len), True
-        # Each portion has texts of like length, which fill batches. They take turns at random,
-        # so that the time left can be told.
+    def _portions(
+        self, source: Source, texts: list[str]
+    ) -> Generator[dict[str, Floats], None, None]:
+        """Texts of like length fill batches. Portions come at random, to tell the time left."""
+        if not texts:
+            return
+        network, texts = self._load(source), sorted(texts, key=len)
         starts = np.random.default_rng(0).permutation(range(0, len(texts), _TEXTS_AT_ONCE))
-        rows: dict[str, Floats] = {}
         with side_job("Reading with the encoder") as progress:
-            for start in starts:
-                progress(len(rows), len(texts))
+            for done, start in enumerate(starts):
+                progress(done, len(starts))
                 some = texts[start : start + _TEXTS_AT_ONCE]
-                rows.update(zip(some, network(some), strict=True))
-                try:
-                    if start == starts[0]:
-                        cache.make_room(section, self.name, len(texts), rows[some[0]])
-                    for text in some if writable else ():
-                        cache.write(entries[text], rows[text])
-                except OutputError as error:
-                    writable = False
-                    warn(f"The embeddings are not kept for the next run. {error}")
-        return rows
+                yield dict(zip(some, network(some), strict=True))
 
     def _source(self) -> Source:
         with ENCODER.loading(self.name):

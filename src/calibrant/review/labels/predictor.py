@@ -21,6 +21,7 @@ from calibrant.labels.predicting import Keep, predict_and_decide
 from calibrant.labels.rerank.reranker import Reranker
 from calibrant.labels.sets import Sets
 from calibrant.labels.targets import encode_names
+from calibrant.pretrained.encoder import leaving_no_trace
 from calibrant.review.drift import plain_certificate
 from calibrant.review.labels.items import names_of
 from calibrant.review.labels.rows import RowForm
@@ -69,11 +70,13 @@ class ServedLabelModel:
             )
         return self._rows(data, photos)
 
+    @leaving_no_trace()
     def predict(self, rows: Sequence[Prediction]) -> None:
         X = self.form.features([new.row for new in rows], [new.photos for new in rows])
         batch = Dataset(X, Sets((len(rows), 0)), np.arange(len(rows)), self._layout, _REQUEST)
         self._fill(rows, *predict_and_decide(self.model, batch))
 
+    @leaving_no_trace()
     def advise(self, items: Sequence[Item], photos_of: Callable[[Item], Photos]) -> list[Record]:
         """The words that explain each suggestion, and the next likeliest sets."""
         advice: list[Record] = [{"alternatives": [], "explanation": {}} for _ in items]
