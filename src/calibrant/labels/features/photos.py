@@ -47,7 +47,7 @@ class PhotoBackbone:
     def current_fingerprint(self) -> str:
         return self._network().fingerprint
 
-    def look_at(self, column: Array) -> "Regions":
+    def look_at(self, column: Array) -> "PhotoRegions":
         """Run the backbone on those photos that it has not seen."""
         network, readable = self._network(), check_photos(column)
         BACKBONE.check(self.name, self.fingerprint, network.fingerprint)
@@ -61,14 +61,14 @@ class PhotoBackbone:
             with side_job("Looking at the photos") as progress:
                 cached = run_on_photos(network, paths, files.__getitem__, progress=progress)
             _remember(files, network.section, cached.__getitem__)
-        return Regions(column, network.section, np.flatnonzero(readable))
+        return PhotoRegions(column, network.section, np.flatnonzero(readable))
 
     def _network(self) -> RegionNetwork:
         return RegionNetwork(self.name, self.side, self.regions)
 
 
 @dataclass
-class Regions:
+class PhotoRegions:
     """The regions of a column's photos, read only as they are needed. `rows` have a photo."""
 
     column: Array

@@ -12,7 +12,7 @@ from scipy.special import expit, logit
 from calibrant.arrays import Array, Bools, Floats, Ints
 from calibrant.errors import ModelFileError
 from calibrant.labels.features import Preparer
-from calibrant.labels.features.photos import Regions
+from calibrant.labels.features.photos import PhotoRegions
 from calibrant.labels.scorers.experts import Expert, Lesson, Trained
 from calibrant.labels.threads import single_threaded_blas
 from calibrant.pretrained.batching import prefetched
@@ -124,14 +124,14 @@ def train_on_regions(lesson: Lesson, column: str) -> Trained:
     return Trained(mean, log_odds)
 
 
-def _regions(X: Any, preparer: Preparer, column: str) -> Regions:
+def _regions(X: Any, preparer: Preparer, column: str) -> PhotoRegions:
     photos = preparer.photos_in(X)
     if column not in photos:
         raise ModelFileError(f"The model is damaged: it has no photos in {column!r}. Train again.")
     return preparer.photos[column].backbone.look_at(photos[column])
 
 
-def _untrained(column: str, regions: Regions, lesson: Lesson, taught: Bools) -> RegionScorer:
+def _untrained(column: str, regions: PhotoRegions, lesson: Lesson, taught: Bools) -> RegionScorer:
     """Return one scorer whose labels are those of each fold's in turn."""
     sample = regions[np.random.default_rng(0).permutation(regions.rows)[:_SAMPLE]][..., :-1]
     parts = sample[:, 0], sample[:, 1:].reshape(-1, sample.shape[-1])
@@ -145,7 +145,7 @@ def _untrained(column: str, regions: Regions, lesson: Lesson, taught: Bools) -> 
     return RegionScorer(column, np.array([p.mean(axis=0) for p in parts]), scales, weights, priors)
 
 
-def _descend(scorers: RegionScorer, regions: Regions, lesson: Lesson, taught: Bools) -> None:
+def _descend(scorers: RegionScorer, regions: PhotoRegions, lesson: Lesson, taught: Bools) -> None:
     """AdamW, with a rate that rises briefly and then falls to 0."""
     channels, weights = scorers.means.shape[1], scorers.weights
     steps = int(np.clip(_EPOCHS * len(regions.rows) / _BATCH, _FEWEST_STEPS, _MOST_STEPS))
