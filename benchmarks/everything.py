@@ -1,149 +1,148 @@
-"""Time every command, and the same work through Python, on generated data of three sizes.
+"""Time every feature through Python, the command line and HTTP, on small and large generated data.
 
-    python benchmarks/everything.py
+    python benchmarks/everything.py [--cpu] [JOB ...]
 
 A command's time and peak memory are those of its whole process. Python's time is that of the
-library calls alone, with the files read and written, once imports and compiling are done.
+library calls alone, with the files read and written, once imports and compiling are done. Each
+begins with an empty cache. `--cpu` counts CPU time in place of the clock's.
 """
 
 import json
+import multiprocessing
 import os
+import re
 import shlex
+import shutil
+import statistics
 import subprocess
 import sys
 import tempfile
 import time
 import warnings
-from itertools import pairwise
+from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 
-SIZES = {"small": 0.1, "usual": 1, "ten times": 10}
-DOCUMENTS, MARKED_ROWS, SCENES = 2000, 100_000, 200
+import httpx
+import psutil
 
-COMMANDS = {
-    "audit, with report": "audit marked.csv --confidence confidence --correct correct --report a",
-    "labels train": "labels train train.csv --out labels.model",
-    "labels predict": "labels predict labels.model test.csv --out out.csv",
-    "labels evaluate, with report": "labels evaluate labels.model test.csv --report a.html",
-    "labels certify": "labels certify labels.model test.csv --accuracy 0.8 --out sure.model",
-    "labels compare, br and mlknn": "labels compare train.csv test.csv --methods br,mlknn",
-    "graphs train, 1 epoch": "graphs train train.jsonl --out graphs.model --epochs 1",
-    "graphs predict": "graphs predict graphs.model test.jsonl --out all.h5",
-    "graphs evaluate, of predictions": "graphs evaluate all.h5 test.jsonl --train train.jsonl",
-    "graphs calibrate": "graphs calibrate all.h5 test.jsonl --train train.jsonl --out a",
-    "graphs certify": "graphs certify graphs.model test.jsonl --accuracy 0.5 --out sure.model",
-    "graphs compare": "graphs compare train.jsonl test.jsonl --methods ce,la --epochs 1",
-    "graphs convert, to COCO": "graphs convert train.jsonl --out coco.json",
-}
+JOBS = ("audit", "label_sets", "many_labels", "pretrained_text", "photos", "scene_graphs")
+SIZES = {"small": 1, "large": 100}
+SINGLE_REQUESTS = 20
+BY_CPU = "--cpu" in sys.argv
 
 
-def write_data(scale):
-    import numpy as np
+def time_library(job, scale, folder):
+    """Return the models to serve, and each step's name, command and seconds.
 
-    from calibrant.datasets import make_documents, make_scenes
-    from calibrant.graphs import write_graphs
-    from calibrant.labels.targets import decode_names
-    from calibrant.tables import write_table
+    The inputs are copied to a folder for the commands.
+    """
+    import everything_jobs
 
-    for seed, name in enumerate(["train", "test"], 100):
-        data = make_documents(round(DOCUMENTS * scale), seed, labels=20, words=2000)
-        with write_table(f"{name}.csv", ["text", "labels"]) as write:
-            write({"text": data.X.values["text"], "labels": decode_names(data.Y, data.label_names)})
-        write_graphs(f"{name}.jsonl", make_scenes(round(SCENES * scale), seed))
-    confidence, chance = np.random.default_rng(0).random((2, round(MARKED_ROWS * scale)))
-    with write_table("marked.csv", ["confidence", "correct"]) as write:
-        write({"confidence": confidence, "correct": (chance < confidence).astype(int)})
-
-
-def library_steps():
-    """Do the work of `COMMANDS` in order, and pause after each."""
-    from calibrant import graphs, labels, load, report
-    from calibrant.graphs import comparison, training
-    from calibrant.graphs.held_out.certifying import calibrate
-    from calibrant.graphs.held_out.evaluating import evaluate_paired
-    from calibrant.graphs.held_out.paired import PairedPredictions
-    from calibrant.graphs.predicting import predict_file
-    from calibrant.graphs.settings import Settings
-    from calibrant.labels.comparison import compare
-    from calibrant.report.label_sets import write_label_report
-
-    def labelled():
-        model = load("labels.model")
-        return model, labels.read_dataset("test.csv", like=model)
-
-    def scenes():
-        return map(graphs.read_graphs, ["train.jsonl", "test.jsonl"])
-
-    def saved():
-        train, test = scenes()
-        return PairedPredictions.of_file(graphs.read_predictions("all.h5"), test, train=train)
-
-    yield report.write_report("a.html", report.read_audit("marked.csv"), "")
-    yield labels.train(labels.read_dataset("train.csv")).save("labels.model")
-    yield labels.predict_file(load("labels.model"), "test.csv", "out.csv")
-    model, test = labelled()
-    yield write_label_report("a.html", model, test, labels.evaluate(model, test), "")
-    yield labels.certify(*labelled(), accuracy=0.8)
-    train = labels.read_dataset("train.csv")
-    yield compare(train, labels.read_dataset("test.csv", like=train), ["br", "mlknn"])
-    yield training.train(graphs.read_graphs("train.jsonl"), epochs=1).save("graphs.model")
-    yield predict_file(load("graphs.model"), "test.jsonl", "all.h5")
-    yield evaluate_paired(saved())
-    yield calibrate(saved())
-    yield load("graphs.model").certify(graphs.read_graphs("test.jsonl"), 0.5)
-    yield comparison.compare(*scenes(), comparison.by_method(Settings(epochs=1), ["ce", "la"]))
-    yield graphs.write_graphs("coco.json", graphs.read_graphs("train.jsonl"))
-
-
-def time_library(root):
     warnings.simplefilter("ignore")
-    seconds = {}
-    for size in ("small", *SIZES):  # The first round imports and compiles.
-        (root / size).mkdir(exist_ok=True)
-        os.chdir(root / size)
-        write_data(SIZES[size])
-        moments = [time.perf_counter(), *(time.perf_counter() for _ in library_steps())]
-        seconds[size] = [end - start for start, end in pairwise(moments)]
-    (root / "seconds.json").write_text(json.dumps(seconds))
+    (own := folder / "python").mkdir(parents=True)
+    os.chdir(own)
+    os.environ["CALIBRANT_CACHE"] = str(own / "cache")
+    steps = getattr(everything_jobs, job)(scale)
+    served = list(map(tuple, next(steps)))
+    shutil.copytree(own, folder / "commands")
+    clock = time.process_time if BY_CPU else time.perf_counter
+    found, started = [], clock()
+    for name, words in steps:
+        found.append((name, words, clock() - started))
+        started = clock()
+    return served, found
+
+
+def start(words, folder, **streams):
+    command = [sys.executable, "-m", "calibrant", *shlex.split(words)]
+    cache = {"CALIBRANT_CACHE": str(folder / "cache")}
+    return subprocess.Popen(command, cwd=folder, env=os.environ | cache, text=True, **streams)
 
 
 def time_command(words, folder):
     """Return the seconds and the peak megabytes of the command's largest process."""
-    start = time.perf_counter()
+    started = time.perf_counter()
     with (folder / "log").open("w") as log:
-        process = subprocess.Popen(
-            [sys.executable, "-m", "calibrant", *shlex.split(words)],
-            cwd=folder,
-            env=os.environ | {"CALIBRANT_CACHE": str(folder / "cache")},
-            stdout=log,
-            stderr=log,
-        )
-        _, status, usage = os.wait4(process.pid, 0)
-    if status:
+        _, status, usage = os.wait4(start(words, folder, stdout=log, stderr=log).pid, 0)
+    # `review update` exits with 1 to say that the old model is as good.
+    if os.waitstatus_to_exitcode(status) not in (0, int(words.startswith("review update"))):
         sys.exit(f"calibrant {words} failed:\n{(folder / 'log').read_text()}")
-    return time.perf_counter() - start, usage.ru_maxrss / 1024
+    seconds = usage.ru_utime + usage.ru_stime if BY_CPU else time.perf_counter() - started
+    return seconds, usage.ru_maxrss / 1024
 
 
-def main(root):
-    # In a process of its own, since children would inherit this one's peak memory.
-    subprocess.run([sys.executable, __file__, root], check=True)
-    library = json.loads((root / "seconds.json").read_text())
-    print("| Seconds in Python / seconds as a command / peak MB |", " | ".join(SIZES), "|")
+def time_server(model, source, batch, folder):
+    """Return the seconds to the first answer, milliseconds for one row, and rows a second."""
+    rows = read_requests(folder / source)
+    started, words = time.perf_counter(), f"serve {model} --port 0 --store {model}.db"
+    with start(words, folder, stderr=subprocess.PIPE) as server:
+
+        def clock():
+            cpu = sum(process.cpu_times()[:2])
+            return cpu if BY_CPU else time.perf_counter() - started
+
+        def ask(some):
+            before = clock()
+            if isinstance(some[0], Path):
+                content = {"files": [("image", photo.read_bytes()) for photo in some]}
+            else:
+                content = {"json": some}
+            answer = client.post("/predict", **content)
+            assert answer.is_success, answer.text
+            return clock() - before
+
+        try:
+            process, said = psutil.Process(server.pid), ""
+            while not (address := re.search(r"http://\S+", said)):
+                said += (line := server.stderr.readline())
+                assert line, said
+            with httpx.Client(base_url=address[0], timeout=60, trust_env=False) as client:
+                ask(rows[:1])
+                first, rest = clock(), rows[SINGLE_REQUESTS:]
+                one = statistics.mean(ask([row]) for row in rows[1:SINGLE_REQUESTS])
+                all_rest = sum(ask(rest[at : at + batch]) for at in range(0, len(rest), batch))
+        finally:
+            server.terminate()
+    return f"{first:.1f}", f"{1000 * one:.1f}", f"{len(rest) / all_rest:,.0f}"
+
+
+def read_requests(source):
+    if source.is_dir():
+        return sorted(source.glob("*.png"))
+    rows = map(json.loads, source.read_text().splitlines())
+    return [row for row in rows if "text" in row or "objects" in row]
+
+
+def print_row(*cells):
+    print("|", " | ".join(cells), "|", flush=True)
+
+
+def main(jobs, root):
+    print_row("Seconds in Python / seconds as a command / peak MB", *SIZES)
     print("|---" * (len(SIZES) + 1) + "|")
-    for step, (name, words) in enumerate(COMMANDS.items()):
-        cells = [
-            "{:.2f} / {:.1f} / {:.0f}".format(
-                library[size][step], *time_command(words, root / size)
-            )
-            for size in SIZES
-        ]
-        print(f"| {name} |", " | ".join(cells), "|", flush=True)
+    servers = []
+    # In a process of its own, since commands would inherit this one's peak memory.
+    with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as library:
+        for job in jobs:
+            library.submit(time_library, job, 1, root / job / "warming").result()
+            cells = {}
+            for size, scale in SIZES.items():
+                served, steps = library.submit(time_library, job, scale, root / job / size).result()
+                folder = root / job / size / "commands"
+                for name, words, seconds in steps:
+                    whole, peak = time_command(words, folder)
+                    cells.setdefault(name, []).append(f"{seconds:.2f} / {whole:.1f} / {peak:.0f}")
+            for name, found in cells.items():
+                print_row(name, *found)
+            servers += [(name, *time_server(*rest, folder)) for name, *rest in served]
+    print()
+    print_row("Over HTTP, with a queue", "First answer, s", "One row, ms", "Rows a second")
+    print("|---" * 4 + "|")
+    for found in servers:
+        print_row(*found)
     print(f"\n`calibrant --help` takes {time_command('--help', root)[0]:.2f} s.")
 
 
 if __name__ == "__main__":
-    if sys.argv[1:]:
-        time_library(Path(sys.argv[1]))
-    else:
-        with tempfile.TemporaryDirectory() as scratch:
-            main(Path(scratch))
+    with tempfile.TemporaryDirectory() as scratch:
+        main([word for word in sys.argv[1:] if word != "--cpu"] or JOBS, Path(scratch))
