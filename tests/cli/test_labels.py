@@ -14,6 +14,7 @@ from calibrant.errors import CalibrantWarning
 from calibrant.labels import BRRerank, predict_file, read_dataset, train
 from calibrant.labels.dataset import Dataset, Layout
 from calibrant.labels.formats import read_batches
+from calibrant.labels.rerank.network import SetNetwork
 from calibrant.labels.sets import as_sets
 from calibrant.labels.targets import decode_names
 
@@ -67,6 +68,32 @@ def test_top_sets_and_probabilities(cli, folder, tmp_path):
         row = json.loads(line)
         assert row["labels"] != row["labels_2"] and row["confidence"] >= row["confidence_2"]
         assert all(row[f"p_{name}"] >= row["confidence"] for name in row["labels"])
+
+
+def test_a_kept_column_never_replaces_one_of_ours(cli, tmp_path):
+    rows = [{"text": f"{word} {n}", "labels": [word]} for n in range(20) for word in ("Tax", "Fee")]
+    train(read_dataset(rows), "br").save(model := tmp_path / "model")
+    (new := tmp_path / "new.csv").write_text("text,p_Tax\nTax 3,7\n")
+    options = "--out", tmp_path / "out.csv", "--probabilities", "--keep", "p_Tax"
+    assert cli("labels", "predict", model, new, *options).status == 0
+    (row,) = rows_of(tmp_path / "out.csv")
+    assert 0.5 < float(row["p_Tax"]) < 1 and row["input_p_Tax"] == "7"
+
+
+def test_further_columns_weigh_each_row_only_once(cli, folder, tmp_path, monkeypatch):
+    model, weighed, network = calibrant.load(folder / "model"), [], SetNetwork.__call__
+    expected = model.predict_proba(read_dataset(folder / "test.csv", like=model).X)
+
+    def counting(self, lists):
+        weighed.append(len(lists.offsets) - 1)
+        return network(self, lists)
+
+    monkeypatch.setattr(SetNetwork, "__call__", counting)
+    options = "--out", tmp_path / "out.csv", "--top", 2, "--probabilities"
+    assert cli("labels", "predict", folder / "model", folder / "test.csv", *options).status == 0
+    assert sum(weighed) == 1200
+    written = [float(row[f"p_{model.classes_[0]}"]) for row in rows_of(tmp_path / "out.csv")]
+    np.testing.assert_allclose(written, expected[:, 0], atol=1e-4)
 
 
 def test_certified_models_decide_and_notice_drift(cli, folder, tmp_path):

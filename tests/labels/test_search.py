@@ -44,8 +44,12 @@ def test_logits_and_nan_are_refused_by_place(value):
         top_sets([[0.1, 0.2], [value, 0.3]])
 
 
-@pytest.mark.parametrize(("count", "k"), [(5, 9), (40, 1), (600, 12), (5000, 65), (5000, 0)])
-@pytest.mark.parametrize("distinct", [1, 7, 10_000])
-def test_largest_agrees_with_a_stable_sort(count, k, distinct):
-    values = np.random.default_rng(0).integers(distinct, size=count).astype(np.float32) - 3
-    assert largest(values, k).tolist() == np.argsort(-values, kind="stable")[:k].tolist()
+@pytest.mark.parametrize("length", [5, 161, 700, 20_001])
+@pytest.mark.parametrize("k", [0, 1, 24, 300])
+def test_the_largest_values_are_those_of_a_stable_sort(length, k):
+    random, places = np.random.default_rng(0), np.arange(length)
+    noise = random.random(length)
+    shapes = noise, noise.round(), 0 * noise, noise * (noise > 0.998), noise + (places % 4 == 0)
+    for values in (*shapes, places):
+        values = values.astype(np.float32)
+        assert np.array_equal(largest(values, k), np.argsort(-values, kind="stable")[:k])

@@ -5,13 +5,13 @@ from dataclasses import replace
 from typing import Any, ClassVar, Self, TypeVar
 
 import numpy as np
-from joblib import Parallel, delayed
 from scipy import sparse
 from scipy.special import logit
 
 from calibrant.arrays import Array, Bools, Floats
 from calibrant.errors import SettingError
 from calibrant.files import StrPath
+from calibrant.labels.batches import Batches
 from calibrant.labels.dataset import Layout
 from calibrant.labels.familiarity import Familiarity
 from calibrant.labels.features import Preparer
@@ -34,7 +34,7 @@ from calibrant.labels.sets import (
 from calibrant.labels.targets import TargetForm
 from calibrant.labels.training_rows import TrainingRows, exact_keys
 from calibrant.labels.unlabelled import labelled_only
-from calibrant.progress import Stages, counted_batches, start_stage
+from calibrant.progress import Stages, start_stage
 from calibrant.store import fields, write_model
 
 T = TypeVar("T")
@@ -133,12 +133,12 @@ class SetEstimator(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
 
     def predict_sets(self, X: Any) -> tuple[Sets, Floats]:
         """Like `predict_with_confidence`, but the sets are always a sparse 0/1 matrix."""
-        X = self._with_photos(X)
+        X = self._batched(X)
         return self._joined(self._in_batches(self._likeliest_sets, X), X)
 
     def predict_with_chances(self, X: Any) -> tuple[Sets, Floats, sparse.csr_array]:
         """Return what `predict_sets` and `label_chances` do, for about the cost of one."""
-        X = self._with_photos(X)
+        X = self._batched(X)
         both = self._in_batches(lambda rows: (self._likeliest_sets(rows), self._listing(rows)), X)
         sets, chances = zip(*both, strict=True)
         return *self._joined(sets, X), sparse.vstack(chances, format="csr")
@@ -146,28 +146,24 @@ class SetEstimator(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
     def _likeliest_sets(self, rows: Any) -> tuple[Sets, Floats]:
         return self._predict_class(rows) if self.form_.kind == "classes" else self._predict(rows)
 
-    def _joined(self, batches: Sequence[tuple[Sets, Floats]], X: Any) -> tuple[Sets, Floats]:
+    def _joined(self, batches: Sequence[tuple[Sets, Floats]], X: Batches) -> tuple[Sets, Floats]:
         sets, confidence = batches[0]
         if len(batches) > 1:
             sets = sparse.vstack([batch[0] for batch in batches], format="csr")
             confidence = np.concatenate([batch[1] for batch in batches])
         return sets, np.where(self._unreadable(X), 0, confidence)
 
-    def _with_photos(self, X: Any) -> Any:
-        """Turn paths into photos at the start, so that each is read and reported only once."""
-        self._fitted_form()
-        return self._checked(X, reset=False) if self.preparer_.photos else X
-
-    def _unreadable(self, X: Any) -> Bools | bool:
+    def _unreadable(self, batches: Batches) -> Bools | bool:
         """Return which rows name a photo that cannot be read. Their sets are only guesses."""
-        return self.preparer_.unreadable(X) if self.preparer_.photos else False
+        return self.preparer_.unreadable(batches.X) if self.preparer_.photos else False
 
     def predict_proba(self, X: Any) -> Floats:
         """Return the chance of each label, as (rows, labels)."""
-        labels, X = len(self._fitted_form().names), self._inputs(X)
-        job = f"A table of {X.shape[0]:,} rows by {labels:,} labels"
-        check_memory(16 * X.shape[0] * labels, job, "Use label_chances, or fewer rows at a time.")
-        return np.vstack(self._each_batch(self._chances, X))
+        X = self._batched(X)
+        rows, labels = X.inputs.shape[0], len(self.form_.names)
+        job = f"A table of {rows:,} rows by {labels:,} labels"
+        check_memory(16 * rows * labels, job, "Use label_chances, or fewer rows at a time.")
+        return np.vstack(self._in_batches(self._chances, X))
 
     # scikit-learn's scorers take two labels for two classes, and would keep only one column of
     # `predict_proba`. They leave this whole, but would negate it for a single label.
@@ -203,6 +199,10 @@ class SetEstimator(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         """Return the features that the method sees."""
         self._fitted_form()
         return self._prepared(self._checked(X, reset=False))
+
+    def prepare_once(self, X: Any) -> Batches:
+        """Return a stand-in for X, with which several predictions share their work."""
+        return replace(self._batched(X), kept={})
 
     def save(self, path: StrPath) -> None:
         """Write a model file, which `calibrant.load` opens."""
@@ -290,20 +290,18 @@ class SetEstimator(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         return int(np.clip(_BATCH_CELLS // len(self.form_.names), 64, BATCH_ROWS))
 
     def _in_batches(self, work: Callable[[Any], T], X: Any) -> list[T]:
-        return self._each_batch(work, self._inputs(X))
+        return self._batched(X).map(work, getattr(self, "n_jobs", None))
 
-    def _each_batch(self, work: Callable[[Any], T], features: Any) -> list[T]:
-        size = self._batch_rows()
-        if features.shape[0] <= size:
-            return [work(features)]
-        starts = range(0, features.shape[0], size)
-        parallel = Parallel(
-            getattr(self, "n_jobs", None), require="sharedmem", return_as="generator"
-        )
-        tasks = (delayed(work)(features[start : start + size]) for start in starts)
-        return counted_batches(parallel(tasks), len(starts))
+    def _batched(self, X: Any) -> Batches:
+        if isinstance(X, Batches):
+            return X
+        self._fitted_form()
+        # Paths become photos at the start, so that each is read and reported only once.
+        X = self._checked(X, reset=False) if self.preparer_.photos else X
+        return Batches(X, self._inputs(X), self._batch_rows())
 
     def _checked(self, X: Any, reset: bool) -> Any:
+        X = X.X if isinstance(X, Batches) else X
         return checked_rows(self, X, None if reset else self.preparer_)
 
     def _fitted_form(self) -> TargetForm:

@@ -115,7 +115,8 @@ def predict_and_decide(
     """Return what `predict_rows` does, and the decisions behind it."""
     columns, names = output_columns(model, top, probabilities, explain), model.classes_.tolist()
     with located(batch.source):
-        found = model.decide(batch.X)
+        X = model.prepare_once(batch.X) if top > 1 or probabilities else batch.X
+        found = model.decide(X)
     values = [batch.ids.tolist(), decode_names(found.sets, names), found.confidence]
     if found.accepted is not None:
         values.append(np.where(found.accepted, "accept", "review").tolist())
@@ -128,11 +129,11 @@ def predict_and_decide(
     if explain:
         values.append(explanations(model, batch.X, found.sets))
     if top > 1:
-        lists = model.predict_top(batch.X, top)
+        lists = model.predict_top(X, top)
         for rank in range(1, top):
             values += zip(*(r[rank] if rank < len(r) else (None, None) for r in lists), strict=True)
     if probabilities:
-        values += list(model.predict_proba(batch.X).T)
+        values += list(model.predict_proba(X).T)
     if model.preparer_.photos and (unseen := model.preparer_.unreadable(batch.X)).any():
         # Nothing is known of a photo that cannot be read, so its row gets no details.
         values[details:] = [

@@ -1,14 +1,14 @@
 """The words and cells that rows are made of: their names, their features, and rows without them."""
 
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
-from itertools import count, pairwise
+from collections.abc import Iterable, Sequence
+from itertools import chain, count
 from typing import Any, NamedTuple
 
 import numpy as np
 from scipy import sparse
 
-from calibrant.arrays import Ints
+from calibrant.arrays import Array, Ints
 from calibrant.labels.features.columns import Columns, holds_strings
 from calibrant.labels.features.preparer import Preparer
 from calibrant.labels.features.text import TextFeatures, word_spans
@@ -16,10 +16,45 @@ from calibrant.labels.features.text import TextFeatures, word_spans
 _SAYS_NOTHING = frozenset(".,;:()[]'\"-/")
 
 
-class _Piece(NamedTuple):
-    name: str
-    column: str | int  # A number's place among the numbers, or another column's name.
-    word: str | None = None  # In lower case.
+class _Words(NamedTuple):
+    """The words of a column's texts, in a row. Each is known by its place in `distinct`."""
+
+    distinct: list[str]  # In lower case.
+    rows: Ints
+    numbers: Ints
+    pieces: Ints  # Counted within the column, or -1 for a word that says nothing.
+    piece_rows: Ints
+    piece_names: Array
+
+    @classmethod
+    def of(cls, texts: Sequence[str]) -> "_Words":
+        by_row = [[text[start:stop] for start, stop in word_spans(text)] for text in texts]
+        spelled = np.array(list(chain.from_iterable(by_row)), object)
+        rows = np.arange(len(texts)).repeat(list(map(len, by_row)))
+        distinct, numbers = _numbered(map(str.casefold, spelled))
+        telling = np.array([word not in _SAYS_NOTHING for word in distinct], bool)[numbers]
+        keys, pieces = (rows * len(distinct) + numbers)[telling], np.full(len(rows), -1)
+        _, first, pieces[telling] = np.unique(keys, return_index=True, return_inverse=True)
+        return cls(distinct, rows, numbers, pieces, rows[telling][first], spelled[telling][first])
+
+    def terms(self, text: TextFeatures) -> tuple[Ints, Ints]:
+        """Return pairs of a piece and a term that it makes, alone or with a neighbour."""
+        words, left = self.distinct, np.flatnonzero(self.rows[1:] == self.rows[:-1])
+        keys = self.numbers[left] * len(words) + self.numbers[left + 1]
+        keys, pairs = np.unique(keys, return_inverse=True)
+        firsts, seconds = np.divmod(keys, max(len(words), 1))
+        joined = [f"{words[a]} {words[b]}" for a, b in np.column_stack([firsts, seconds]).tolist()]
+        of_words = text(words) != 0
+        only_together = (text(joined) != 0) > of_words[firsts] + of_words[seconds]
+        alone = self._having(self.pieces, self.numbers, len(words))
+        paired = self._having(self.pieces[np.r_[left, left + 1]], np.tile(pairs, 2), len(keys))
+        pieces, found = (alone @ of_words + paired @ only_together).nonzero()
+        return pieces, found
+
+    def _having(self, pieces: Ints, things: Ints, width: int) -> sparse.csr_array:
+        places = pieces[pieces >= 0], things[pieces >= 0]
+        shape = len(self.piece_rows), width
+        return sparse.csr_array((np.ones(len(places[0]), bool), places), shape)
 
 
 class Pieces:
@@ -31,41 +66,40 @@ class Pieces:
     def __init__(self, X: Any, preparer: Preparer, column_names: Sequence[str]) -> None:
         self.preparer, self.parts = preparer, preparer.parts(X)
         self.X = preparer.matched(X) if preparer.columns else self.parts.numbers
-        self._words = {
-            column: [[text[start:stop] for start, stop in word_spans(text)] for text in texts]
-            for column, texts in self.parts.texts.items()
-        }
-        self._number_names = preparer.numbers or column_names
-        by_row = [list(self._of_row(row)) for row in range(X.shape[0])]
-        self._pieces = [piece for pieces in by_row for piece in pieces]
-        self.names = [piece.name for piece in self._pieces]
-        self.offsets = np.cumsum([0, *map(len, by_row)])
-        self.rows = np.repeat(np.arange(len(by_row)), np.diff(self.offsets))
+        self._words = {column: _Words.of(texts) for column, texts in self.parts.texts.items()}
+        numbers = [] if self.parts.numbers is None else preparer.numbers or list(column_names)
+        whole = [*self.parts.categories, *preparer.photos]
+        self._column_names, self._numbers = [*numbers, *whole, *self._words], len(numbers)
+        rows, columns = _filled(self.parts.numbers)
+        rows = np.r_[rows, np.tile(np.arange(X.shape[0]), len(whole))]
+        columns = np.r_[columns, len(numbers) + np.arange(len(whole)).repeat(X.shape[0])]
+        names = np.array(self._column_names, object)[columns]
+        for column, words in enumerate(self._words.values(), len(numbers) + len(whole)):
+            rows, names = np.r_[rows, words.piece_rows], np.r_[names, words.piece_names]
+            columns = np.r_[columns, np.full(len(words.piece_rows), column)]
+        order = np.argsort(rows, kind="stable")
+        self.rows, self._columns, self.names = rows[order], columns[order], names[order].tolist()
+        self.offsets = np.searchsorted(self.rows, np.arange(X.shape[0] + 1))
 
     def features(self, prepared: Any) -> sparse.csr_array:
         """Return (pieces, features). A feature is split among the pieces that it comes from."""
         prepared, preparer = sparse.csr_array(prepared), self.preparer
-        shape = len(self._pieces), prepared.shape[1]
-        scaler, starts = preparer.scaler, preparer.starts(shape[1])
-        places = {
-            column: dict(zip(known, count(starts[column])))
-            for column, known in preparer.categories.items()
-        }
-        cells = np.full(shape[0], -1)
-        for at, (_, place, _) in enumerate(self._pieces):
-            if isinstance(place, int):
-                cells[at] = scaler.targets[place] if scaler else place
-            elif place in places:
-                cells[at] = places[place].get(self.parts.categories[place][self.rows[at]], -1)
-        sources: list[tuple[Ints, Ints]] = [(np.flatnonzero(cells >= 0), cells[cells >= 0])]
+        shape, starts = (len(self.rows), prepared.shape[1]), preparer.starts(prepared.shape[1])
+        pieces: Ints = np.flatnonzero(self._columns < self._numbers)
+        places = self._columns[pieces]
+        sources = [(pieces, preparer.scaler.targets[places] if preparer.scaler else places)]
+        for column, known in preparer.categories.items():
+            place = dict(zip(known, count(starts[column])))
+            cells = self.parts.categories[column]
+            sources.append((self._in(column), np.array([place.get(cell, -1) for cell in cells])))
         for column, text in preparer.texts.items():
-            pieces, found = self._terms(column, text)
-            sources.append((pieces, found + starts[column]))
+            pieces, found = self._words[column].terms(text)
+            sources.append((self._in(column)[pieces], found + starts[column]))
         for column, photos in preparer.photos.items():
-            pieces = np.flatnonzero([piece.column == column for piece in self._pieces])
-            own = starts[column] + np.arange(len(photos.spreads))
+            pieces, own = self._in(column), starts[column] + np.arange(len(photos.spreads))
             sources.append((pieces.repeat(len(own)), np.tile(own, len(pieces))))
         pieces, found = map(np.concatenate, zip(*sources, strict=True))
+        pieces, found = pieces[found >= 0], found[found >= 0]
         if not len(pieces):
             return sparse.csr_array(shape)
         rows = self.rows[pieces]
@@ -75,57 +109,42 @@ class Pieces:
 
     def without(self, pieces: Ints) -> Any:
         """Return each piece's row, with that word deleted or that cell made empty."""
-        chosen, X = [self._pieces[at] for at in pieces], self.X[self.rows[pieces]]
+        X = self.X[self.rows[pieces]]
         # What is missing counts as average, where the model can take that.
         empty = np.nan if self.preparer.scaler else 0
         if not isinstance(X, Columns):
             X = X.astype(float)
-            X[np.arange(len(chosen)), [piece.column for piece in chosen]] = empty
+            X[np.arange(len(pieces)), self._columns[pieces]] = empty
             return X
-        for at, (name, column, word) in enumerate(chosen):
-            cells = X.values[name if isinstance(column, int) else column]
+        for at, piece in enumerate(pieces.tolist()):
+            cells = X.values[column := self._column_names[self._columns[piece]]]
             if not holds_strings(cells):
                 cells[at] = empty
+            elif column in self._words:
+                cells[at] = _deleted(self.names[piece].casefold(), cells[at])
             else:
-                # A `Photo` must stay one.
-                cells[at] = type(cells[at])("") if word is None else _deleted(word, cells[at])
+                cells[at] = type(cells[at])("")  # A `Photo` must stay one.
         return X
 
-    def _of_row(self, row: int) -> Iterator[_Piece]:
-        numbers, names = self.parts.numbers, self._number_names
-        if sparse.issparse(numbers):
-            filled = numbers.indices[numbers.indptr[row] : numbers.indptr[row + 1]].tolist()
-        else:
-            filled = [] if numbers is None else np.flatnonzero(~np.isnan(numbers[row])).tolist()
-        yield from (_Piece(names[at], at) for at in filled)
-        yield from (_Piece(name, name) for name in (*self.parts.categories, *self.preparer.photos))
-        for column, words in self._words.items():
-            spelled = {word.casefold(): word for word in reversed(words[row])}
-            for word, name in spelled.items():
-                if word not in _SAYS_NOTHING:
-                    yield _Piece(name, column, word)
+    def _in(self, column: str) -> Ints:
+        """Return the column's pieces, in the order of their rows."""
+        return np.flatnonzero(self._columns == self._column_names.index(column))
 
-    def _terms(self, column: str, text: TextFeatures) -> tuple[Ints, Ints]:
-        """Return pairs of a piece and a term that it makes, alone or with a neighbour."""
-        words: dict[str, int] = defaultdict(count().__next__)
-        pairs: dict[tuple[str, str], int] = defaultdict(count().__next__)
-        alone, paired = [], []
-        for row, (first, last) in enumerate(pairwise(self.offsets.tolist())):
-            own = enumerate(self._pieces[first:last], first)
-            places = {piece.word or "": at for at, piece in own if piece.column == column}
-            alone += [(at, words[word]) for word, at in places.items()]
-            for pair in set(pairwise(map(str.casefold, self._words[column][row]))):
-                paired += [(places[word], pairs[pair]) for word in pair if word in places]
-        halves = np.array([[words[word] for word in pair] for pair in pairs], int).reshape(-1, 2)
-        of_words, of_pairs = text(list(words)) != 0, text(list(map(" ".join, pairs))) != 0
-        only_together = of_pairs > of_words[halves[:, 0]] + of_words[halves[:, 1]]
-        terms = self._having(alone, len(words)) @ of_words
-        pieces, found = (terms + self._having(paired, len(pairs)) @ only_together).nonzero()
-        return pieces, found
 
-    def _having(self, entries: list[tuple[int, int]], width: int) -> sparse.csr_array:
-        places = np.array(entries, int).reshape(-1, 2).T
-        return sparse.csr_array((np.ones(len(entries), bool), places), (len(self._pieces), width))
+def _numbered(words: Iterable[str]) -> tuple[list[str], Ints]:
+    """Return the distinct words, and each word's place among them."""
+    places: dict[str, int] = defaultdict(count().__next__)
+    numbers = np.fromiter(map(places.__getitem__, words), np.int64)
+    return list(places), numbers
+
+
+def _filled(numbers: Any) -> tuple[Ints, Ints]:
+    """Return the rows and columns of the cells that hold something."""
+    if sparse.issparse(numbers):
+        rows, columns = numbers.tocoo().coords
+    else:
+        rows, columns = np.nonzero(~np.isnan(np.zeros((0, 0)) if numbers is None else numbers))
+    return rows, columns
 
 
 def _deleted(word: str, text: str) -> str:

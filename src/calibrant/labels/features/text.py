@@ -4,7 +4,7 @@ import re
 import unicodedata
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from functools import cache, cached_property
+from functools import cached_property
 from itertools import pairwise
 from typing import Self
 
@@ -117,12 +117,15 @@ def words(texts: Sequence[str], marks: bool = False) -> tuple[Ints, Array, Bools
 
 def word_spans(text: str) -> list[tuple[int, int]]:
     """Return where each word of a text starts and stops. Punctuation counts as words."""
-    return [found.span() for found in _ONE_WORD.finditer("".join(map(_role_digit, text)))]
+    return [found.span() for found in _ONE_WORD.finditer(text.translate(_role_digits))]
 
 
-@cache
-def _role_digit(character: str) -> str:
-    return str(_role(character))
+class _RoleDigits(dict[int, str]):
+    def __missing__(self, code: int) -> str:
+        return self.setdefault(code, str(_role(chr(code))))
+
+
+_role_digits = _RoleDigits()
 
 
 def _characters(texts: Sequence[str]) -> tuple[Array, Array, Ints]:

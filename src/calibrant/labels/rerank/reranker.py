@@ -66,7 +66,7 @@ class Reranker(SetClassifier):
 
     def predict_top(self, X: Any, k: int = 5) -> list[list[tuple[list[Any], float]]]:
         """Return each row's `k` likeliest sets, as (label names, confidence), best first."""
-        names, X = self._fitted_form().names, self._with_photos(X)
+        names, X = self._fitted_form().names, self._batched(X)
         batches = self._in_batches(
             lambda rows: self._allowed(self._weigh(rows).candidates).listed(k), X
         )
@@ -81,7 +81,7 @@ class Reranker(SetClassifier):
 
     def confidence_in(self, X: Any, Y: Any) -> Floats:
         """Return the chance that each of these sets is exactly right. Y may be anyone's guess."""
-        wanted, X = keys(self._fitted_form().align(Y)), self._with_photos(X)
+        wanted, X = keys(self._fitted_form().align(Y)), self._batched(X)
         batches = self._in_batches(lambda rows: self._weigh(rows).candidates, X)
         return np.where(self._unreadable(X), 0, _chance_of(Candidates.joined(batches), wanted))
 
@@ -133,7 +133,7 @@ class Reranker(SetClassifier):
 
     def _column_chances(self, found: Weighed) -> Floats:
         rest = self.remainder_.label_mass(found.logits, found.by_column)
-        return label_mass(found.by_column) + rest
+        return np.asarray(label_mass(found.by_column) + rest)
 
     def _weigh(self, opinions: Opinions) -> Weighed:
         """Return the labels' log-odds, and candidates scored by their chance of being right."""

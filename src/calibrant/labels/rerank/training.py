@@ -155,7 +155,8 @@ class TrainableReranker(Reranker):
         """
         gathered: _HeldOut = []
         for folds in held:
-            gathered.append(batches := [])
+            batches: list[tuple[Ints, Evidence]] = []
+            gathered.append(batches)
             for held_out in folds:
                 before = sum(len(rows) for rows, _ in batches)
                 given = self._as_if_prepared_on(opinions.given, ~held_out)
