@@ -22,7 +22,7 @@ def write_examples(folder: Path) -> None:
 
 def _documents(folder: Path) -> None:
     training, test = make_tickets(6000, seed=0), make_tickets(3000, seed=1)
-    for name, data in {"train": training, "test": test}.items():
+    for name, data in {"train": training, "test": test, "few": make_tickets(300, seed=2)}.items():
         texts = data.X.values["text"]
         _write(folder / f"documents-{name}.csv", id=data.ids, text=texts, labels=_labels(data))
 
