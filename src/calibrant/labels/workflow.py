@@ -62,7 +62,7 @@ def train(
         tags: dict[str, Any] = {"precision": precision, "recall": recall, "label": label}
         found = model.certify(data[aside], accuracy, level, just_trained=True, **tags)
         for note in dict.fromkeys(note for attempt in found.attempts for note in attempt.notes):
-            logging.getLogger("calibrant").info(f"Of the {aside.sum():,} rows set aside: {note}")
+            logging.getLogger("calibrant").info(f"Set {aside.sum():,} rows aside. {note}")
     return model
 
 

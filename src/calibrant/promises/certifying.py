@@ -89,8 +89,8 @@ class Certification(Attempt):
         notes, latest = [], f"the latest {self.certificate.rows:,} rows"
         if self.left_out:
             notes.append(
-                f"Left out {self.left_out:,} that are training rows, near copies of them, or in "
-                "their groups."
+                f"Left out {self.left_out:,} for being a training row, a near copy of one, or in "
+                "the same group."
             )
         if self.worse:
             notes.append(
