@@ -12,6 +12,7 @@ from calibrant.pretrained.backbone import find_backbone
 from calibrant.pretrained.batching import prefetched, run_on_photos
 from calibrant.pretrained.detector import Detector
 from calibrant.pretrained.devices import best_device
+from calibrant.pretrained.networks.patch_attention import use_patch_attention
 
 VIT = {"hidden_size": 8, "num_hidden_layers": 1, "num_attention_heads": 1, "intermediate_size": 8}
 RESNET = {"embedding_size": 8, "hidden_sizes": [8], "depths": [1], "layer_type": "basic"}
@@ -54,6 +55,17 @@ def test_a_map_keeps_the_layout_of_the_photo_in_any_batch(tmp_path, photos, kind
     assert plain.shape[:2] == {"resnet": (32, 32), "timm": (4, 4)}.get(kind, (8, 8))
     (alone,) = outputs(backbone, photos[1:], tmp_path / "other cache")
     assert np.abs(alone - marked).max() <= 0.01 * np.abs(marked).max()
+
+
+def test_patch_attention_agrees_with_the_librarys_own():
+    hf.set_seed(0)
+    sizes = VIT | {"num_attention_heads": 2, "image_size": 32, "patch_size": 8}
+    network = hf.Dinov2Model(hf.Dinov2Config(**sizes, initializer_range=0.3)).eval()
+    pixels = torch.randn(3, 3, 32, 32)
+    expected = network(pixels).last_hidden_state
+    use_patch_attention(network)
+    assert network.config._attn_implementation == "calibrant_patches"
+    assert torch.allclose(network(pixels).last_hidden_state, expected, atol=1e-4)
 
 
 def test_a_fingerprint_covers_statistics_and_no_weights_drawn_by_chance(tmp_path):

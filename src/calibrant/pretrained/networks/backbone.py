@@ -15,6 +15,7 @@ from transformers import AutoImageProcessor, AutoModel
 from calibrant.arrays import Floats
 from calibrant.errors import SettingError
 from calibrant.pretrained.networks.loading import Frozen, fingerprint, load_part, load_weights
+from calibrant.pretrained.networks.patch_attention import use_patch_attention
 from calibrant.pretrained.sources import Source
 
 _FLOAT16_MAX = float(np.finfo(np.float16).max)
@@ -30,7 +31,10 @@ class BackboneNetwork:
         self._mean, self._spread = np.array([mean, spread], np.float32) * 255
         self.fingerprint = fingerprint(network, self._side, list(mean), list(spread))
         self._frozen = Frozen(network, full_precision)
-        pixels = _PIXELS_ON_A_CPU if self._frozen.device.type == "cpu" else _PIXELS_ON_A_GPU
+        on_a_cpu = self._frozen.device.type == "cpu"
+        if on_a_cpu and self._frozen.in_bfloat16:
+            use_patch_attention(network)
+        pixels = _PIXELS_ON_A_CPU if on_a_cpu else _PIXELS_ON_A_GPU
         self.batch_size = max(pixels // self._side**2, 1)
 
     def prepare(self, photo: Image.Image) -> Floats:

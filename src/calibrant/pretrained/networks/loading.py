@@ -73,8 +73,8 @@ class Frozen:
     def __init__(self, network: Any, full_precision: bool) -> None:
         self.device = best_device()
         self.network = network.eval().requires_grad_(False).to(self.device)
-        self._in_bfloat16 = not full_precision and has_bfloat16(self.device)
-        if self._in_bfloat16:
+        self.in_bfloat16 = not full_precision and has_bfloat16(self.device)
+        if self.in_bfloat16:
             # Autocast would do this at every call. Sums and norms stay in float32.
             for layer in network.modules():
                 if isinstance(layer, nn.Linear):
@@ -83,5 +83,5 @@ class Frozen:
     @contextmanager
     def running(self) -> Iterator[Any]:
         kind = "cuda" if self.device.type == "cuda" else "cpu"
-        with torch.inference_mode(), torch.autocast(kind, torch.bfloat16, self._in_bfloat16):
+        with torch.inference_mode(), torch.autocast(kind, torch.bfloat16, self.in_bfloat16):
             yield self.network
