@@ -44,6 +44,15 @@ def test_photos_are_never_drawn_over(tmp_path):
         Drawer(tmp_path, render_scenes(tmp_path, 1))
 
 
+def test_only_earlier_drawings_are_replaced(tmp_path):
+    data = make_scenes(1)
+    data.graphs = [replace(data[0], image="a.jpg")]
+    Image.new("RGB", (8, 8)).save(original := tmp_path / "a.jpg")
+    before, listed = original.read_bytes(), short_list(true_scene_probabilities(data[0]))
+    drawn = {Drawer(tmp_path, data).draw(0, listed, data).name for _ in range(2)}
+    assert (drawn, original.read_bytes()) == ({"a-2.jpg"}, before)
+
+
 def test_names_and_frames_leave_a_cluster_of_small_objects_in_view():
     corners = np.array([(x, y) for x in (300, 340, 380) for y in (300, 340, 380)])
     boxes, pairs = np.c_[corners, corners + 14], [[0, other] for other in range(1, 9)]

@@ -18,6 +18,7 @@ from calibrant.graphs.data.containers import GraphPrediction
 from calibrant.graphs.data.dataset import GraphDataset
 from calibrant.pretrained.photos import load_photo
 
+_MARK, _HEADER = b"Drawn by Calibrant", 64  # a JPEG comment, and the bytes within which it lies
 _PHOTO_SIDE = 720
 _ROW, _CHIP, _PAD, _MARGIN = 46, 24, 7, 20
 _MOST_ROWS = 30
@@ -46,18 +47,29 @@ class Drawer:
         source = self._data.image_path(graph)
         photo = load_photo(source, _PHOTO_SIDE) if source and is_file(source) else None
         picture = draw_graph(prediction, names.classes, names.predicates, photo)
-        path = self._folder / self._name(graph.image or str(index + 1))
+        path = self._free_path(graph.image or str(index + 1))
         with replacing(path) as partial:
-            picture.save(partial, "JPEG", quality=90, subsampling=0)
+            picture.save(partial, "JPEG", quality=90, subsampling=0, comment=_MARK)
         return path
 
-    def _name(self, image: str) -> str:
+    def _free_path(self, image: str) -> Path:
+        """An earlier run's drawing may be replaced, but no other file."""
         name = stem = re.sub(r"[^\w-]", "_", PureWindowsPath(image).stem)[:60] or "image"
         number = 1
-        while name.lower() in self._used:
+        while name.lower() in self._used or _is_foreign(self._folder / f"{name}.jpg"):
             name = f"{stem}-{(number := number + 1)}"
         self._used.add(name.lower())
-        return f"{name}.jpg"
+        return self._folder / f"{name}.jpg"
+
+
+def _is_foreign(path: Path) -> bool:
+    if not is_file(path):
+        return False
+    try:
+        with path.open("rb") as file:
+            return _MARK not in file.read(_HEADER)
+    except OSError:
+        return True
 
 
 def draw_graph(
