@@ -52,7 +52,7 @@ class Settings(_Checked):
 
     pixels: bool | None = None  # by default, if the photos are on disk
     backbone: str = "facebook/dinov2-small"
-    image_side: Count | None = None  # by default 336, or 224 for small photos
+    image_side: Count | None = None  # by default 336, 224 for small photos, 392 to learn a detector
     detector: str | None = None  # for SGDet: a Hugging Face model or a file; else it learns one
     detector_epochs: Count | None = None  # of a learned one; by default fewer for more photos
 

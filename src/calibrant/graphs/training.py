@@ -15,10 +15,12 @@ from calibrant.graphs.data.containers import TASKS
 from calibrant.graphs.data.counts import TrainingCounts
 from calibrant.graphs.data.dataset import GraphDataset
 from calibrant.graphs.decisions import Decider
+from calibrant.graphs.decisions.balance import suited_added_count
 from calibrant.graphs.learning.flips import find_opposites
 from calibrant.graphs.learning.processes import is_first_process, wait_for_everyone
+from calibrant.graphs.learning.splits import hold_out, standard_splits
 from calibrant.graphs.learning.study import Study
-from calibrant.graphs.learning.training_data import TrainingData, hold_out, prepare, standard_splits
+from calibrant.graphs.learning.training_data import TrainingData, prepare
 from calibrant.graphs.methods import method_named, resolve
 from calibrant.graphs.models import Ensemble
 from calibrant.graphs.predictor import GraphPredictor
@@ -142,7 +144,8 @@ def train_on(
         None if checkpoints is None else make_folder(checkpoints),
         stages,
     )
-    decider = Decider(prepared.counts, settings.balance)
+    added = suited_added_count(prepared.counts.predicate_counts, settings.task)
+    decider = Decider(prepared.counts, settings.balance, added_count=added)
     with threads(settings.threads):
         networks = study.networks(method)
         adjustment = method.adjust(study, networks) if method.adjust else None

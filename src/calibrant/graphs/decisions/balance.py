@@ -8,6 +8,17 @@ from calibrant.graphs.data.boxes import same_objects
 from calibrant.graphs.data.containers import GraphPrediction
 
 ADDED_COUNT = 3  # so that a predicate seen once does not outweigh all evidence
+_ADDED_SHARE = 0.1  # of the mean count, where objects are detected
+
+
+def suited_added_count(predicate_counts: Ints, task: str) -> float:
+    """A detector's thousands of pairs compete for a few places, and most are not real.
+
+    With a fixed added count, the rarest predicates' worth would grow with the training set, until
+    faint guesses at them crowded out likely triplets.
+    """
+    share = _ADDED_SHARE if task == "sgdet" else 0
+    return max(ADDED_COUNT, share * float(predicate_counts.mean()))
 
 
 def predicate_utilities(

@@ -1,23 +1,21 @@
-"""Check the data, split off validation images, and get features and detections for all runs."""
+"""Get the feature maps and detections that all runs on some data share."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
-from typing import NamedTuple, TypeVar
+from typing import TypeVar
 
 import numpy as np
 
-from calibrant.arrays import Bools, Ints
-from calibrant.errors import DataError, SettingError, warn
+from calibrant.errors import SettingError, warn
 from calibrant.files import StrPath, make_folder
-from calibrant.graphs.data.checks import check_boxes, check_known_classes, check_training_data
 from calibrant.graphs.data.counts import TrainingCounts
 from calibrant.graphs.data.dataset import GraphDataset
-from calibrant.graphs.data.joining import join
 from calibrant.graphs.data.scenes import Scenes
 from calibrant.graphs.decisions.origin import OWN_DETECTOR
 from calibrant.graphs.learning.detection.fitting import learn_detector
 from calibrant.graphs.learning.processes import from_the_first, rank_and_count, wait_for_everyone
+from calibrant.graphs.learning.splits import Part, pictured
 from calibrant.graphs.learning.study import Validation
 from calibrant.graphs.settings import Settings
 from calibrant.graphs.vision.detectors import (
@@ -27,17 +25,13 @@ from calibrant.graphs.vision.detectors import (
     is_detections_file,
 )
 from calibrant.graphs.vision.features import (
-    OWN,
     FeatureMaps,
     FeatureSpec,
-    has_photos,
     open_features,
 )
 from calibrant.graphs.vision.learned_detector import LearnedDetector
 from calibrant.progress import Stages, start_stage
 from calibrant.store import digest
-
-MOST_VALIDATION_IMAGES = 5000
 
 T = TypeVar("T")
 
@@ -55,57 +49,6 @@ class TrainingData:
     detector: str | None
     detector_weights: str | None  # their fingerprint, unless the detections are a file's
     learned_detector: LearnedDetector | None
-
-
-def standard_splits(
-    files: Sequence[GraphDataset], val: GraphDataset | None
-) -> tuple[GraphDataset, GraphDataset | None]:
-    """Join the files. Of one that holds all of a data set's splits, never take the test images."""
-    if not files:
-        raise DataError("There is nothing to train on. Give a data set.")
-    own = [data.part("val") for data in files if {"train", "val"} <= data.splits.keys()]
-    if val is not None:
-        own = [val.part("val")]
-    return join([data.part("train") for data in files]), join(own) if own else None
-
-
-class Part(NamedTuple):
-    """Some images of a file. Detections may be numbered by their places in the whole of it."""
-
-    whole: GraphDataset
-    rows: Ints
-
-    @property
-    def data(self) -> GraphDataset:
-        return self.whole.take(self.rows)
-
-
-def hold_out(data: GraphDataset, val: GraphDataset | None, settings: Settings) -> tuple[Part, Part]:
-    """Return the annotated images to train on and to validate on, in the training vocabulary."""
-    check_training_data(data)
-    rows = _annotated(data)
-    if val is None:
-        fit = _fit_to_validate(data, settings)
-        if len(fit) < 2:
-            what = "image with a photo" if settings.learns_detector else "image"
-            raise DataError(
-                f"{data.path or 'The data'} has one annotated {what}, and training needs two: "
-                "one to learn from and one to validate on. Add images."
-            )
-        count = round(settings.validation_share * len(fit))
-        count = min(max(count, 1), len(fit) - 1, MOST_VALIDATION_IMAGES)
-        held = np.sort(np.random.default_rng(0).permutation(fit)[:count])
-        return Part(data, np.setdiff1d(rows, held)), Part(data, held)
-    check_boxes(val)
-    if settings.task == "predcls":
-        check_known_classes(val, data.classes)
-    if not len(_annotated(val)):
-        raise DataError(
-            f"{val.path or 'The validation data'} has no relation between two objects. "
-            "Give annotated images, or leave it out to split some off the training file."
-        )
-    val = val.with_vocabulary(data.classes, data.predicates)
-    return Part(data, rows), Part(val, _fit_to_validate(val, settings))
 
 
 def prepare(
@@ -179,7 +122,7 @@ def _open_maps(
 ) -> FeatureMaps:
     """Return a map for each image of the whole file. Only the part's photos are looked at."""
     data = part.whole
-    present = _pictured(part.data, spec.backbone)
+    present = pictured(part.data, spec.backbone)
     present |= not present.any()  # The error then names a missing photo.
     rows, missing = part.rows[present], part.rows[~present]
     progress = start_stage(stages, "Features")
@@ -192,31 +135,8 @@ def _open_maps(
     return maps.among(np.isin(np.arange(len(data)), rows))
 
 
-def _fit_to_validate(data: GraphDataset, settings: Settings) -> Ints:
-    """A learned detector can be judged only on photos."""
-    rows = _annotated(data)
-    if not settings.learns_detector:
-        return rows
-    if settings.pixels is False:
-        raise SettingError("A detector learns from photos. Drop --no-pixels, or give --detector.")
-    if not len(rows := rows[_pictured(data, settings.backbone)[rows]]):
-        raise SettingError(
-            f"{data.path or 'The data'}: no annotated image has its photo on disk, and SGDet "
-            "needs photos for its detector. Name their folder with --images, or give --detector."
-        )
-    return rows
-
-
-def _pictured(data: GraphDataset, backbone: str) -> Bools:
-    return np.ones(len(data), bool) if backbone == OWN else has_photos(data)
-
-
-def _annotated(data: GraphDataset) -> Ints:
-    return np.flatnonzero([np.diff(graph.relations[:, :2]).any() for graph in data])
-
-
 def _feature_spec(data: GraphDataset, settings: Settings) -> FeatureSpec | None:
-    available = _pictured(data, settings.backbone).any()
+    available = pictured(data, settings.backbone).any()
     asked_for = (
         settings.pixels or settings.learns_detector or "backbone" in settings.model_fields_set
     )
@@ -227,7 +147,11 @@ def _feature_spec(data: GraphDataset, settings: Settings) -> FeatureSpec | None:
             f"{data.path or 'The data'}: none of its photos is on disk. Name their folder with "
             "--images, or train from labels and boxes alone with --no-pixels."
         )
-    # Small photos hold no more than a small map shows, but a detector needs fine cells.
-    small = np.median([np.prod(graph.size) for graph in data]) < 280**2
-    usual = 224 if small and not settings.learns_detector else FeatureSpec.side
-    return FeatureSpec(settings.backbone, settings.image_side or usual)
+    return FeatureSpec(settings.backbone, settings.image_side or _suited_side(data, settings))
+
+
+def _suited_side(data: GraphDataset, settings: Settings) -> int:
+    """Small photos hold no more than a small map shows, but a detector needs fine cells."""
+    if settings.learns_detector:
+        return 392
+    return 224 if np.median([np.prod(graph.size) for graph in data]) < 280**2 else FeatureSpec.side
