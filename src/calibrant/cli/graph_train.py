@@ -9,7 +9,7 @@ from calibrant.cli.comparison import Table, check_outputs, show_comparison
 from calibrant.cli.graph_options import Detector, Features, Images
 from calibrant.cli.options import AsJson, Report
 from calibrant.cli.output import say, stage_bars
-from calibrant.errors import needs_extra
+from calibrant.errors import needs_extra, warn
 
 Val = Annotated[
     Path | None,
@@ -73,6 +73,8 @@ def train(
         backbone=backbone,
         detector=detector,
     )
+    if detector and given.task != "sgdet":
+        warn(f"--detector plays no part in training for {given.task}. To use it, add --task sgdet.")
     data = [read_graphs(file, images=images) for file in files]
     val_data = read_graphs(val, images=images) if val else None
     with needs_extra("graphs"):

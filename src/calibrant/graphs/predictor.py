@@ -211,10 +211,8 @@ class GraphPredictor:
         """Give the images the model's ids, and detect objects and compute maps where needed."""
         if unknown := options.keys() - InputOptions.__optional_keys__:
             raise TypeError(f"Unknown options: {', '.join(sorted(unknown))}.")
-        (task, detector), stages = (
-            self.source_of_objects(data, annotated, options),
-            options.get("stages"),
-        )
+        task, detector = self.source_of_objects(data, annotated, options)
+        stages = options.get("stages")
         check_boxes(data)
         if task == "predcls":
             check_known_classes(data, self.classes)
@@ -225,10 +223,8 @@ class GraphPredictor:
             objects = detect(own, detector, progress, class_map=options.get("class_map"))
             if self.settings.labels_given:
                 objects = trusted_detections(objects, len(self.classes), self.lowest_trusted_score)
-        elif detector and options.get("class_map"):
-            raise SettingError(
-                "--map is for another detector's classes. Add --detector, or drop it."
-            )
+        elif options.get("class_map"):
+            raise SettingError("--map is for the classes of a --detector. Name one, or drop --map.")
         if self.feature_spec is not None:
             progress = start_stage(stages, "Features")
             maps = open_features(data, self.feature_spec, options.get("features"), progress)
