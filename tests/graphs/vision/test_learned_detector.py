@@ -12,12 +12,15 @@ from calibrant.datasets import render_scenes
 from calibrant.errors import ModelFileError, SettingError
 from calibrant.graphs import SceneGraph, write_graphs
 from calibrant.graphs.data.scenes import Scenes
+from calibrant.graphs.decisions.balance import predicate_utilities, suited_added_count
 from calibrant.graphs.learning.detection import fitting
 from calibrant.graphs.learning.detection.mistakes import Mistakes
+from calibrant.graphs.learning.detection.muon import orthogonal
 from calibrant.graphs.learning.detection.views import draw_views
 from calibrant.graphs.settings import Settings
 from calibrant.graphs.training import train
 from calibrant.graphs.vision.features import FeatureSpec, open_features
+from calibrant.graphs.vision.learned_detector import LearnedDetector
 from calibrant.store import digest
 
 TINY = {"task": "sgdet", "backbone": "pixels", "image_side": 168, "members": 1}
@@ -123,6 +126,30 @@ def test_a_views_box_covers_just_the_cells_of_its_object():
         expected[box[1] : box[3], box[0] : box[2]] = 1
         assert torch.equal(views.maps[0], expected) or (not any(box) and views.maps.sum() < 20)
     assert len(boxes) > 15
+
+
+def test_a_stray_part_does_not_borrow_the_score_of_its_whole():
+    whole, between, part = [0, 0, 1, 1], [0, 0, 1, 0.5], [0, 0, 1, 0.25]
+    boxes, scores = torch.tensor([whole, between, part] * 2), torch.tensor([0.9, 0.8, 0.1] * 2)
+    labels, views = torch.zeros(6, dtype=torch.int64), torch.arange(6) // 3
+    found = LearnedDetector(1, 1).merged(boxes, scores, labels, views)
+    assert found[:, 4].tolist() == pytest.approx([0.9, 0.1])
+
+
+@pytest.mark.parametrize("shape", [(8, 30), (30, 8)])
+def test_muons_steps_keep_their_directions_and_even_out_their_sizes(shape):
+    step = torch.randn(shape, generator=torch.Generator().manual_seed(0)) * 5
+    left, _, right = torch.linalg.svd(step, full_matrices=False)
+    assert torch.allclose(left.T @ orthogonal(step) @ right.T, 0.92 * torch.eye(8), atol=0.25)
+
+
+def test_more_of_the_same_data_does_not_change_what_a_rare_predicate_is_worth():
+    def worth(counts):
+        return predicate_utilities(counts, 0.55, suited_added_count(counts, "sgdet"))
+
+    counts = np.array([900, 90, 9, 1])
+    assert worth(10 * counts) == pytest.approx(worth(counts))
+    assert worth(counts)[-1] > 5 * worth(counts)[0]
 
 
 def test_true_boxes_get_the_errors_of_detections_that_found_their_object():

@@ -8,11 +8,12 @@ import numpy as np
 
 from calibrant.arrays import Floats, Ints
 from calibrant.files import StrPath, plain_name
-from calibrant.graphs.data.boxes import box_iou, safe_boxes
+from calibrant.graphs.data.boxes import box_iou
 from calibrant.graphs.data.containers import SceneGraph
 from calibrant.graphs.data.dataset import GraphDataset
 from calibrant.graphs.formats.detections import match_detections, named_detector, read_detections
 from calibrant.graphs.vision.class_names import map_class_names
+from calibrant.graphs.vision.detections import detected_graph
 from calibrant.graphs.vision.photo_sets import network_outputs
 from calibrant.pretrained.detector import Detector
 from calibrant.progress import Progress
@@ -65,10 +66,7 @@ def detect(
         found = network_outputs(detector, data, cache, progress)
         names, tables = detector.classes, [np.array(found[row]) for row in range(len(data))]
     classes, ids = _extend_classes(data.classes, names, class_map)
-    graphs = [
-        _detected_graph(table, ids, graph.size, graph.image)
-        for graph, table in zip(data, tables, strict=True)
-    ]
+    graphs = [_best_distinct(table, ids, graph) for graph, table in zip(data, tables, strict=True)]
     return replace(data, graphs=graphs, classes=classes)
 
 
@@ -83,21 +81,14 @@ def _extend_classes(
     return [*classes, *unknown], np.array(ids, np.int64)
 
 
-def _detected_graph(
-    table: Floats,
-    class_ids: Ints,
-    size: tuple[int, int],
-    image: str | None,
-) -> SceneGraph:
-    """Keep the best distinct rows of: x1, y1, x2, y2 as shares of the image, score, class."""
+def _best_distinct(table: Floats, class_ids: Ints, image: SceneGraph) -> SceneGraph:
     table = table[np.argsort(-table[:, 4], kind="stable")][: 10 * MAX_DETECTIONS]
     table = table[table[:, 4] >= LOWEST_SCORE]
-    boxes = safe_boxes((table[:, :4] * (size * 2)).round(1).astype(np.float32), size)
-    labels = class_ids[table[:, 5].astype(np.int64)]
-    same = (box_iou(boxes, boxes) > _SAME_OBJECT) & (labels[:, None] == labels)
-    kept: list[int] = []
+    table[:, 5] = class_ids[table[:, 5].astype(np.int64)]
+    found = detected_graph(table, image)
+    same = box_iou(found.boxes, found.boxes) > _SAME_OBJECT
+    same &= found.labels[:, None] == found.labels
+    kept = np.zeros(len(table), bool)
     for row in range(len(table)):
-        if len(kept) < MAX_DETECTIONS and not same[row, kept].any():
-            kept.append(row)
-    relations = np.empty((0, 3), np.int64)
-    return SceneGraph(boxes[kept], labels[kept], relations, size, image, table[kept, 4])
+        kept[row] = not same[row, kept].any()
+    return found.with_objects(kept & (kept.cumsum() <= MAX_DETECTIONS))

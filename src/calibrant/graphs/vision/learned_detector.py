@@ -8,10 +8,9 @@ import torch
 from torch import Tensor
 
 from calibrant.arrays import Floats
-from calibrant.graphs.data.boxes import safe_boxes
-from calibrant.graphs.data.containers import SceneGraph
 from calibrant.graphs.data.dataset import GraphDataset
 from calibrant.graphs.data.scenes import Maps
+from calibrant.graphs.vision.detections import detected_graph
 from calibrant.graphs.vision.head import DetectionHead
 from calibrant.pretrained.devices import best_device
 from calibrant.progress import Progress
@@ -32,10 +31,10 @@ class LearnedDetector:
     reaches: tuple[int, ...] = (1, 2, 3, 4, 6, 8, 11, 15)
     sizes: tuple[int, ...] = (1, 4, 11)
 
-    candidates: int = 1000  # boxes with a class, which are then merged
+    candidates: int = 2000  # boxes with a class, which are then merged
     same_object: float = 0.3  # the IoU from which boxes of one class are merged
     most_objects: int = 40
-    lowest_score: float = 0.01
+    lowest_score: float = 0.004
 
     stored = fields.declare(
         channels=fields.size("channels"),
@@ -57,12 +56,9 @@ class LearnedDetector:
 
     def detect(self, data: GraphDataset, maps: Maps, progress: Progress) -> GraphDataset:
         """Return the images of `data` with the objects in their maps, and no relations."""
-        graphs, none = [], np.empty((0, 3), np.int64)
+        graphs = []
         for row, graph in enumerate(data):
-            found, size = self(maps[row]), graph.size
-            boxes = safe_boxes((found[:, :4] * (size * 2)).round(1).astype(np.float32), size)
-            labels = found[:, 5].astype(np.int64)
-            graphs.append(SceneGraph(boxes, labels, none, size, graph.image, found[:, 4]))
+            graphs.append(detected_graph(self(maps[row]), graph))
             progress(len(graphs), len(data))
         return replace(data, graphs=graphs)
 
@@ -78,16 +74,18 @@ class LearnedDetector:
         scores, places = logits.flatten().topk(min(self.candidates, logits.numel()))
         views = places // logits[0].numel()
         boxes, labels = boxes.flatten(0, 1)[places // self.classes], places % self.classes
-        return self._merged(boxes, scores.sigmoid(), labels, views).numpy()
+        return self.merged(boxes, scores.sigmoid(), labels, views).numpy()
 
-    def _merged(self, boxes: Tensor, scores: Tensor, labels: Tensor, views: Tensor) -> Tensor:
+    def merged(self, boxes: Tensor, scores: Tensor, labels: Tensor, views: Tensor) -> Tensor:
         """Keep the best box of each object, moved to the mean of all that agree with it."""
         from torchvision.ops import batched_nms, box_iou  # It takes as long to import as torch.
 
         kept = batched_nms(boxes, scores, labels, self.same_object)[: 2 * self.most_objects]
         overlap = box_iou(boxes[kept], boxes).nan_to_num()
-        votes = scores * ((overlap > self.same_object) & (labels[kept, None] == labels))
-        shares = torch.nn.functional.normalize((votes * overlap) ** 2, p=1, eps=1e-30)
+        agreeing = (overlap > self.same_object) & (labels[kept, None] == labels)
+        shares = torch.nn.functional.normalize(agreeing * scores * overlap, p=1, eps=1e-30)
+        # A box vouches for one object only, or a stray part would borrow the score of its whole.
+        votes = scores * (agreeing & (agreeing.cumsum(0) == 1))
         agreed = torch.stack([(votes * (views == view)).amax(1) for view in (0, 1)]).mean(0)
         table = torch.column_stack([shares @ boxes, agreed, labels[kept]])
         table = table[agreed.argsort(descending=True, stable=True)[: self.most_objects]]

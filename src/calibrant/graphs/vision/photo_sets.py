@@ -72,10 +72,8 @@ def with_readable_photos(data: GraphDataset, needed: bool) -> tuple[GraphDataset
     """Drop images whose photo is bad, and say why. A missing one is bad only if `needed`."""
     kept, faults = [], []
     for index, graph in enumerate(data):
-        photo = data.image_path(graph)
         try:
-            if photo is None and needed:
-                raise DataError('it names no photo. Add its "image".')
+            photo = _named_photo(data, graph) if needed else data.image_path(graph)
             if photo and (needed or is_file(photo)):
                 check_photo(photo)
                 check_frame(photo, graph.size)
@@ -94,11 +92,15 @@ def network_outputs(
     photos = []
     for index, graph in enumerate(data):
         with located(data.place(index)):
-            if (photo := data.image_path(graph)) is None:
-                raise DataError('it names no photo. Add its "image".')
-            check_frame(photo, graph.size)
+            check_frame(photo := _named_photo(data, graph), graph.size)
         photos.append(photo)
     return run_on_photos(network, photos, data.place, cache, progress)
+
+
+def _named_photo(data: GraphDataset, graph: SceneGraph) -> Path:
+    if (photo := data.image_path(graph)) is None:
+        raise DataError('it names no photo. Add its "image".')
+    return photo
 
 
 def check_frame(path: Path, size: tuple[int, int]) -> None:

@@ -3,6 +3,7 @@
 import math
 from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import torch
@@ -11,6 +12,7 @@ from torch import nn
 from calibrant.arrays import Ints
 from calibrant.graphs.data.scenes import Scenes
 from calibrant.graphs.learning.detection.loss import detection_loss
+from calibrant.graphs.learning.detection.muon import Muon
 from calibrant.graphs.learning.detection.views import Views, draw_views
 from calibrant.graphs.settings import Settings
 from calibrant.graphs.vision.head import DetectionHead
@@ -23,7 +25,7 @@ from calibrant.progress import Progress
 
 _VIEWS_FOR_ONE_PHOTO = 900
 _BATCH = 8
-_LEARNING_RATE = 0.003
+_ADAMS_RATE, _MUONS_RATE = 0.003, 0.006
 _WEIGHT_DECAY = 0.1
 _CHECKPOINT_STEPS = 100
 _MAPS_MEASURED = 64
@@ -67,28 +69,38 @@ def _fit(
     with torch.random.fork_rng([device] if device.type == "cuda" else []):
         torch.manual_seed(seed)
         head = _started(detector.new_head(), scenes, order[:_MAPS_MEASURED]).to(device)
-        optimizer, done = adamw(list(head.parameters()), _WEIGHT_DECAY), 0
+        adam, muon = _optimizers(head, torch.bfloat16 if in_bfloat16 else torch.float32)
+        parts: dict[str, Any] = {"head": head, "adam": adam, "muon": muon}
+        done = 0
         if state := checkpoint.read():
-            head.load_state_dict(state["head"])
-            optimizer.load_state_dict(state["adam"])
             done = state["done"]
+            for name, part in parts.items():
+                part.load_state_dict(state[name])
         steps = range(done, len(batches))
         for step, (step_seed, drawn) in zip(steps, prefetched(draw, steps, ahead=1), strict=True):
             torch.manual_seed(step_seed)
-            set_rate(optimizer, _LEARNING_RATE, (step + 0.5) / len(batches))
             views = Views(*(part.to(device) for part in drawn))
             with torch.autocast(device.type, torch.bfloat16, in_bfloat16):
                 logits, boxes = head(views.maps)
             detection_loss(logits, boxes, views).backward()
             nn.utils.clip_grad_norm_(head.parameters(), 5.0)
-            optimizer.step()
-            optimizer.zero_grad()
+            for optimizer, rate in ((adam, _ADAMS_RATE), (muon, _MUONS_RATE)):
+                set_rate(optimizer, rate, (step + 0.5) / len(batches))
+                optimizer.step()
+                optimizer.zero_grad()
             done = step + 1
             if done % _CHECKPOINT_STEPS == 0 or done == len(batches):
-                parts = {"head": head.state_dict(), "adam": optimizer.state_dict()}
-                checkpoint.write({"done": done, **parts})
+                states = {name: part.state_dict() for name, part in parts.items()}
+                checkpoint.write({"done": done, **states})
             progress(done, len(batches))
     return replace(detector, weights={k: v.cpu().numpy() for k, v in head.state_dict().items()})
+
+
+def _optimizers(head: DetectionHead, dtype: torch.dtype) -> tuple[torch.optim.AdamW, Muon]:
+    hidden = nn.ModuleList([head.narrow, head.alike, head.blocks]).parameters()
+    matrices = dict.fromkeys(weights for weights in hidden if weights.ndim > 1)
+    others = [weights for weights in head.parameters() if weights not in matrices]
+    return adamw(others, _WEIGHT_DECAY), Muon(list(matrices), _WEIGHT_DECAY, dtype)
 
 
 def _started(head: DetectionHead, scenes: Scenes, sample: Ints) -> DetectionHead:

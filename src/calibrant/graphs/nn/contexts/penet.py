@@ -90,8 +90,7 @@ def prototype_losses(features: Tensor, prototypes: Tensor, targets: Tensor) -> d
 
 
 def _squared_distances(first: Tensor, second: Tensor) -> Tensor:
-    with torch.autocast(
-        first.device.type, enabled=False
-    ):  # The difference is small beside its terms.
+    """In float32, since the difference is small beside its terms."""
+    with torch.autocast(first.device.type, enabled=False):
         first, second = first.float(), second.float()
         return first.square().sum(1)[:, None] + second.square().sum(1) - 2 * first @ second.T
