@@ -9,7 +9,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn.functional import dropout, gelu, normalize, pad
 
-_DROPOUT = 0.15
+_DROPOUT = 0.3
 
 
 class DetectionHead(nn.Module):
