@@ -26,7 +26,7 @@ import httpx
 import psutil
 
 JOBS = ("audit", "label_sets", "many_labels", "pretrained_text", "photos", "scene_graphs")
-SIZES = {"small": 1, "large": 100}
+SIZES = {"small": 1, "large": 50}
 SINGLE_REQUESTS = 20
 BY_CPU = "--cpu" in sys.argv
 

@@ -168,7 +168,7 @@ def pretrained_text(scale):
 def photos(scale):
     """The backbone only counts colours, so this times all but the network."""
     scenes = datasets.render_scenes("known", 40 + 4 * scale, 0)
-    datasets.render_scenes("new", 10 + 4 * scale, 1)
+    datasets.render_scenes("new", 10 + 2 * scale, 1)
     write_columns(
         "train.csv",
         image=[f"known/{graph.image}" for graph in scenes],

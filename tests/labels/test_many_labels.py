@@ -198,6 +198,7 @@ resource.setrlimit(resource.RLIMIT_AS, (cap, cap))
 resource.setrlimit(resource.RLIMIT_CPU, (120, 120))
 attempt(BRRerank(), 20_000, 100_000, 50_000)
 attempt(BRRerank(), 5000, 200_000, 390)
+attempt(BRRerank(), 15_000, 200, 10)
 attempt(BinaryRelevance(), 100, 1000, 60_000)
 attempt(BRRerank(), 100, 1000, 1_000_001)
 """
@@ -206,6 +207,7 @@ attempt(BRRerank(), 100, 1000, 1_000_001)
 @pytest.mark.skipif(sys.platform != "linux", reason="Only Linux enforces the cap.")
 def test_what_cannot_fit_is_refused_under_a_cap_on_memory_and_time():
     run = subprocess.run([sys.executable, "-c", CAPPED], capture_output=True, text=True, check=True)
-    many, wide, other_method, too_many = run.stdout.splitlines()
+    many, wide, dense, other_method, too_many = run.stdout.splitlines()
     assert "20,000 rows with 50,000 labels needs about" in many and "GB are free" in wide
+    assert "15,000 rows with 10 labels needs about" in dense
     assert "Use the default method" in other_method and "1 to 1,000,000" in too_many

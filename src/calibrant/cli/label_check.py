@@ -20,7 +20,7 @@ from calibrant.cli.label_options import (
     Text,
     Time,
     Use,
-    reading,
+    read_labelled,
 )
 from calibrant.cli.options import Encoding, Scores, Seed
 from calibrant.cli.output import say, stage_bars
@@ -54,13 +54,13 @@ def check(
 ) -> None:
     """List the rows whose labels are most likely wrong, each with a likelier set."""
     from calibrant.files import check_output
-    from calibrant.labels import check_labels, read_dataset
+    from calibrant.labels import check_labels
     from calibrant.labels.formats.summary import describe
     from calibrant.tables.writing import separator_for, write_table
 
     separator_for(out)
     check_output(out, [file], "list of doubtful rows")
-    data = read_dataset(file, **reading(context))
+    data = read_labelled(context, file)
     say(describe(data))
     with stage_bars() as stages:
         found = check_labels(data, method, seed, stages=stages, encoder=encoder, n_jobs=jobs)

@@ -22,7 +22,7 @@ from calibrant.cli.label_options import (
     Text,
     Time,
     Use,
-    reading,
+    read_labelled,
 )
 from calibrant.cli.options import AsJson, Encoding, Report, Scores, Seed
 from calibrant.cli.output import say
@@ -61,12 +61,12 @@ def compare(
     jobs: Jobs = -1,
 ) -> None:
     """Train several methods, and compare their accuracy, calibration and speed."""
-    from calibrant.labels import comparison, read_dataset
+    from calibrant.labels import comparison
 
     names = comparison.check_methods(methods.replace(",", " ").split() if methods else None)
     check_outputs(report, table, [train, test])
-    known = read_dataset(train, **reading(context))
-    unseen = read_dataset(test, like=known, **reading(context))
+    known = read_labelled(context, train)
+    unseen = read_labelled(context, test, like=known)
     result = comparison.compare(
         known, unseen, names, time_limit, seed, jobs, say, encoder=encoder, finetune=bool(finetune)
     )

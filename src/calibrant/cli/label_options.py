@@ -1,8 +1,14 @@
 """Options of the label commands."""
 
-from typing import Annotated, Any
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
+
+from calibrant.cli.output import progress_bar
+
+if TYPE_CHECKING:
+    from calibrant.labels import Dataset
 
 
 def _column(help: str) -> Any:
@@ -78,3 +84,10 @@ def reading(context: typer.Context) -> dict[str, Any]:
     if context.params.get("method") == "scores":
         options.setdefault("scores", "probabilities")
     return options
+
+
+def read_labelled(context: typer.Context, file: Path, like: Any = None) -> "Dataset":
+    from calibrant.labels import read_dataset
+
+    with progress_bar("Reading"):
+        return read_dataset(file, like=like, **reading(context))

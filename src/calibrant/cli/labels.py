@@ -32,6 +32,7 @@ from calibrant.cli.label_options import (
     Text,
     Time,
     Use,
+    read_labelled,
     reading,
 )
 from calibrant.cli.label_photos import failing_for_unreadable_photos
@@ -87,7 +88,7 @@ def train(
 ) -> None:
     """Train a model on labelled rows. A promise sets a fifth of them aside."""
     from calibrant.files import check_output
-    from calibrant.labels import read_dataset, workflow
+    from calibrant.labels import workflow
     from calibrant.labels.formats.summary import describe
     from calibrant.labels.methods import make_method
     from calibrant.promises.certifying import Goals
@@ -97,7 +98,7 @@ def train(
     Goals(accuracy, precision, recall, label, level)
     settings |= _tags(context)
     check_output(out, [file], "model")
-    data, started = read_dataset(file, **reading(context)), perf_counter()
+    data, started = read_labelled(context, file), perf_counter()
     say(describe(data))
     with stage_bars() as stages:
         model = workflow.train(
@@ -177,7 +178,6 @@ def evaluate(
 ) -> None:
     """Measure accuracy and calibration on labelled rows."""
     from calibrant.files import check_output
-    from calibrant.labels import read_dataset
 
     if report:
         check_output(report, [model, file], "report")
@@ -187,7 +187,7 @@ def evaluate(
         separator_for(by_label)
         check_output(by_label, [model, file, *([report] if report else [])], "table of labels")
     loaded = _load(context)
-    data = read_dataset(file, like=loaded, **reading(context))
+    data = read_labelled(context, file, like=loaded)
     with progress_bar("Predicting") as progress, watching_batches(progress):
         result = loaded.evaluate(data)
     print_metrics(result.metrics, as_json, plain=("nll", "possible_per_row"))
@@ -229,11 +229,10 @@ def certify(
 ) -> None:
     """Find, on new labelled rows, which rows and which tags can be taken unchecked."""
     from calibrant.files import check_output
-    from calibrant.labels import read_dataset
 
     loaded = _load(context)
     check_output(out or model, [file], "model")
-    data = read_dataset(file, like=loaded, **reading(context))
+    data = read_labelled(context, file, like=loaded)
     with progress_bar("Predicting") as progress, watching_batches(progress):
         attempt = loaded.certify(data, accuracy, level, **_tags(context))
     print(printable(attempt.describe()))

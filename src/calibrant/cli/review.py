@@ -10,7 +10,14 @@ import typer
 
 from calibrant.cli.label_options import ColumnNames
 from calibrant.cli.options import AsJson, Encoding, Seed
-from calibrant.cli.output import format_metric, print_json, print_table, printable, say
+from calibrant.cli.output import (
+    format_metric,
+    print_json,
+    print_table,
+    printable,
+    progress_bar,
+    say,
+)
 from calibrant.errors import needs_extra
 
 if TYPE_CHECKING:
@@ -121,7 +128,9 @@ def import_(
     with open_store(store) as opened:
         from calibrant.review.exchange import import_verdicts
 
-        say(import_verdicts(opened, file, encoding))
+        with progress_bar("Importing"):
+            outcome = import_verdicts(opened, file, encoding)
+    say(outcome)
 
 
 @app.command()
@@ -141,7 +150,7 @@ def update(
     as_json: AsJson = False,
 ) -> None:
     """Learn from the verdicts, and certify on spot checks. Exit with 1 if MODEL is better."""
-    with open_store(store) as opened:
+    with open_store(store) as opened, progress_bar("Updating"):
         from calibrant.review.updating import update_file
 
         names = columns.split(",") if columns else None

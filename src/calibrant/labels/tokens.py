@@ -10,6 +10,7 @@ from scipy import sparse
 from calibrant.arrays import Array, Bools, Floats, Ints, kernel
 from calibrant.labels.features import Preparer
 from calibrant.labels.features.text import words
+from calibrant.labels.scorers.linear import filled_rows
 from calibrant.labels.sets import row_keys, scramble
 from calibrant.promises.copies import Tokens, hash_names
 
@@ -63,14 +64,10 @@ def tokens_of(X: Any, preparer: Preparer, steps: Floats) -> Tokens:
 
 
 def _cells(numbers: Any) -> sparse.csr_array:
-    if not sparse.issparse(numbers):
-        # SciPy's own conversion takes several times as long.
-        rows, width = numbers.shape
-        columns = np.tile(np.arange(width, dtype=np.int32), rows)
-        numbers = sparse.csr_array(
-            (numbers.ravel(), columns, np.arange(rows + 1) * width), (rows, width)
-        )
-    cells = sparse.csr_array(numbers, dtype=np.float64, copy=True)
+    if sparse.issparse(numbers):
+        cells = sparse.csr_array(numbers, dtype=np.float64, copy=True)
+    else:
+        cells = filled_rows(np.array(numbers, np.float64))
     cells.data[np.isnan(cells.data)] = 0
     cells.eliminate_zeros()
     return cells

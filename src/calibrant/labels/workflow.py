@@ -20,7 +20,7 @@ from calibrant.labels.methods import make_method
 from calibrant.labels.metrics import Evaluation
 from calibrant.labels.sets import with_unused_labels
 from calibrant.labels.training_rows import TrainingRows
-from calibrant.progress import Stages
+from calibrant.progress import Stages, start_stage, watching_batches
 from calibrant.promises.certifying import Goals
 
 _MOST_SET_ASIDE = 10_000
@@ -54,13 +54,17 @@ def train(
         data = as_learned_by(model, method, data)
         if label is not None:
             known_label(label, data.label_names or range(data.Y.shape[1]))
-        aside = _for_the_promise(data, seed) if promised else np.zeros(len(data), bool)
+        aside = np.zeros(len(data), bool)
+        if promised:
+            start_stage(stages, "Setting rows aside")
+            aside = _for_the_promise(data, seed)
         fitted = data[~aside] if aside.any() else data
         model.fit(fitted.X, fitted.Y, data.label_names, fitted.groups, stages)
     model.layout_ = data.layout
     if promised:
         tags: dict[str, Any] = {"precision": precision, "recall": recall, "label": label}
-        found = model.certify(data[aside], accuracy, level, just_trained=True, **tags)
+        with watching_batches(start_stage(stages, "Certifying")):
+            found = model.certify(data[aside], accuracy, level, just_trained=True, **tags)
         for note in dict.fromkeys(note for attempt in found.attempts for note in attempt.notes):
             logging.getLogger("calibrant").info(f"Set {aside.sum():,} rows aside. {note}")
     return model

@@ -7,12 +7,13 @@ import numpy as np
 from scipy import linalg, sparse
 
 from calibrant.arrays import Floats
-from calibrant.labels.scorers.linear import as_rows
+from calibrant.labels.scorers.linear import filled_rows
 from calibrant.store import fields, storable
 
 _MAX_LANDMARKS = 1500
 _MAX_ENTRIES = 30_000_000
 _SHARPNESS = 2.0
+_CHUNK = 1024
 
 
 @storable("kernel-expansion")
@@ -42,9 +43,15 @@ class KernelExpansion:
         return cls(landmarks, gamma, np.ascontiguousarray(inverse))
 
     def __call__(self, X: sparse.csr_array) -> sparse.csr_array:
-        dense = X.toarray()
-        curved = _gaussian(dense, self.landmarks, self.gamma) @ self.whitening
-        return as_rows(np.hstack([self.linear_weight * dense, curved], dtype=np.float32))
+        rows, width = X.shape
+        expanded = np.empty((rows, width + len(self.landmarks)), np.float32)
+        for start in range(0, rows, _CHUNK):
+            dense, own = X[start : start + _CHUNK].toarray(), expanded[start : start + _CHUNK]
+            similarity = _gaussian(dense, self.landmarks, self.gamma)
+            # The whitening is triangular, which halves the work.
+            own[:, width:] = linalg.blas.dtrmm(1, self.whitening.T, similarity.T, lower=True).T
+            own[:, :width] = self.linear_weight * dense
+        return filled_rows(expanded)
 
 
 def landmark_count(rows: int) -> int:

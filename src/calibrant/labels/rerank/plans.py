@@ -10,6 +10,7 @@ from scipy import sparse
 from calibrant.arrays import Ints
 from calibrant.labels.features import Preparer
 from calibrant.labels.folds import FOLDS
+from calibrant.labels.rerank.expansion import landmark_count
 from calibrant.labels.rerank.tuning import LinearChoice
 from calibrant.labels.scorers.linear import as_rows
 from calibrant.labels.scorers.shortlist.prototypes import prototype_room
@@ -61,6 +62,8 @@ def memory_needed(cells: int, width: int, Y: Sets) -> float:
     # Each fold has its own copies of the rows, and the second stage a few dozen sets for each.
     needed = 24.0 * cells + 10_000 * min(rows, 30_000)
     if not needs_shortlist(width, labels):
+        if cells > rows * width / 2:  # The kernel's features.
+            needed += 16 * rows * landmark_count(rows)
         return float(needed + 500 * (rows + width) + labels * (10 * width + 12 * min(rows, 30_000)))
     counts = label_counts(Y)
     entries = np.minimum(counts * (cells / rows), prototype_room(counts) + cells / rows).sum()

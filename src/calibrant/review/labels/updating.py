@@ -19,6 +19,7 @@ from calibrant.labels.features import Columns
 from calibrant.labels.formats import read_dataset
 from calibrant.labels.metrics import Evaluation
 from calibrant.labels.targets import decode_names, encode_names
+from calibrant.progress import side_job
 from calibrant.review.labels.items import names_of
 from calibrant.review.labels.predictor import ServedLabelModel
 from calibrant.review.labels.rows import RowForm
@@ -96,7 +97,8 @@ def _trained(old: SetClassifier, answered: Dataset, given: Dataset | None) -> Se
     new: SetClassifier = clone(old)
     X = _joined([part.X for part in parts], answered.X)
     X = replace(X, backbone=old.layout.backbone) if isinstance(X, Columns) else X
-    new.fit(X, Y, names, np.concatenate(groups))
+    with side_job("Training") as progress:
+        new.fit(X, Y, names, np.concatenate(groups), lambda _: progress)
     new.layout_ = replace(old.layout, label_names=names_of(new.classes_.tolist()))
     return new
 

@@ -76,6 +76,16 @@ def as_rows(X: Any) -> sparse.csr_array:
     return X
 
 
+def filled_rows(values: Floats) -> sparse.csr_array:
+    """Turn a matrix with few zeros into CSR, several times faster than SciPy. It is used up."""
+    rows, width = values.shape
+    columns = np.tile(np.arange(width, dtype=np.int32), rows)
+    starts = np.arange(rows + 1, dtype=np.int32 if values.size < 2**31 else np.int64) * width
+    cells = sparse.csr_array((values.ravel(), columns, starts), (rows, width))
+    cells.eliminate_zeros()
+    return cells
+
+
 def is_mostly_filled(X: sparse.csr_array) -> bool:
     return bool(X.nnz > 0.5 * X.shape[0] * X.shape[1])
 
