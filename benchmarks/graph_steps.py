@@ -12,7 +12,7 @@ from calibrant.graphs import GraphDataset, SceneGraph
 from calibrant.graphs.learning import loop
 from calibrant.graphs.methods import METHODS
 from calibrant.graphs.settings import Settings
-from calibrant.graphs.training import gather, train_on
+from calibrant.graphs.training import prepare_runs, train_on
 
 IMAGES, OBJECTS, MAP_SHAPE = 96, 15, (24, 24, 384)  # the default backbone's maps
 LOADING = []
@@ -38,7 +38,7 @@ def step_seconds(prepared, settings):
 
 def with_pixels(folder):
     rng, graphs = np.random.default_rng(0), []
-    for index in range(IMAGES):
+    for index in range(IMAGES + 4):  # The last four are to validate on.
         np.save(Path(folder, f"{index}.npy"), rng.normal(size=MAP_SHAPE).astype(np.float16))
         corners = np.sort(rng.uniform(0, 500, (OBJECTS, 2, 2)), axis=1).reshape(-1, 4)
         relations = np.column_stack([np.arange(8), np.arange(1, 9), rng.integers(50, size=8)])
@@ -46,7 +46,8 @@ def with_pixels(folder):
         graphs.append(SceneGraph(corners, labels, relations, (500, 500), f"{index}.jpg"))
     data = GraphDataset(graphs, list(map(str, range(150))), list(map(str, range(50))))
     base = Settings(backbone="own", epochs=1, batch_size=12, members=1, select_by="last")
-    prepared, rows = gather(data, data.take(range(4)), [base], folder), []
+    training, val = data.take(range(IMAGES)), data.take(range(IMAGES, len(data)))
+    prepared, rows = prepare_runs(training, val, [base], folder), []
     every_pair = {"method": "coc", "background_pairs": 1024}
     for name, changes in {
         "the default": {},
@@ -61,7 +62,7 @@ def with_pixels(folder):
 
 
 def by_method():
-    prepared = gather(load("vrd")[0], None, [Settings()])
+    prepared = prepare_runs(load("vrd")[0], None, [Settings()])
     names = [name for name, m in METHODS.items() if not (m.relabel or m.adjust)]
     seconds = {
         name: step_seconds(prepared, Settings(method=name, epochs=2, members=1))[0]

@@ -21,7 +21,7 @@ from calibrant.graphs.methods import METHODS
 from calibrant.graphs.metrics.evaluation import Evaluator
 from calibrant.graphs.predictor import GraphPredictor
 from calibrant.graphs.settings import Settings
-from calibrant.graphs.training import TrainedModel, gather, train_on
+from calibrant.graphs.training import TrainedModel, prepare_runs, train_on
 from calibrant.graphs.vision.detectors import detect
 from calibrant.graphs.vision.features import FeatureMaps, open_features
 from calibrant.pretrained.cache import default_cache
@@ -91,7 +91,7 @@ def compare(
     check_boxes(test)
     if settings.task == "predcls":
         check_known_classes(test, training.classes)
-    prepared = gather(training, val, list(variants.values()), features, stages, runs)
+    prepared = prepare_runs(training, val, list(variants.values()), features, stages, runs)
     exam = _Exam(test, prepared, settings, features, stages)
 
     def results(name: str, folder: StrPath) -> Iterator[Result]:

@@ -95,11 +95,8 @@ class Ensemble(Sequence[RelationNetwork]):
         }
 
     def __setstate__(self, state: dict[str, Any]) -> None:
-        settings, schema, weights = (
-            Settings.of(state["settings"]),
-            state["schema"],
-            state["weights"],
-        )
+        settings = Settings.of(state["settings"])
+        schema, weights = state["schema"], state["weights"]
         # A default must never stand in for a stored setting, so a new setting needs a migration.
         fields.require(settings.model_dump() == state["settings"], "some settings are missing")
         if settings.model not in plugins.names_in(MODELS, plugins.GRAPH_MODELS):

@@ -71,7 +71,7 @@ def train(
         stages: Given the name of a stage, returns a function of (done, total) to show its progress.
     """
     given = Settings.of((settings or Settings()).given(), overrides)
-    prepared = gather(data, val, [given], features, stages, checkpoints)
+    prepared = prepare_runs(data, val, [given], features, stages, checkpoints)
     return train_on(prepared, given, checkpoints, stages).model
 
 
@@ -87,7 +87,7 @@ def train_to_file(
     checkpoints = Path(f"{Path(path)}.checkpoints")
     with claimed(checkpoints, path) if is_first_process() else nullcontext():
         started = time.perf_counter()
-        prepared = gather(data, val, [settings], features, stages, checkpoints)
+        prepared = prepare_runs(data, val, [settings], features, stages, checkpoints)
         preparing = time.perf_counter() - started
         trained = train_on(prepared, settings, checkpoints, stages)
         trained.seconds += preparing
@@ -97,7 +97,7 @@ def train_to_file(
     return trained
 
 
-def gather(
+def prepare_runs(
     data: Data,
     val: GraphDataset | None,
     runs: list[Settings],

@@ -26,7 +26,7 @@ from torch import distributed
 from calibrant.graphs import read_graphs
 from calibrant.graphs.learning import training_data
 from calibrant.graphs.settings import Settings
-from calibrant.graphs.training import gather
+from calibrant.graphs.training import prepare_runs
 from calibrant.pretrained import batching
 
 distributed.init_process_group("gloo")
@@ -35,7 +35,7 @@ decoded, load, learn = [], batching.load_photo, training_data.learn_detector
 batching.load_photo = lambda *given: decoded.append(1) or load(*given)
 training_data.learn_detector = lambda *given: time.sleep(1.5) or learn(*given)
 settings = Settings(task="sgdet", backbone="pixels", image_side=64, detector_epochs=1)
-prepared = gather(read_graphs(sys.argv[1]), None, [settings])
+prepared = prepare_runs(read_graphs(sys.argv[1]), None, [settings])
 result = Path(f"{sys.argv[1]}.{os.environ['RANK']}")
 result.write_text(f"{len(decoded)} {prepared.detector_weights}")
 """

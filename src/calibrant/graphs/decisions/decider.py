@@ -9,7 +9,7 @@ from calibrant.errors import DataError, SettingError
 from calibrant.graphs.data.containers import GraphPrediction, SceneGraph
 from calibrant.graphs.data.counts import TrainingCounts
 from calibrant.graphs.decisions.balance import ADDED_COUNT, predicate_utilities
-from calibrant.graphs.decisions.listing import Listing
+from calibrant.graphs.decisions.listing import ListingRules
 from calibrant.graphs.decisions.origin import OWN_DETECTOR, Origin
 from calibrant.graphs.decisions.rule import Rule, check_vocabulary
 from calibrant.graphs.decisions.triplet_calibrator import TripletCalibrator
@@ -35,7 +35,8 @@ class Decider:
     promises: Promises = field(default_factory=Promises)
     added_count: float = ADDED_COUNT
     lowest_likely: float = 0.02  # No promise is about triplets with less confidence.
-    listing: Listing | None = field(default_factory=Listing)  # None lists one predicate a pair
+    # Without these, a pair is listed with one predicate.
+    listing: ListingRules | None = field(default_factory=ListingRules)
 
     stored = fields.declare(
         counts=fields.nested(TrainingCounts, "predicates"),
@@ -45,7 +46,7 @@ class Decider:
         promises=Promises,
         added_count=fields.number(1e-6, 1e6),
         lowest_likely=fields.number(0, 1),
-        listing=Listing | None,
+        listing=ListingRules | None,
     )
 
     def fit(
@@ -93,10 +94,8 @@ class Decider:
         The images are the independent draws. Neither the network nor the calibrator may have
         seen them. If none is found, an earlier promise stays, unless these images disprove it.
         """
-        rule, examples = (
-            self.rule(Origin(task, detector), balance),
-            zip(truth, predictions, strict=True),
-        )
+        rule = self.rule(Origin(task, detector), balance)
+        examples = zip(truth, predictions, strict=True)
         return self.attempt(examples, rule, accuracy, level).certificate
 
     def calibrator(self, origin: Origin) -> TripletCalibrator | None:

@@ -14,7 +14,7 @@ from calibrant.store import fields, storable
 
 @storable("triplet-listing")
 @dataclass(frozen=True)
-class Listing:
+class ListingRules:
     """Likelihood alone chooses the pairs and their directions. The balance then words them."""
 
     considered: float = 0.25  # the network's chance from which a predicate is a candidate

@@ -12,7 +12,7 @@ from calibrant.graphs.data.containers import GraphPrediction, SceneGraph
 from calibrant.graphs.data.copies import copy_groups
 from calibrant.graphs.data.counts import TrainingCounts
 from calibrant.graphs.decisions.balance import relation_nms
-from calibrant.graphs.decisions.listing import Listing
+from calibrant.graphs.decisions.listing import ListingRules
 from calibrant.graphs.decisions.origin import Origin
 from calibrant.graphs.decisions.triplet_calibrator import TripletCalibrator
 from calibrant.graphs.metrics.triplets import MarkedTriplets, mark_triplets
@@ -33,7 +33,7 @@ class Rule:
     rel_nms: bool
     calibrator: TripletCalibrator | None  # another origin's gives only `predicate_confidence`
     lowest_likely: float
-    listing: Listing | None
+    listing: ListingRules | None
     coverage: Coverage
     promise: Promise | None
 

@@ -12,7 +12,7 @@ from calibrant.graphs.data.copies import SeenImages
 from calibrant.graphs.data.counts import TrainingCounts
 from calibrant.graphs.decisions.balance import predicate_utilities
 from calibrant.graphs.decisions.correction import LogitCorrection
-from calibrant.graphs.decisions.listing import Listing
+from calibrant.graphs.decisions.listing import ListingRules
 from calibrant.graphs.decisions.origin import OWN_DETECTOR, Origin
 from calibrant.graphs.decisions.triplet_features import (
     PREDICATE_FEATURES,
@@ -152,7 +152,7 @@ def _examples(
     kept_share = np.minimum(np.maximum(10 * likely, _UNLIKELY_PAIRS_KEPT / len(probs)), 1)
     kept_share[links[:, PAIR]] = 1
     kept = np.flatnonzero(random.random(len(probs)) < kept_share)
-    candidates = prediction.take(kept).predicate_chances() >= Listing.considered
+    candidates = prediction.take(kept).predicate_chances() >= ListingRules.considered
     for utility in utilities:
         candidates[np.arange(len(kept)), (probs[kept] * utility).argmax(axis=1)] = True
     places, predicates = np.nonzero(candidates)

@@ -47,22 +47,21 @@ class TrainingJob:
     build: Callable[[], RelationNetwork]
     objective: Objective
     draw_epoch: Callable[[np.random.Generator], Scenes]
-    judge: (
-        Callable[[RelationNetwork], float] | None
-    )  # higher is better; without it the last epoch wins
+    # Higher is better. Without a judge, the last epoch wins.
+    judge: Callable[[RelationNetwork], float] | None
     checkpoint: Checkpoint
     progress: Progress
 
 
 @dataclass
-class Trained:
+class TrainedWeights:
     weights: dict[str, Tensor]
     epoch: int  # the one chosen, from 1
     seconds: float
     earlier_seconds: float = 0.0  # of those, how many a checkpoint has saved
 
 
-class Learner(nn.Module):
+class NetworkWithLosses(nn.Module):
     """A network with its losses: what is optimised, and what processes keep in step."""
 
     def __init__(self, network: RelationNetwork, objective: Objective) -> None:
@@ -79,7 +78,7 @@ class Learner(nn.Module):
         return torch.stack([loss.float() for loss in losses.values()]).sum()
 
 
-def fit(job: TrainingJob) -> Trained:
+def fit(job: TrainingJob) -> TrainedWeights:
     """Train, or go on from the run's checkpoint, and return the best epoch's weights."""
     state = job.checkpoint.read()
     earlier = 0.0 if state is None else (state.get("finished") or state["place"])["seconds"]
@@ -91,7 +90,7 @@ def fit(job: TrainingJob) -> Trained:
         if is_first_process():
             job.checkpoint.write(state)
         wait_for_everyone()
-    return Trained(**state["finished"] | {"earlier_seconds": earlier})
+    return TrainedWeights(**state["finished"] | {"earlier_seconds": earlier})
 
 
 class _Loop:
@@ -102,7 +101,7 @@ class _Loop:
         self.rank, self.processes = rank_and_count()
         self.dtype = training_dtype(device) if self.settings.mixed_precision else torch.float32
         self._seed_torch(0)
-        self.learner = Learner(job.build(), job.objective).to(device)
+        self.learner = NetworkWithLosses(job.build(), job.objective).to(device)
         network = self.learner.network
         self.average = network
         if self.settings.averaging:  # Moving the copy packs its LSTMs' weights for cuDNN again.
@@ -128,7 +127,7 @@ class _Loop:
                 self.stateful[name].load_state_dict(state[name])
         self.started = time.perf_counter() - self.place["seconds"]
 
-    def finish(self) -> Trained:
+    def finish(self) -> TrainedWeights:
         place, steps = self.place, 0
         while place["epoch"] < self.settings.epochs:
             rng = self._rng(1, place["epoch"])
@@ -145,7 +144,7 @@ class _Loop:
             place["epoch"], place["step"] = place["epoch"] + 1, 0
             self._keep_if_best()
         _, weights, epoch = place["best"]
-        return Trained(weights, epoch, time.perf_counter() - self.started)
+        return TrainedWeights(weights, epoch, time.perf_counter() - self.started)
 
     def _batches(
         self, scenes: Scenes, plan: list[Ints]

@@ -34,10 +34,8 @@ def sample_pairs(
     usable = padded(scenes, scenes.labels < scenes.classes, False)
     grid = np.where(distinct_pairs(usable), 0, IGNORED)
     shuffled = rng.permutation(len(scenes.relations))
-    images, (subjects, objects, predicates) = (
-        scenes.relation_images[shuffled],
-        scenes.relations[shuffled].T,
-    )
+    images = scenes.relation_images[shuffled]
+    subjects, objects, predicates = scenes.relations[shuffled].T
     grid[images, subjects - scenes.starts[images], objects - scenes.starts[images]] = predicates
     flat = grid.reshape(len(scenes), -1)
     luck = rng.random(flat.shape, np.float32)

@@ -19,7 +19,7 @@ from calibrant.graphs.data.scenes import Scenes
 from calibrant.graphs.decisions.adjustments import Adjustment
 from calibrant.graphs.learning.detection.mistakes import Mistakes
 from calibrant.graphs.learning.flips import mirrored
-from calibrant.graphs.learning.loop import Trained, TrainingJob, fit
+from calibrant.graphs.learning.loop import TrainedWeights, TrainingJob, fit
 from calibrant.graphs.learning.processes import from_everyone, rank_and_count
 from calibrant.graphs.learning.proposals import with_proposals
 from calibrant.graphs.learning.set_fitting import fit_sets, with_matches
@@ -46,9 +46,8 @@ class Method:
     relabel: Callable[["Study"], Scenes] | None = None  # once, before training
     sample: Callable[[Scenes, np.random.Generator], Scenes] | None = None  # for each epoch
     objective: Callable[["Study"], Objective] | None = None
-    adjust: Callable[["Study", Sequence[RelationNetwork]], Adjustment] | None = (
-        None  # after training
-    )
+    # After training, this fits what is done to the networks' probabilities.
+    adjust: Callable[["Study", Sequence[RelationNetwork]], Adjustment] | None = None
     calibrated: bool = False  # whether the triplet calibrator is fitted
     fewest_predicates: int = 1
     check: Callable[[Tensor], None] | None = None  # refuses predicate counts that will not do
@@ -93,7 +92,7 @@ class Study:
     opposites: Ints | None = None  # each predicate's mirror image, if flips are safe
     folder: Path | None = None  # of checkpoints
     stages: Stages | None = None
-    runs: list[Trained] = field(default_factory=list)  # all so far, a tutor's too
+    runs: list[TrainedWeights] = field(default_factory=list)  # all so far, a tutor's too
 
     @property
     def predicate_counts(self) -> Tensor:

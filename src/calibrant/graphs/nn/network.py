@@ -10,7 +10,7 @@ from calibrant.graphs.nn.frequency import BIASES
 from calibrant.graphs.nn.heads import HEADS
 from calibrant.graphs.nn.layers import Dropout, rows
 from calibrant.graphs.nn.objects import ObjectEncoder
-from calibrant.graphs.nn.pixels import Regions
+from calibrant.graphs.nn.pixels import RegionPooling
 from calibrant.graphs.nn.schema import Schema
 from calibrant.graphs.settings import Settings
 
@@ -21,7 +21,7 @@ class RelationNetwork(nn.Module):
         width, pair_width = settings.width, settings.pair_width
         self.schema, self.contact = schema, settings.contact
         self.label_dropout = settings.label_dropout
-        self.regions = Regions(schema, width, pair_width) if schema.channels else None
+        self.regions = RegionPooling(schema, width, pair_width) if schema.channels else None
         self.objects = ObjectEncoder(settings, schema)
         numbers = geometry.PAIR_NUMBERS + self.contact * geometry.CONTACT_NUMBERS
         spatial, slope = schema.constants.geometry_width, schema.constants.geometry_slope

@@ -38,7 +38,7 @@ def _coverage(low: Tensor, high: Tensor, length: int, cells: int) -> Tensor:
     return covered / covered.sum(-1, keepdim=True).clamp(min=1e-9)
 
 
-class Regions(nn.Module):
+class RegionPooling(nn.Module):
     def __init__(self, schema: Schema, width: int, pair_width: int) -> None:
         super().__init__()
         self.cells = schema.constants.region_cells

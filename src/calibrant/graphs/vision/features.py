@@ -76,9 +76,8 @@ class FeatureMaps:
         assert isinstance(self._arrays, CachedArrays)
         own = self.spec.backbone == OWN
         parts = [(file.name, file.stat().st_mtime_ns if own else 0) for file in self._arrays.files]
-        return hashlib.sha256(repr((self.spec, parts, self._rows.tolist())).encode()).hexdigest()[
-            :16
-        ]
+        described = repr((self.spec, parts, self._rows.tolist()))
+        return hashlib.sha256(described.encode()).hexdigest()[:16]
 
     def take(self, indices: Sequence[int] | Ints) -> "FeatureMaps":
         return FeatureMaps(self._arrays, self.spec, self._rows[list(indices)])

@@ -77,7 +77,10 @@ class LearnedDetector:
         return self.merged(boxes, scores.sigmoid(), labels, views).numpy()
 
     def merged(self, boxes: Tensor, scores: Tensor, labels: Tensor, views: Tensor) -> Tensor:
-        """Keep the best box of each object, moved to the mean of all that agree with it."""
+        """Keep the best box of each object, moved to the mean of all that agree with it.
+
+        Its score is the mean of the two `views`' best, of the photo and of its mirror image.
+        """
         from torchvision.ops import batched_nms, box_iou  # It takes as long to import as torch.
 
         kept = batched_nms(boxes, scores, labels, self.same_object)[: 2 * self.most_objects]

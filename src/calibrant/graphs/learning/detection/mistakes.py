@@ -25,14 +25,11 @@ class Mistakes:
         """Compare each true object with the best detection that finds it."""
         shifts = [np.zeros((1, 4), np.float32)]
         for true, found in zip(truth, detected, strict=True):
-            finds = (box_iou(true.boxes, found.boxes) >= 0.5) & (
-                true.labels[:, None] == found.labels
-            )
+            finds = box_iou(true.boxes, found.boxes) >= 0.5
+            finds &= true.labels[:, None] == found.labels
             if (hit := finds.any(axis=1)).any():
-                boxes = true.boxes[hit]
-                shifts.append(
-                    (found.boxes[finds[hit].argmax(axis=1)] - boxes) / (_sides(boxes) + 1)
-                )
+                boxes, best = true.boxes[hit], found.boxes[finds[hit].argmax(axis=1)]
+                shifts.append((best - boxes) / (_sides(boxes) + 1))
         return cls(np.vstack(shifts))
 
     def __call__(self, scenes: Scenes, rng: np.random.Generator) -> Scenes:
