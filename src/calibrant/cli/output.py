@@ -70,11 +70,12 @@ def _console() -> Any:
 @contextmanager
 def progress_bar(title: str) -> Iterator[Progress]:
     """Yield a function of (done, total) that moves a bar, drawn only on a terminal."""
-    from rich.progress import Progress as Bars
+    import rich.progress
 
     console = _console()
+    hidden = not console.is_terminal
     with (
-        Bars(console=console, transient=True, disable=not console.is_terminal) as bar,
+        rich.progress.Progress(console=console, transient=True, disable=hidden) as bar,
         showing_side_jobs(progress_bar),
     ):
         task = bar.add_task(title, total=None)

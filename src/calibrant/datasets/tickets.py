@@ -48,7 +48,7 @@ def make_tickets(rows: int, seed: int = 0) -> Dataset:
 
 def _ticket(topics: list[str], random: np.random.Generator) -> str:
     def pick(choices: Sequence[str]) -> str:
-        return choices[random.integers(len(choices))]
+        return choices[int(random.integers(len(choices)))]
 
     def fill(template: str) -> str:
         return re.sub(r"{(.*?)}", lambda slot: pick(slot[1].split("|")), template)

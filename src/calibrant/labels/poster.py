@@ -21,7 +21,7 @@ from calibrant.labels.sets import SetCounts, Sets, keys, sizes
 from calibrant.store import fields, storable
 
 
-class Examples(NamedTuple):
+class ScoredSets(NamedTuple):
     """Candidate sets with their BR scores, and the share of training rows that have each."""
 
     candidates: Candidates
@@ -36,19 +36,19 @@ class Examples(NamedTuple):
 
 
 class SetCalibrator(Protocol):
-    def fit(self, examples: Examples, correct: Bools, seed: int) -> Self: ...
+    def fit(self, examples: ScoredSets, correct: Bools, seed: int) -> Self: ...
 
-    def predict(self, examples: Examples) -> Floats: ...
+    def predict(self, examples: ScoredSets) -> Floats: ...
 
 
 @storable("uncalibrated-sets")
 class Uncalibrated:
     stored = fields.declare()
 
-    def fit(self, examples: Examples, correct: Bools, seed: int) -> Self:
+    def fit(self, examples: ScoredSets, correct: Bools, seed: int) -> Self:
         return self
 
-    def predict(self, examples: Examples) -> Floats:
+    def predict(self, examples: ScoredSets) -> Floats:
         return examples.candidates.scores
 
 
@@ -63,7 +63,7 @@ class Isotonic:
         by_size=bool, maps_=fields.list_of(fields.list_of(int | IsotonicCalibrator, 2))
     )
 
-    def fit(self, examples: Examples, correct: Bools, seed: int) -> Self:
+    def fit(self, examples: ScoredSets, correct: Bools, seed: int) -> Self:
         groups, scores = self._groups(examples), examples.candidates.scores
         self.maps_ = [
             (group, IsotonicCalibrator().fit(scores[groups == group], correct[groups == group]))
@@ -71,14 +71,14 @@ class Isotonic:
         ]
         return self
 
-    def predict(self, examples: Examples) -> Floats:
+    def predict(self, examples: ScoredSets) -> Floats:
         groups, scores = self._groups(examples), examples.candidates.scores
         confidence = np.zeros(len(scores))
         for group, calibrator in self.maps_:
             confidence += calibrator.predict(scores) * (groups == group)
         return confidence
 
-    def _groups(self, examples: Examples) -> Ints:
+    def _groups(self, examples: ScoredSets) -> Ints:
         return sizes(examples.candidates.sets) * self.by_size
 
 
@@ -94,13 +94,13 @@ class Trees:
         count=int, rate=float, trees_=fields.nested(BoostedCalibrator, "features")
     )
 
-    def fit(self, examples: Examples, correct: Bools, seed: int) -> Self:
+    def fit(self, examples: ScoredSets, correct: Bools, seed: int) -> Self:
         settings = {"objective": "regression", "learning_rate": self.rate, "min_data_in_leaf": 5}
         self.trees_ = BoostedCalibrator(max_trees=self.count, seed=seed, settings=settings)
         self.trees_.fit(examples.features, correct, examples.candidates.rows)
         return self
 
-    def predict(self, examples: Examples) -> Floats:
+    def predict(self, examples: ScoredSets) -> Floats:
         return self.trees_.predict(examples.features)
 
 
@@ -172,7 +172,7 @@ class PosterRerank(SetClassifier):
             parts.append(self._examples(scores[rows]))
         candidates = Candidates.joined([part.candidates for part in parts])
         wanted = np.concatenate([keys(Y[rows]) for rows in held_out])
-        examples = Examples(candidates, np.concatenate([part.priors for part in parts]))
+        examples = ScoredSets(candidates, np.concatenate([part.priors for part in parts]))
         correct = keys(candidates.sets) == wanted[candidates.rows]
         self.calibrator_ = calibrator.fit(examples, correct, seed)
         self._fit_statistics(scores, truth, Y)
@@ -183,9 +183,9 @@ class PosterRerank(SetClassifier):
         columns = zip(scores.T, truth.T, strict=True)
         self.label_maps_ = [IsotonicCalibrator().fit(*column) for column in columns]
 
-    def _examples(self, scores: Floats) -> Examples:
+    def _examples(self, scores: Floats) -> ScoredSets:
         candidates = search(to_logits(self._calibrated(scores)), self.k)
-        return Examples(
+        return ScoredSets(
             candidates, self.known_.count(keys(candidates.sets)) / self.known_.counts.sum()
         )
 

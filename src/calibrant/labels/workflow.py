@@ -1,6 +1,5 @@
 """Train, certify and evaluate on data sets from files."""
 
-import logging
 import math
 from dataclasses import replace
 from typing import Any
@@ -9,7 +8,7 @@ import numpy as np
 
 from calibrant.arrays import Bools, Floats, Ints
 from calibrant.calibration import Certificate
-from calibrant.errors import DataError, located, warn
+from calibrant.errors import DataError, located, note, warn
 from calibrant.labels.base import SetClassifier
 from calibrant.labels.dataset import Dataset
 from calibrant.labels.decisions import known_label
@@ -65,8 +64,8 @@ def train(
         tags: dict[str, Any] = {"precision": precision, "recall": recall, "label": label}
         with watching_batches(start_stage(stages, "Certifying")):
             found = model.certify(data[aside], accuracy, level, just_trained=True, **tags)
-        for note in dict.fromkeys(note for attempt in found.attempts for note in attempt.notes):
-            logging.getLogger("calibrant").info(f"Set {aside.sum():,} rows aside. {note}")
+        for remark in dict.fromkeys(n for attempt in found.attempts for n in attempt.notes):
+            note(f"Set {aside.sum():,} rows aside. {remark}")
     return model
 
 
@@ -84,8 +83,8 @@ def certify(
     """
     found = model.certify(data, accuracy, level, **tags)
     for attempt in found.attempts:
-        for note in attempt.notes:
-            warn(f"{data.source}: {note}")
+        for remark in attempt.notes:
+            warn(f"{data.source}: {remark}")
         if attempt.earlier and attempt.withdrawn:
             warn(f"{data.source}: The earlier promise is withdrawn. {attempt.earlier.verdict()}")
     return found.certificate

@@ -1,6 +1,5 @@
 """A model file at work, with or without a store: all that a server does, apart from HTTP."""
 
-import logging
 import secrets
 import threading
 from collections import Counter
@@ -14,6 +13,7 @@ from calibrant.errors import (
     ModelFileError,
     SettingError,
     needs_extra,
+    note,
     warn,
 )
 from calibrant.files import StrPath
@@ -32,8 +32,6 @@ from calibrant.review.store import Store
 from calibrant.store import read_kind
 
 MAX_CELLS = 5_000_000  # in a request
-
-_log = logging.getLogger("calibrant")
 
 
 class NoStore(SettingError):
@@ -127,7 +125,7 @@ class Desk:
             return
         try:
             self.predictor, self.model_error = self._take_up(self.predictor), None
-            _log.info(f"Took up the new {self._path}.")
+            note(f"Took up the new {self._path}.")
         except Exception as error:  # No file may end the watch, or the answering.
             if str(error) != self.model_error:
                 warn(f"The earlier model stays in use. {error}")

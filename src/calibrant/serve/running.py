@@ -1,13 +1,12 @@
 """Listen, answer until stopped, and meanwhile watch the model's file."""
 
 import gc
-import logging
 import socket
 import threading
 
 import uvicorn
 
-from calibrant.errors import SettingError
+from calibrant.errors import SettingError, note
 from calibrant.review.desk import Desk
 from calibrant.serve.app import make_app
 from calibrant.serve.guard import is_loopback
@@ -55,7 +54,7 @@ def serve(desk: Desk, listening: socket.socket, token: str | None = None) -> Non
     threading.Thread(target=watch, name="watching", daemon=True).start()
     host, port = listening.getsockname()[:2]
     address = f"http://[{host}]:{port}" if ":" in host else f"http://{host}:{port}"
-    logging.getLogger("calibrant").info(f"Serving {desk.predictor.card.name} at {address}")
+    note(f"Serving {desk.predictor.card.name} at {address}")
     gc.freeze()  # A full collection over all that was imported would stall requests.
     try:
         uvicorn.Server(settings).run([listening])

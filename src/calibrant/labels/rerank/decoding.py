@@ -15,9 +15,8 @@ from calibrant.store import fields, storable
 
 _FOUND_WEIGHT = 0.01
 _MAX_EXAMPLES = 200_000
-_SPREADS = np.array(
-    [1, 1, 1, 1, 10.0]
-)  # Of the weights before any row is seen; the last is constant.
+# Of the weights before any row is seen; the last is constant.
+_SPREADS = np.array([1, 1, 1, 1, 10.0])
 
 
 @storable("remainder")

@@ -22,9 +22,8 @@ from calibrant.store import fields, storable
 
 _COUNT_POWER = 0.15  # How much a label's being common helps it on to a shortlist.
 _NAME_WEIGHT = 0.5  # Beside one of its rows.
-_SPARSEST_LINE = (
-    12  # If one label in so many has a feature, adding all is faster than picking them.
-)
+# If one label in so many has a feature, adding all is faster than picking them.
+_SPARSEST_LINE = 12
 _ROWS_OF_A_TASK, _LABELS_OF_A_TASK = 4096, 2048
 
 
