@@ -1,6 +1,8 @@
 """Frozen networks beside their makers' own ways to run them, in CPU time on one thread.
 
 python benchmarks/pretrained_speed.py
+
+The peer for texts needs `pip install sentence-transformers`.
 """
 
 import os
