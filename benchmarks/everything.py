@@ -4,7 +4,8 @@
 
 A command's time and peak memory are those of its whole process. Python's time is that of the
 library calls alone, with the files read and written, once imports and compiling are done. Each
-begins with an empty cache. `--cpu` counts CPU time in place of the clock's.
+begins with an empty cache. `--cpu` counts CPU time in place of the clock's, and then misses the
+worker processes of `labels compare` in Python.
 """
 
 import json
