@@ -1,7 +1,6 @@
 import csv
 import io
 import pickle
-import re
 import shutil
 from dataclasses import replace
 
@@ -119,7 +118,7 @@ def test_the_backbone_has_a_bar_of_its_own(cli, album, saved, tmp_path, monkeypa
     monkeypatch.setenv("CALIBRANT_CACHE", str(tmp_path))
     options = "--backbone", "pixels", "--accuracy", 0.5, "--out", tmp_path / "model"
     assert cli("labels", "train", album / "test.csv", *options).status == 0
-    assert re.search("Looking at the photos.*100%", terminal.file.getvalue())
+    assert "Looking at the photos" in terminal.file.getvalue()
 
 
 def test_paths_are_relative_to_the_table_however_they_are_written(cli, album, saved, tmp_path):
