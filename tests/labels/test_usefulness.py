@@ -12,11 +12,12 @@ from calibrant.labels.rerank.usefulness import neighbours_help
 
 
 @pytest.mark.parametrize("weight", [0, 0.5])
-def test_neighbours_help_just_when_the_truth_depends_on_them(weight):
-    random, rows, each = np.random.default_rng(0), 4000, 4
+@pytest.mark.parametrize("lead_of_none", [0, 6])  # At 6, one row in fifty has a right candidate.
+def test_neighbours_help_just_when_the_truth_depends_on_them(weight, lead_of_none):
+    random, rows, each = np.random.default_rng(0), 8000, 4
     features = random.normal(size=(rows * each, FEATURES)).astype(np.float32)
     scores = features[:, 0] + weight * features[:, BY_NEIGHBOURS[0]]
-    with_none = np.column_stack([scores.reshape(rows, each), np.zeros(rows)])
+    with_none = np.column_stack([scores.reshape(rows, each), np.full(rows, lead_of_none)])
     winners = (with_none + random.gumbel(size=with_none.shape)).argmax(axis=1)
     correct = (winners[:, None] == np.arange(each)).ravel()
     assert neighbours_help(features, np.arange(rows + 1) * each, correct) == (weight > 0)

@@ -10,7 +10,8 @@ from calibrant.labels.rerank.softmax import fit_softmax
 
 ROWS_TO_TELL = 8000  # With fewer, a gain cannot be told from none, and the search is short anyway.
 
-_LEAST_GAIN = 0.015  # In nats a row.
+# A share of the loss, which is itself small where hardly any row's true set is a candidate.
+_LEAST_GAIN = 0.0085
 _CLOSE_ENOUGH = 2.0  # In nats over all rows.
 
 
@@ -23,4 +24,4 @@ def neighbours_help(features: Floats, offsets: Ints, correct: Bools) -> bool:
     weights, loss = fit_softmax(design, correct, prior, **rough)
     prior, start = np.delete(prior, BY_NEIGHBOURS), np.delete(weights, BY_NEIGHBOURS)
     loss_without = fit_softmax(fewer, correct, prior, start=start, **rough)[1]
-    return (loss_without - loss) / (len(offsets) - 1) > _LEAST_GAIN
+    return loss < (1 - _LEAST_GAIN) * loss_without
