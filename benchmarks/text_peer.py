@@ -11,9 +11,10 @@ import tempfile
 import time
 
 import numpy as np
+import torch
 import transformers as hf
 from label_data import folder, load, print_header, print_row
-from scipy.special import expit
+from scipy.special import expit, logit
 
 from calibrant.labels import read_dataset
 from calibrant.labels.metrics import set_metrics
@@ -31,6 +32,7 @@ SETTINGS = {
     "bf16": True,
     "use_cpu": True,
     "train_sampling_strategy": "group_by_length",
+    "disable_tqdm": True,
     "eval_strategy": "epoch",
     "save_strategy": "epoch",
     "load_best_model_at_end": True,
@@ -55,6 +57,8 @@ def main():
     model = hf.AutoModelForSequenceClassification.from_pretrained(
         NAME, num_labels=train.Y.shape[1], problem_type="multi_label_classification"
     )
+    # Started at zero, the biases cost it most of its two epochs.
+    model.classifier.bias.data = torch.tensor(logit(train.Y.mean(axis=0)), dtype=torch.float32)
     with tempfile.TemporaryDirectory() as out:
         trainer = hf.Trainer(
             model,
@@ -65,6 +69,7 @@ def main():
         )
         trainer.train()
         seconds = time.process_time() - started
+        trainer.args.train_sampling_strategy = "sequential"  # Grouping would shuffle the answers.
         on_val, on_test = (
             expit(trainer.predict(examples(part, tokenizer)).predictions) for part in (val, test)
         )
