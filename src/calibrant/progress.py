@@ -38,13 +38,18 @@ def counted(results: Iterable[T], total: int, progress: Progress) -> Iterator[T]
 
 
 @contextmanager
-def showing_side_jobs(bars: Bars) -> Iterator[None]:
-    """Meanwhile, give each `side_job` one of these bars."""
-    token = _bars.set(bars)
+def holding(variable: ContextVar[T], value: T) -> Iterator[None]:
+    """Meanwhile, give the variable this value."""
+    token = variable.set(value)
     try:
         yield
     finally:
-        _bars.reset(token)
+        variable.reset(token)
+
+
+def showing_side_jobs(bars: Bars) -> AbstractContextManager[None]:
+    """Meanwhile, give each `side_job` one of these bars."""
+    return holding(_bars, bars)
 
 
 def side_job(title: str) -> AbstractContextManager[Progress]:
@@ -52,14 +57,9 @@ def side_job(title: str) -> AbstractContextManager[Progress]:
     return bars(title) if (bars := _bars.get()) else nullcontext(lambda done, total: None)
 
 
-@contextmanager
-def watching_batches(progress: Progress) -> Iterator[None]:
+def watching_batches(progress: Progress) -> AbstractContextManager[None]:
     """Meanwhile, tell `progress` how far each pass of a model over its rows has come."""
-    token = _of_batches.set(progress)
-    try:
-        yield
-    finally:
-        _of_batches.reset(token)
+    return holding(_of_batches, progress)
 
 
 def counted_batches(results: Iterable[T], total: int) -> list[T]:

@@ -6,7 +6,7 @@ from typing import Any, Self, TypeAlias
 import numpy as np
 from scipy import sparse
 
-from calibrant.arrays import Array, Ints, kernel
+from calibrant.arrays import Array, Floats, Ints, kernel
 from calibrant.store import fields, storable
 
 Sets: TypeAlias = sparse.csr_array
@@ -41,6 +41,11 @@ def sizes(sets: Sets) -> Ints:
 def label_counts(sets: Sets) -> Ints:
     """Return how many of the sets have each label."""
     return np.asarray(sets.sum(axis=0, dtype=int))
+
+
+def label_shares(sets: Sets) -> Floats:
+    """Return about what share of the sets have each label: never quite none or all."""
+    return np.asarray((label_counts(sets) + 0.5) / (sets.shape[0] + 1))
 
 
 def keys(sets: Sets) -> Array:

@@ -15,7 +15,7 @@ from calibrant.errors import OutputError, warn
 from calibrant.pretrained.cache import Cache
 from calibrant.pretrained.recipes import Recipe, TunedWeights, makers_recipe
 from calibrant.pretrained.sources import Role, Source
-from calibrant.progress import side_job
+from calibrant.progress import holding, side_job
 from calibrant.store import fields, storable
 
 ENCODER = Role("encoder", "sentence-transformers/all-MiniLM-L6-v2", "encoder")
@@ -28,11 +28,8 @@ _in_memory: ContextVar[dict[str, dict[str, Floats]] | None] = ContextVar("embedd
 @contextmanager
 def leaving_no_trace() -> Iterator[None]:
     """Meanwhile, keep new embeddings in memory and not in the cache, as for a server's requests."""
-    token = _in_memory.set({})
-    try:
+    with holding(_in_memory, {}):
         yield
-    finally:
-        _in_memory.reset(token)
 
 
 @storable("text-encoder")

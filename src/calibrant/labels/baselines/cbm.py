@@ -19,7 +19,7 @@ from calibrant.labels.baselines.base import (
 from calibrant.labels.baselines.softmax import MAX_SOFTMAX_WEIGHTS, PartSoftmax
 from calibrant.labels.scorers.linear import LinearScorer, fit_linear
 from calibrant.labels.search import search
-from calibrant.labels.sets import Sets, sizes
+from calibrant.labels.sets import Sets, label_shares, sizes
 from calibrant.store import fields, storable
 
 _LEAST_RESPONSIBILITY = 0.01
@@ -129,7 +129,7 @@ def _label_mixture(Y: Sets, components: int, seed: int) -> Floats:
     """Return the responsibilities under a Bernoulli mixture that ignores the features."""
     random = np.random.default_rng(seed)
     founders = Y[random.integers(Y.shape[0], size=components)].T.toarray()
-    means = 0.5 * founders + 0.5 * (Y.sum(axis=0, dtype=int)[:, None] + 0.5) / (Y.shape[0] + 1)
+    means = 0.5 * founders + 0.5 * label_shares(Y)[:, None]
     weights = np.ones(components)
     for _ in range(30):
         off = np.log1p(-means)

@@ -10,7 +10,7 @@ from calibrant.labels.baselines.base import SETTING, Baseline, searched
 from calibrant.labels.rerank.neighbours import Neighbours
 from calibrant.labels.scorers.linear import as_rows
 from calibrant.labels.search import search
-from calibrant.labels.sets import Sets, sets_from, stored_sets
+from calibrant.labels.sets import Sets, label_counts, sets_from, stored_sets
 from calibrant.store import fields, storable
 
 _MOST_NEIGHBOURS = 21
@@ -59,7 +59,7 @@ class MLkNN(Baseline):
     def _log_odds(self, nearest: Ints) -> Floats:
         """Return the posterior log odds of each label, for 0 to k neighbours that have it."""
         k, (rows, labels), s = nearest.shape[1], self.labels_.shape, self.smoothing
-        votes, positives = self._votes(nearest), self.labels_.sum(axis=0, dtype=int)
+        votes, positives = self._votes(nearest), label_counts(self.labels_)
 
         def histogram(votes: sparse.csr_array, totals: Ints) -> Floats:
             cells = votes.data * labels + votes.indices

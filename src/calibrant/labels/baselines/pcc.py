@@ -10,7 +10,7 @@ from calibrant.arrays import Floats
 from calibrant.labels.baselines.base import LABEL_SCORER, SETTING, Baseline, searched
 from calibrant.labels.baselines.trees import LabelTrees, first_stage
 from calibrant.labels.folds import assign_folds
-from calibrant.labels.sets import Sets, as_sets
+from calibrant.labels.sets import Sets, as_sets, label_counts
 from calibrant.store import fields, storable
 
 
@@ -36,7 +36,7 @@ class ClassifierChain(Baseline):
     def _learn(self, X: sparse.csr_array, Y: Sets) -> None:
         folds = assign_folds(self.groups_, self.seed_)
         self.scorer_, logits = first_stage(X, Y, self.settings_["C"], folds, self.n_jobs)
-        self.order_ = np.argsort(-Y.sum(axis=0, dtype=int), kind="stable")
+        self.order_ = np.argsort(-label_counts(Y), kind="stable")
         place = self.order_.argsort()
         self.trees_ = LabelTrees.fit(logits, Y.toarray(), Y, place < place[:, None], self.n_jobs)
 

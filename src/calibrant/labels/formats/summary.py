@@ -5,7 +5,7 @@ import numpy as np
 from calibrant.labels.dataset import Dataset
 from calibrant.labels.features import Columns
 from calibrant.labels.features.preparer import kind_of
-from calibrant.labels.sets import sizes
+from calibrant.labels.sets import label_counts, sizes
 from calibrant.tables.table import listed
 
 _LABELS_SHOWN = 8
@@ -13,7 +13,7 @@ _LABELS_SHOWN = 8
 
 def describe(data: Dataset) -> str:
     """Give the rows, the commonest labels with their counts, and what each column was taken for."""
-    counts, names = data.Y.sum(axis=0, dtype=int), data.label_names
+    counts, names = label_counts(data.Y), data.label_names
     order = np.argsort(-counts, stable=True)[:_LABELS_SHOWN]
     commonest = ", ".join(f"{names[label][:40]!r} {counts[label]:,}" for label in order)
     more = f", and {len(names) - len(order):,} more" if len(names) > len(order) else ""

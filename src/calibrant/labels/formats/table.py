@@ -30,7 +30,7 @@ from calibrant.labels.formats.request import DatasetRequest
 from calibrant.labels.formats.scores import column_scores, listed_scores
 from calibrant.labels.formats.selection import kept_columns, select_columns
 from calibrant.labels.formats.timing import find_timing
-from calibrant.labels.sets import sets_from
+from calibrant.labels.sets import label_counts, sets_from
 from calibrant.labels.targets import decode_names, encode_names
 from calibrant.tables import Table, read_batches
 from calibrant.tables.names import read_names
@@ -142,7 +142,7 @@ def _features_and_others(
 
 
 def _check_variety(data: Dataset) -> None:
-    counts = data.Y.sum(axis=0, dtype=int)
+    counts = label_counts(data.Y)
     if len(data) < _FEWEST_ALIKE:
         return
     if np.isin(counts, (0, len(data))).all():

@@ -8,7 +8,7 @@ from scipy.special import expit
 
 from calibrant.arrays import Floats, Ints
 from calibrant.labels.search import Candidates
-from calibrant.labels.sets import Sets
+from calibrant.labels.sets import Sets, label_counts
 from calibrant.store import fields, storable
 
 _FALSE_ALARMS = 8
@@ -34,7 +34,7 @@ class UnseenLabels:
     @classmethod
     def fit(cls, logits: list[Floats], Y: Sets) -> Self:
         """Learn from batches of out-of-fold log-odds."""
-        labels = np.flatnonzero(Y.sum(axis=0, dtype=int) == 0)
+        labels = np.flatnonzero(label_counts(Y) == 0)
         scores = np.sort(np.vstack([batch[:, labels] for batch in logits]), axis=0)
         return cls(labels, scores[-_FALSE_ALARMS:].copy())
 

@@ -15,7 +15,7 @@ from calibrant.labels.features import Preparer
 from calibrant.labels.scorers.embedded import EmbeddedScorer, joined_texts, reading_order
 from calibrant.labels.scorers.experts import Expert, Lesson, Trained
 from calibrant.labels.scorers.linear import LinearScorer
-from calibrant.labels.sets import Sets
+from calibrant.labels.sets import Sets, label_shares
 from calibrant.labels.threads import single_threaded_blas
 from calibrant.pretrained.encoder import Encoder
 from calibrant.store import fields, storable
@@ -212,7 +212,7 @@ def _standardising(scores: Floats) -> tuple[float, Floats]:
 
 
 def _shares(Y: Sets) -> Floats:
-    return np.asarray((Y.sum(axis=0, dtype=int) + 0.5) / (Y.shape[0] + 1), np.float32)
+    return label_shares(Y).astype(np.float32)
 
 
 def _unit(rows: Floats) -> Floats:

@@ -64,10 +64,8 @@ class EncoderNetwork:
     @torch.inference_mode()
     def embed(self, tokens: Sequence[list[int]], forward: _Forward | None = None) -> Floats:
         """Return a row for each text: its embedding, or else what another `forward` gives."""
-        batches, forward = (
-            list(self._batches([len(ids) for ids in tokens])),
-            forward or self.forward,
-        )
+        forward = forward or self.forward
+        batches = list(self._batches([len(ids) for ids in tokens]))
         found = [
             forward([tokens[row] for row in rows], self._padded(len(tokens[rows[0]])))
             for rows in batches

@@ -13,7 +13,7 @@ from torch.nn import functional
 
 from calibrant.arrays import Floats
 from calibrant.labels.baselines.neural.network import EnergyNetwork, View
-from calibrant.labels.sets import Sets
+from calibrant.labels.sets import Sets, label_shares
 from calibrant.pretrained.devices import threads
 
 _BATCH = 128
@@ -33,7 +33,7 @@ def train(
     """Train the per-label scores for `epochs`, then all with `loss` as long. Return the weights."""
     with _isolated(seed):
         network = EnergyNetwork(X.shape[1], hidden, Y.shape[1])
-        rate = (Y.sum(axis=0, dtype=int) + 0.5) / (Y.shape[0] + 1)
+        rate = label_shares(Y)
         network.labels.bias.data = torch.tensor(rate, dtype=torch.float32).logit()
         random, batches = np.random.default_rng(seed), math.ceil(X.shape[0] / _BATCH)
         for stage, learning_rate in zip((local_loss, loss), _RATES, strict=True):

@@ -149,9 +149,8 @@ class ShortlistScorer:
         table, entries = np.zeros((common.sum(), count, 2), np.int8), common.repeat(lengths)
         lines = np.arange(len(table)).repeat(lengths[common])
         table[lines, self.labels[entries]] = self.steps[entries]
-        return np.where(common, common.cumsum() - 1, -1).astype(np.int32), table.reshape(
-            -1, 2 * count
-        )
+        line_of = np.where(common, common.cumsum() - 1, -1).astype(np.int32)
+        return line_of, table.reshape(-1, 2 * count)
 
     def _keep(self, column: int, values: sparse.csr_array) -> None:
         """Round (labels, features), which has just the index's entries, to bytes."""
