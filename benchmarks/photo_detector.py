@@ -19,7 +19,7 @@ from pathlib import Path
 
 from graph_data import DATA, RUNS, load, print_table
 
-COLUMNS = ("mAP@50", "R@50", "R@100", "mR@100", "P@5", "triplet_ece")
+COLUMNS = ("mAP@50", "R@50", "R@100", "mR@100", "P@5", "predicate_mAP", "triplet_ece")
 FILES = DATA / "vrd_photos/train.jsonl", DATA / "vrd/annotations_train.json"
 DETR = "facebook/detr-resnet-50"
 PHOTOS = 10
