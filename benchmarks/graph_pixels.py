@@ -23,5 +23,5 @@ if __name__ == "__main__":
         for label, pixels in (("no pixels", False), ("pixels", True)):
             found = np.array([figures(training, test, pixels, seed) for seed in range(seeds)])
             spreads = [f" ± {column.std(ddof=1):.1f}" if seeds > 1 else "" for column in found.T]
-            rows.append([label, *map("{:.1f}{}".format, found.mean(0), spreads)])
+            rows.append([label, *map("{:.1f}{}".format, found.mean(0), spreads, strict=True)])
         print_table([name, *COLUMNS], rows)

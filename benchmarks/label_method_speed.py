@@ -24,7 +24,7 @@ SPARSE = [False, True]
 
 def pairs(labels):
     """Its own probabilistic chain tries all 2^L sets, so its greedy chain stands in for it."""
-    logistic = LogisticRegression(C=10.0, solver="liblinear")
+    logistic = LogisticRegression(alpha=0.1, solver="liblinear")
     return {
         "br": ({"C": 10.0}, theirs.BinaryRelevance(logistic, SPARSE)),
         "2br": ({"C": 10.0}, theirs.ClassificationHeterogeneousFeature(logistic, SPARSE)),

@@ -39,7 +39,7 @@ def timed(work):
 
 
 def scikit_learn(X, Y, solver="liblinear"):
-    return OneVsRestClassifier(LogisticRegression(C=C, solver=solver)).fit(X, Y.toarray())
+    return OneVsRestClassifier(LogisticRegression(alpha=1 / C, solver=solver)).fit(X, Y.toarray())
 
 
 def napkinxc(X, Y):

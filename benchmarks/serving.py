@@ -58,7 +58,7 @@ def ours(name, listening, spot_check=0.05):
 
 def plain(rows, data):
     words = TfidfVectorizer()
-    model = OneVsRestClassifier(LogisticRegression(C=10, solver="liblinear"))
+    model = OneVsRestClassifier(LogisticRegression(alpha=0.1, solver="liblinear"))
     model.fit(words.fit_transform([row["text"] for row in rows]), data.Y.toarray())
     app, names = FastAPI(), np.array(data.label_names)
 

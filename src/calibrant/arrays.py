@@ -5,23 +5,20 @@ import sys
 from collections.abc import Callable
 from contextlib import suppress
 from functools import cache, cached_property, update_wrapper
-from typing import TYPE_CHECKING, Any, TypeAlias, TypeVar, cast
+from typing import TYPE_CHECKING, Any, cast
 
 import numpy as np
 from numpy.typing import NDArray
 
-Array: TypeAlias = NDArray[Any]
-Floats: TypeAlias = NDArray[np.floating[Any]]
-Ints: TypeAlias = NDArray[np.integer[Any]]
-Bools: TypeAlias = NDArray[np.bool_]
 if TYPE_CHECKING:
     from scipy.sparse import csr_array
 
-    Sparse: TypeAlias = csr_array
-else:
-    Sparse = Any  # For modules that scene graphs share, which do not wait for SciPy.
+type Array = NDArray[Any]
+type Floats = NDArray[np.floating[Any]]
+type Ints = NDArray[np.integer[Any]]
+type Bools = NDArray[np.bool_]
+type Sparse = csr_array  # For modules that scene graphs share, which do not wait for SciPy.
 
-Function = TypeVar("Function", bound=Callable[..., Any])
 
 _INTERPRETED_CELLS = 30_000  # Python gets through these before Numba has loaded.
 
@@ -31,17 +28,17 @@ def is_sparse(value: object) -> bool:
     return "scipy.sparse" in sys.modules and bool(sys.modules["scipy.sparse"].issparse(value))
 
 
-def kernel(function: Function) -> Function:
+def kernel[Function: Callable[..., Any]](function: Function) -> Function:
     """Compile at the first call, cache on disk, and release the GIL for other threads."""
     return cast(Function, _Kernel(function))
 
 
-def vector_kernel(function: Function) -> Function:
+def vector_kernel[Function: Callable[..., Any]](function: Function) -> Function:
     """Like `kernel`, but sums may be reordered, which lets loops use vector instructions."""
     return cast(Function, _Kernel(function, {"reassoc", "contract", "arcp", "nsz", "nnan"}))
 
 
-def light_kernel(function: Function) -> Function:
+def light_kernel[Function: Callable[..., Any]](function: Function) -> Function:
     """Like `kernel`, but plain Python until it has had much to do, so small jobs need no Numba.
 
     It must give the very same result either way.

@@ -71,7 +71,7 @@ class Comparison(Mapping[str, list[Result]]):
     presentation: Presentation = field(repr=False)
     methods: dict[str, list[Result]] = field(default_factory=dict)
     failures: dict[str, str] = field(default_factory=dict)  # why the others did not finish
-    calibrators: "Comparison | None" = None  # of several confidences in the same predictions
+    calibrators: Comparison | None = None  # of several confidences in the same predictions
 
     def __getitem__(self, name: str) -> list[Result]:
         return self.methods[name]

@@ -4,9 +4,6 @@ import logging
 import warnings
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
-from typing import TypeVar
-
-T = TypeVar("T")
 
 
 class CalibrantError(Exception):
@@ -55,7 +52,7 @@ def located(place: object) -> Iterator[None]:
         raise DataError(f"{place}: {error}") from error
 
 
-def choose(table: Mapping[str, T], name: str, what: str) -> T:
+def choose[T](table: Mapping[str, T], name: str, what: str) -> T:
     """Return `table[name]`, or list the known names."""
     if name not in table:
         raise SettingError(f"Unknown {what}: {name!r}. Choose from {', '.join(table)}.")

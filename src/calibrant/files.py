@@ -12,11 +12,11 @@ import zlib
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import IO, Any, TypeAlias
+from typing import IO, Any
 
 from calibrant.errors import DataError, OutputError
 
-StrPath: TypeAlias = str | os.PathLike[str]
+type StrPath = str | os.PathLike[str]
 
 _OPENERS: dict[str, Callable[..., Any]] = {".gz": gzip.open, ".bz2": bz2.open, ".xz": lzma.open}
 _OPENERS[".gzip"] = gzip.open
@@ -59,11 +59,6 @@ def plain_name(path: StrPath) -> Path:
     """Return the path without its compression suffix: `a.csv.gz` gives `a.csv`."""
     path = Path(path)
     return path.with_suffix("") if path.suffix.lower() in _OPENERS else path
-
-
-def is_file(path: Path | None) -> bool:
-    """Unlike `Path.is_file`, this takes any name that a data file may hold, however long."""
-    return path is not None and os.path.isfile(path)  # noqa: PTH113
 
 
 def files_beside(path: Path, pattern: str) -> list[Path]:
@@ -125,7 +120,7 @@ def check_output(
             raise OutputError(f"{path}: there is no folder {path.parent}. Create it first.")
         if not os.access(path.parent, os.W_OK):
             raise OutputError(f"{path}: cannot write in {path.parent}. Choose another folder.")
-        if not path.exists():
+        if not (before := _status(path)):
             return
         if any(source and Path(source).exists() and path.samefile(source) for source in inputs):
             raise OutputError(
@@ -133,11 +128,18 @@ def check_output(
             )
         if not os.access(path, os.W_OK):
             raise OutputError(f"{path}: this file is read-only. Choose another name to write to.")
-        if kind and path.is_file() and path.stat().st_size and not _is_a(kind, path):
+        if kind and path.is_file() and before.st_size and not _is_a(kind, path):
             raise OutputError(
                 f"{path}: this file exists and is not a {kind}, so it is kept. "
                 "Choose another name, or delete it first."
             )
+
+
+def _status(path: Path) -> os.stat_result | None:
+    """Unlike `Path.exists`, this raises for a name that no file can have."""
+    with suppress(FileNotFoundError):
+        return path.stat()
+    return None
 
 
 def make_folder(folder: StrPath) -> Path:
@@ -164,7 +166,7 @@ def replacing(path: StrPath) -> Iterator[Path]:
     """
     with _writing(path):
         target = Path(path).resolve()
-        before = target.stat() if target.exists() else None
+        before = _status(target)
         if before and not stat.S_ISREG(before.st_mode):
             raise OutputError(f"{path}: this is not a regular file. Name a file to write.")
         partial = target.with_name(f".{target.name[:40]}.{secrets.token_hex(4)}.partial")

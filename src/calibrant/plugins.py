@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 from importlib.metadata import EntryPoint, entry_points
-from typing import Any, TypeVar
+from typing import Any
 
 from calibrant.errors import SettingError, choose, warn
 
@@ -10,15 +10,13 @@ LABEL_METHODS = "calibrant.label_methods"
 GRAPH_METHODS = "calibrant.graph_methods"
 GRAPH_MODELS = "calibrant.graph_models"
 
-T = TypeVar("T")
-
 
 def names_in(table: Mapping[str, object], group: str) -> list[str]:
     """Return our own names, and then those of the plug-ins."""
     return [*table, *sorted(entry_points(group=group).names - table.keys())]
 
 
-def find(table: Mapping[str, T], group: str, name: str, what: str) -> T:
+def find[T](table: Mapping[str, T], group: str, name: str, what: str) -> T:
     """Return `table[name]`, or else import the plug-in of that name."""
     if name in table:
         return table[name]

@@ -3,13 +3,10 @@
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 from contextvars import ContextVar
-from typing import TypeAlias, TypeVar
 
-T = TypeVar("T")
-
-Progress: TypeAlias = Callable[[int, int], None]  # of how much is done, and how much in all or 0
-Stages: TypeAlias = Callable[[str], Progress]  # starts the stage of this title, and ends the last
-Bars: TypeAlias = Callable[[str], AbstractContextManager[Progress]]  # shows one with this title
+type Progress = Callable[[int, int], None]  # of how much is done, and how much in all or 0
+type Stages = Callable[[str], Progress]  # starts the stage of this title, and ends the last
+type Bars = Callable[[str], AbstractContextManager[Progress]]  # shows one with this title
 
 _bars: ContextVar[Bars | None] = ContextVar("bars", default=None)
 _of_batches: ContextVar[Progress] = ContextVar("of_batches", default=lambda done, total: None)
@@ -30,7 +27,7 @@ def part_of(progress: Progress, part: int, parts: int) -> Progress:
     return lambda done, total: progress(100 * part + (total and 100 * done // total), 100 * parts)
 
 
-def counted(results: Iterable[T], total: int, progress: Progress) -> Iterator[T]:
+def counted[T](results: Iterable[T], total: int, progress: Progress) -> Iterator[T]:
     """Pass the results on, and tell of each."""
     for done, result in enumerate(results, 1):
         progress(done, total)
@@ -38,7 +35,7 @@ def counted(results: Iterable[T], total: int, progress: Progress) -> Iterator[T]
 
 
 @contextmanager
-def holding(variable: ContextVar[T], value: T) -> Iterator[None]:
+def holding[T](variable: ContextVar[T], value: T) -> Iterator[None]:
     """Meanwhile, give the variable this value."""
     token = variable.set(value)
     try:
@@ -62,5 +59,5 @@ def watching_batches(progress: Progress) -> AbstractContextManager[None]:
     return holding(_of_batches, progress)
 
 
-def counted_batches(results: Iterable[T], total: int) -> list[T]:
+def counted_batches[T](results: Iterable[T], total: int) -> list[T]:
     return list(counted(results, total, _of_batches.get()))

@@ -50,7 +50,7 @@ def test_the_correction_is_logistic_regression_once_data_is_plentiful():
     random = np.random.default_rng(0)
     features = random.normal(size=(50_000, 3)) * [3, 1, 10]
     right = random.random(50_000) < 1 / (1 + np.exp(-features @ [0.4, -1, 0.05] - 0.5))
-    peer = LogisticRegression(C=1e6).fit(features, right).predict_proba(features)[:, 1]
+    peer = LogisticRegression(alpha=1e-6).fit(features, right).predict_proba(features)[:, 1]
     assert LogitCorrection.fit(features, right).predict(features) == pytest.approx(peer, abs=0.005)
     assert LogitCorrection.fit(features[:0], right[:0]).predict(np.array([[0.0, 5, 5]])) == 0.5
 

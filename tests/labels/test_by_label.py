@@ -46,7 +46,7 @@ def test_the_file_agrees_with_scikit_learn_and_the_page_shows_the_promises(cli, 
     assert run.status == 0, run.err
     figures = pd.read_csv(out, index_col="label")
     assert figures.f1.is_monotonic_increasing
-    expected = precision_recall_fscore_support(test.Y, model.predict(test.X))
+    expected = precision_recall_fscore_support(test.Y, model.predict(test.X), average=None)
     for name, values in zip(["precision", "recall", "f1", "support"], expected, strict=True):
         assert figures[name][test.label_names].tolist() == pytest.approx(values)
     text = page.read_text()

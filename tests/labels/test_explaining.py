@@ -36,7 +36,7 @@ def planted(rows, seed):
     return table, labels
 
 
-@pytest.mark.parametrize("model", [BRRerank(), BRRerank(LogisticRegression(C=30))])
+@pytest.mark.parametrize("model", [BRRerank(), BRRerank(LogisticRegression(alpha=1 / 30))])
 def test_the_planted_word_or_column_comes_first(model):
     model.fit(*planted(400, 0))
     table, _ = planted(30, 1)

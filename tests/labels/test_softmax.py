@@ -12,7 +12,9 @@ def test_single_candidates_give_logistic_regression():
     random = np.random.default_rng(0)
     design, counts = random.normal(size=(300, 4)), random.random(300)
     correct = design @ [2, -1, 0, 0] + random.logistic(size=300) > 0
-    peer = LogisticRegression(C=4, fit_intercept=False, tol=1e-8).fit(design, correct, counts)
+    peer = LogisticRegression(alpha=0.25, fit_intercept=False, tol=1e-8).fit(
+        design, correct, counts
+    )
     found, _ = fit_softmax(design, correct, np.zeros(4), 2.0, counts=counts, tolerance=1e-9)
     np.testing.assert_allclose(found, peer.coef_[0], atol=1e-4)
 

@@ -36,7 +36,7 @@ def test_reaches_the_objective_of_an_exact_solver(kind, C):
     # Centring leaves the minimum as it is, and keeps the exact solver well conditioned.
     centred = sparse.csr_array(X).toarray() - X.mean(axis=0)
     for y, weights, intercept in zip(Y.T, model.coef_, model.intercept_, strict=True):
-        exact = LogisticRegression(C=C, solver="newton-cholesky", tol=1e-9).fit(centred, y)
+        exact = LogisticRegression(alpha=1 / C, solver="newton-cholesky", tol=1e-9).fit(centred, y)
         least = objective(centred, y, exact.coef_[0], exact.intercept_[0], C)
         assert objective(X, y, weights, intercept, C) <= least * 1.001
 

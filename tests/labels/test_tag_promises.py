@@ -70,7 +70,7 @@ def test_the_columns_keep_the_promises_that_evaluate_reports(cli, saved, file, t
     assert cli("labels", "predict", saved, file(new), "--out", out).status == 0
     rows = pd.read_json(out, lines=True)
     assert list(rows)[3:] == ["decision", "reason", "sure_labels", "possible_labels"]
-    assert all(map(set.issubset, map(set, rows.sure_labels), rows.possible_labels))
+    assert all(map(set.issubset, map(set, rows.sure_labels), rows.possible_labels, strict=True))
     metrics = cli("labels", "evaluate", saved, file(new), "--json").json
     precision, sure_recall = pooled(rows.sure_labels, new.labels)
     assert metrics["sure_precision"] == pytest.approx(precision)
@@ -155,9 +155,9 @@ def test_tags_that_nobody_read_cannot_certify(model, read, unread):
     table = scored(3000, 11)
     found = predict_rows(model, read(table))
     if unread == "sure":
-        kept = map(set.union, map(set, table.labels), found["sure_labels"])
+        kept = map(set.union, map(set, table.labels), found["sure_labels"], strict=True)
     else:
-        kept = map(set.intersection, map(set, table.labels), found["possible_labels"])
+        kept = map(set.intersection, map(set, table.labels), found["possible_labels"], strict=True)
     with pytest.raises(DataError, match="own output"):
         model.certify(read(table.assign(labels=list(map(sorted, kept)))), precision=0.95)
     assert model.certify(read(table), precision=0.9).certificate.certified
@@ -170,7 +170,9 @@ def test_a_new_model_knows_an_older_ones_log(model, read, file, tmp_path, column
     table[column] = predict_rows(model, read(table))[column]
     assert train(read_dataset(file(table), scores="probabilities"), "scores", **goal).promises
     merge = set.union if column == "sure_labels" else set.intersection
-    table["labels"] = list(map(sorted, map(merge, map(set, table.labels), table[column])))
+    table["labels"] = list(
+        map(sorted, map(merge, map(set, table.labels), table[column], strict=True))
+    )
     table.assign(**{name: table[name].str.join("|") for name in ("labels", column)}).to_csv(
         log := tmp_path / "log.csv", index=False
     )

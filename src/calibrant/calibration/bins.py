@@ -1,7 +1,7 @@
 """Reliability bins: the sums from which every binned metric follows."""
 
 from dataclasses import dataclass
-from typing import Literal, TypeAlias
+from typing import Literal
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -10,7 +10,7 @@ from calibrant.arrays import Array, Bools, Floats, Ints
 from calibrant.calibration.checks import check_predictions, encode
 from calibrant.errors import SettingError, choose
 
-Binning: TypeAlias = Literal["width", "mass"]
+type Binning = Literal["width", "mass"]
 MAX_BINS = 10_000
 
 
@@ -82,7 +82,7 @@ class ClassBins:
         classes: ArrayLike,
         bins: int = 10,
         binning: Binning = "width",
-    ) -> "ClassBins":
+    ) -> ClassBins:
         confidence, correct = check_predictions(confidence, correct)
         names, class_ids = encode(classes, len(correct), "classes")
         _, index = assign_bins(confidence, bins, binning)

@@ -89,7 +89,7 @@ class BoostedCalibrator(Calibrator):
         return order[group] < _VALIDATION_SHARE * len(names)
 
     @cached_property
-    def _booster(self) -> "lightgbm.Booster":
+    def _booster(self) -> lightgbm.Booster:
         import lightgbm
 
         return lightgbm.Booster(model_str=self.dump_)

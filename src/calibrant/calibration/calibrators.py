@@ -223,7 +223,7 @@ def _fit_logistic(features: Floats, correct: Bools) -> Floats:
     right = correct.sum()
     target = np.where(correct, (right + 1) / (right + 2), 1 / (len(correct) - right + 2))
     centre, spread = features.mean(0), np.where(np.ptp(features, 0) > 0, features.std(0), np.inf)
-    model = LogisticRegression(C=1e4, solver="newton-cholesky", tol=1e-8).fit(
+    model = LogisticRegression(alpha=1e-4, solver="newton-cholesky", tol=1e-8).fit(
         np.tile((features - centre) / spread, (2, 1)),
         np.repeat([1, 0], len(target)),
         sample_weight=np.r_[target, 1 - target],

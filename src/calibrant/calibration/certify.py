@@ -5,7 +5,6 @@ from bisect import bisect_left
 from collections.abc import Callable
 from dataclasses import dataclass
 from decimal import ROUND_DOWN, Decimal
-from typing import TypeAlias
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -22,7 +21,7 @@ from calibrant.calibration.sequence import Ranking, p_values
 from calibrant.store import fields, storable
 
 # What a certificate promises, and about which label if only one.
-Subject: TypeAlias = tuple[str, str | None]
+type Subject = tuple[str, str | None]
 WHOLE: Subject = "accuracy", None
 
 _QUANTILES = 100
@@ -82,7 +81,7 @@ class Certificate:
     def accepts(self, confidence: ArrayLike) -> Bools:
         return check_confidence(confidence) >= np.float64(self.threshold)
 
-    def stricter_than(self, other: "Certificate") -> bool:
+    def stricter_than(self, other: Certificate) -> bool:
         return self.threshold > other.threshold
 
     def verdict(self, unit: str = "rows", share: float | None = None) -> str:

@@ -130,7 +130,7 @@ class _Bets:
 
     def _log_wealth(self, at: int, accuracy: float, level: float) -> float:
         pilot = self.pilot[at]
-        cap = pilot.size_after(_CAPPED_SHARE * pilot.count.sum())
+        cap = pilot.size_after(_CAPPED_SHARE * float(pilot.count.sum()))
         stake = _BOLDEST_BET / (accuracy * cap)
         if pilot.rows:
             # The stake that passes with the smallest lead, if the pilot's variance is right.

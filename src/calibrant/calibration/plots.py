@@ -24,7 +24,7 @@ _LEGEND_CHARACTERS = 52
 
 
 def plot_reliability(
-    ax: "Axes",
+    ax: Axes,
     confidence: ArrayLike,
     correct: ArrayLike,
     bins: int = 10,
@@ -59,7 +59,7 @@ def plot_reliability(
 
 
 def plot_class_reliability(
-    ax: "Axes",
+    ax: Axes,
     confidence: ArrayLike,
     correct: ArrayLike,
     classes: ArrayLike,
@@ -80,7 +80,7 @@ def plot_class_reliability(
 
 
 def plot_reliabilities(
-    ax: "Axes", models: Mapping[str, tuple[ArrayLike, ArrayLike]], rows_per_dot: int = 100
+    ax: Axes, models: Mapping[str, tuple[ArrayLike, ArrayLike]], rows_per_dot: int = 100
 ) -> None:
     """Draw the poster's diagram for several (confidence, correct): a dot for so many rows."""
     _reliability_frame(ax)
@@ -96,7 +96,7 @@ def plot_reliabilities(
 
 
 def plot_coverage(
-    ax: "Axes",
+    ax: Axes,
     confidence: ArrayLike,
     correct: ArrayLike,
     certificate: Certificate | None = None,
@@ -122,7 +122,7 @@ def plot_coverage(
 
 
 def plot_precision_recall(
-    ax: "Axes",
+    ax: Axes,
     curves: Mapping[str, tuple[CoverageCurve, int]],
     points: Mapping[str, tuple[float, float]],
 ) -> None:
@@ -138,7 +138,7 @@ def plot_precision_recall(
     legend_above(ax)
 
 
-def plot_slices(ax: "Axes", slices: Sequence[Slice]) -> None:
+def plot_slices(ax: Axes, slices: Sequence[Slice]) -> None:
     """Draw mean confidence beside accuracy, for slices from `by_frequency` or `by_class`."""
     x = np.arange(len(slices))
     for shift, values, colour, label in (
@@ -165,11 +165,11 @@ def curve_points(
     wanted = np.r_[np.linspace(1, rows, _CURVE_POINTS), np.geomspace(1, rows, geometric).round()]
     points = np.atleast_1d(np.searchsorted(curve.accepted, wanted))
     if certificate:
-        points = np.append(points, max((curve.threshold >= certificate.threshold).sum() - 1, 0))
+        points = np.append(points, (curve.threshold[1:] >= certificate.threshold).sum())
     return np.unique(points)
 
 
-def legend_above(ax: "Axes") -> None:
+def legend_above(ax: Axes) -> None:
     """Put it above the frame, where nothing can cross it."""
     widest = max(map(len, ax.get_legend_handles_labels()[1]), default=1)
     columns = max(_LEGEND_CHARACTERS // (widest + 5), 1)
@@ -179,12 +179,12 @@ def legend_above(ax: "Axes") -> None:
         text.set_parse_math(False)
 
 
-def _reliability_frame(ax: "Axes") -> None:
+def _reliability_frame(ax: Axes) -> None:
     _frame(ax, "Stated confidence", "Actually right")
     ax.plot([0, 1], [0, 1], color=GREY, linestyle="--", linewidth=1, label="Perfect")
 
 
-def _frame(ax: "Axes", x_label: str, y_label: str) -> None:
+def _frame(ax: Axes, x_label: str, y_label: str) -> None:
     ax.set(xlim=(0, 1), ylim=(0, 1), xlabel=x_label, ylabel=y_label)
     ax.xaxis.set_major_formatter("{x:.0%}")
     ax.yaxis.set_major_formatter("{x:.0%}")

@@ -40,7 +40,7 @@ class Ranking:
     right: Ints
 
     @classmethod
-    def of(cls, confidence: Floats, correct: Bools) -> "Ranking":
+    def of(cls, confidence: Floats, correct: Bools) -> Ranking:
         order = _falling_order(confidence, correct)
         return cls(confidence[order].astype(float), correct[order].cumsum())
 

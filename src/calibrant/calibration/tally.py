@@ -48,7 +48,7 @@ class Tally:
         groups = self.count[::-1].cumsum()
         return float(self.size[::-1][groups > larger].max(initial=1))
 
-    def capped(self, cap: float, which: Bools | bool = True) -> "Tally":
+    def capped(self, cap: float, which: Bools | bool = True) -> Tally:
         """Weigh groups down to at most `cap` rows."""
         weight = np.where(which, np.minimum(cap / self.size, 1), 1)
         return Tally(weight * self.size, weight * self.right, self.count)

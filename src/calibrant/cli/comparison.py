@@ -28,7 +28,7 @@ def check_outputs(report: Path | None, table: Path | None, inputs: list[Path | s
 
 
 def show_comparison(
-    comparison: "Comparison",
+    comparison: Comparison,
     train: Path,
     test: Path,
     as_json: bool,

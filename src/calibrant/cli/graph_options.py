@@ -56,7 +56,7 @@ Calibrator = Annotated[
 ]
 
 
-def load_model(path: Path) -> "GraphPredictor":
+def load_model(path: Path) -> GraphPredictor:
     from calibrant import load
 
     with needs_extra("graphs"):
@@ -64,7 +64,7 @@ def load_model(path: Path) -> "GraphPredictor":
     return model
 
 
-def load_calibrator(path: Path) -> "SystemCalibrator":
+def load_calibrator(path: Path) -> SystemCalibrator:
     from calibrant import load
     from calibrant.store import read_kind
 
@@ -76,7 +76,7 @@ def load_calibrator(path: Path) -> "SystemCalibrator":
     return calibrator
 
 
-def read_part(file: Path, split: str | None, images: Path | None, usual: str) -> "GraphDataset":
+def read_part(file: Path, split: str | None, images: Path | None, usual: str) -> GraphDataset:
     """Read the split that the user named, or else the `usual` one if the file has it."""
     from calibrant.graphs import read_graphs
 
@@ -93,7 +93,7 @@ def read_class_map(entries: list[str] | None) -> dict[str, str]:
 @contextmanager
 def input_options(
     task: str | None, detector: str | None, class_map: list[str] | None, features: Path | None
-) -> Iterator["InputOptions"]:
+) -> Iterator[InputOptions]:
     """Yield these options as a model's methods take them, with progress bars."""
     with stage_bars() as stages:
         yield {

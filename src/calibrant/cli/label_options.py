@@ -86,7 +86,7 @@ def reading(context: typer.Context) -> dict[str, Any]:
     return options
 
 
-def read_labelled(context: typer.Context, file: Path, like: Any = None) -> "Dataset":
+def read_labelled(context: typer.Context, file: Path, like: Any = None) -> Dataset:
     from calibrant.labels import read_dataset
 
     with progress_bar("Reading"):

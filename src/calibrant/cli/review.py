@@ -36,7 +36,7 @@ SpotCheck = Annotated[
 ]
 
 
-def open_store(address: str, spot_check: float | None = None) -> "Store":
+def open_store(address: str, spot_check: float | None = None) -> Store:
     """Only a command that draws spot checks may make a store."""
     with needs_extra("serve"):
         from calibrant.review.store import Store
@@ -67,7 +67,7 @@ def graph_queue(
 
 
 @contextmanager
-def _feeding(address: str | None, spot_check: float, out: Path) -> Iterator["Store | None"]:
+def _feeding(address: str | None, spot_check: float, out: Path) -> Iterator[Store | None]:
     if address is None:
         yield None
         return

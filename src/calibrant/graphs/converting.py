@@ -54,7 +54,7 @@ def convert_predictions(
     out: Path,
     to: str | None = None,
     truth: Path | None = None,
-    calibrator: "SystemCalibrator | None" = None,
+    calibrator: SystemCalibrator | None = None,
     balance: float | None = None,
     top: int | None = None,
 ) -> None:

@@ -12,7 +12,7 @@ from PIL import Image, ImageDraw, ImageFont
 
 from calibrant.arrays import Floats
 from calibrant.errors import OutputError
-from calibrant.files import is_file, make_folder, replacing
+from calibrant.files import make_folder, replacing
 from calibrant.graphs.data.boxes import areas, intersections, safe_boxes
 from calibrant.graphs.data.containers import GraphPrediction
 from calibrant.graphs.data.dataset import GraphDataset
@@ -36,7 +36,7 @@ class Drawer:
 
     def __init__(self, folder: Path, data: GraphDataset) -> None:
         self._folder, self._data, self._used = folder, data, set[str]()
-        photos = (photo for photo in map(data.image_path, data) if photo and is_file(photo))
+        photos = (photo for photo in map(data.image_path, data) if photo and photo.is_file())
         if folder.resolve() in {photo.parent.resolve() for photo in photos}:
             raise OutputError(f"{folder}: the photos are in it. Name another folder to draw in.")
         make_folder(folder)
@@ -45,7 +45,7 @@ class Drawer:
         """Draw image `index` of the data. If its photo is not on disk, the boxes stand alone."""
         graph = self._data[index]
         source = self._data.image_path(graph)
-        photo = load_photo(source, _PHOTO_SIDE) if source and is_file(source) else None
+        photo = load_photo(source, _PHOTO_SIDE) if source and source.is_file() else None
         picture = draw_graph(prediction, names.classes, names.predicates, photo)
         path = self._free_path(graph.image or str(index + 1))
         with replacing(path) as partial:
@@ -63,7 +63,7 @@ class Drawer:
 
 
 def _is_foreign(path: Path) -> bool:
-    if not is_file(path):
+    if not path.is_file():
         return False
     try:
         with path.open("rb") as file:

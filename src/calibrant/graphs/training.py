@@ -5,7 +5,6 @@ from collections.abc import Sequence
 from contextlib import nullcontext
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TypeAlias
 
 import torch
 
@@ -31,7 +30,7 @@ from calibrant.progress import Stages
 
 FEWEST_STEPS = 300
 
-Data: TypeAlias = GraphDataset | Sequence[GraphDataset]
+type Data = GraphDataset | Sequence[GraphDataset]
 
 
 @dataclass

@@ -2,13 +2,11 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any, TypeVar
+from typing import Any
 
 from joblib import Parallel, delayed
 
 from calibrant.progress import counted_batches
-
-T = TypeVar("T")
 
 
 @dataclass
@@ -23,7 +21,7 @@ class Batches:
     size: int
     kept: dict[int, Any] | None = None
 
-    def map(self, work: Callable[[Any], T], n_jobs: int | None) -> list[T]:
+    def map[T](self, work: Callable[[Any], T], n_jobs: int | None) -> list[T]:
         starts = range(0, self.inputs.shape[0], self.size)
         if len(starts) <= 1:
             return [work(self.inputs)]

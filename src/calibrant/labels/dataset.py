@@ -97,7 +97,7 @@ class Dataset:
     def __len__(self) -> int:
         return len(self.ids)
 
-    def __getitem__(self, rows: Any) -> "Dataset":
+    def __getitem__(self, rows: Any) -> Dataset:
         """Select rows by a slice, a mask or their numbers."""
         rows = np.arange(len(self))[rows]
         return replace(

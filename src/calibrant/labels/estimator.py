@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import replace
-from typing import Any, ClassVar, Self, TypeVar
+from typing import Any, ClassVar, Self
 
 import numpy as np
 from scipy import sparse
@@ -36,8 +36,6 @@ from calibrant.labels.training_rows import TrainingRows, exact_keys
 from calibrant.labels.unlabelled import labelled_only
 from calibrant.progress import Stages, start_stage
 from calibrant.store import fields, write_model
-
-T = TypeVar("T")
 
 BATCH_ROWS = 1024
 LISTED_LABELS = 512
@@ -289,7 +287,7 @@ class SetEstimator(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
     def _batch_rows(self) -> int:
         return int(np.clip(_BATCH_CELLS // len(self.form_.names), 64, BATCH_ROWS))
 
-    def _in_batches(self, work: Callable[[Any], T], X: Any) -> list[T]:
+    def _in_batches[T](self, work: Callable[[Any], T], X: Any) -> list[T]:
         return self._batched(X).map(work, getattr(self, "n_jobs", None))
 
     def _batched(self, X: Any) -> Batches:

@@ -27,7 +27,7 @@ class Candidates:
     offsets: Ints
 
     @classmethod
-    def joined(cls, parts: Sequence["Candidates"]) -> "Candidates":
+    def joined(cls, parts: Sequence[Candidates]) -> Candidates:
         counts = np.concatenate([np.diff(part.offsets) for part in parts])
         sets = sparse.vstack([part.sets for part in parts], format="csr")
         return cls(sets, np.concatenate([part.scores for part in parts]), np.r_[0, counts.cumsum()])
@@ -37,7 +37,7 @@ class Candidates:
         """The row that each candidate belongs to."""
         return np.repeat(np.arange(len(self.offsets) - 1), np.diff(self.offsets))
 
-    def head(self, rows: int) -> "Candidates":
+    def head(self, rows: int) -> Candidates:
         stop = self.offsets[rows]
         return Candidates(self.sets[:stop], self.scores[:stop], self.offsets[: rows + 1])
 

@@ -9,7 +9,7 @@ from scipy import sparse
 from calibrant.arrays import Array, Floats, Ints, kernel
 from calibrant.store import fields, storable
 
-Sets: TypeAlias = sparse.csr_array
+Sets: TypeAlias = sparse.csr_array  # noqa: UP040 (a `type` alias could not be called)
 
 
 def as_sets(indicators: Any) -> Sets:

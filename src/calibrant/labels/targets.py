@@ -2,7 +2,7 @@
 
 from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass
-from typing import Any, Literal, Self, TypeAlias, get_args
+from typing import Any, Literal, Self, get_args
 
 import numpy as np
 from scipy import sparse
@@ -14,7 +14,7 @@ from calibrant.labels.sets import Sets, as_sets, sets_from, sizes
 from calibrant.store import fields, storable
 from calibrant.tables.cells import clean_name
 
-Form: TypeAlias = Literal["dense", "sparse", "sparse-matrix", "frame", "polars", "names", "classes"]
+type Form = Literal["dense", "sparse", "sparse-matrix", "frame", "polars", "names", "classes"]
 
 _FORMS = (
     "Give a 0/1 matrix of shape (rows, labels), dense, sparse or a DataFrame; or a list of names "
@@ -91,7 +91,9 @@ class TargetForm:
     dtype: str = "int8"
 
     stored = fields.declare(
-        kind=fields.one_of(*get_args(Form)), names=fields.list_of(object, "labels"), dtype=str
+        kind=fields.one_of(*get_args(Form.__value__)),
+        names=fields.list_of(object, "labels"),
+        dtype=str,
     )
 
     @classmethod

@@ -31,7 +31,7 @@ class Checkpoint:
             return None
         try:
             return dict(torch.load(self.path, map_location="cpu", weights_only=True))
-        except (OSError, EOFError, RuntimeError, pickle.UnpicklingError):
+        except OSError, EOFError, RuntimeError, pickle.UnpicklingError:
             warn(f"{self.path}: this checkpoint is damaged, so its run starts again.")
             return None
 

@@ -9,7 +9,7 @@ from contextlib import closing
 from dataclasses import dataclass
 from itertools import islice
 from pathlib import Path
-from typing import Any, Protocol, TypeVar
+from typing import Any, Protocol
 
 import numpy as np
 from PIL import Image
@@ -22,9 +22,6 @@ from calibrant.pretrained.photos import PhotoSource, load_photo, quiet_pillow
 from calibrant.progress import Progress
 
 _MOST_THREADS = 8
-
-Item = TypeVar("Item")
-Result = TypeVar("Result")
 
 
 class LoadedNetwork(Protocol):
@@ -62,7 +59,7 @@ class CachedArrays:
     def __getitem__(self, index: int) -> Array:
         return np.asarray(np.load(self.files[index], mmap_mode="c"))
 
-    def take(self, indices: Iterable[int]) -> "CachedArrays":
+    def take(self, indices: Iterable[int]) -> CachedArrays:
         return CachedArrays([self.files[index] for index in indices], self.hold)
 
 
@@ -102,7 +99,7 @@ def _outputs(
     photos: Sequence[PhotoSource],
     rows: Iterable[int],
     place: Callable[[int], str],
-) -> Generator[Array, None, None]:
+) -> Generator[Array]:
     loaded = network.load()
 
     def decode(row: int) -> Any:
@@ -115,9 +112,9 @@ def _outputs(
             yield from loaded(batch)
 
 
-def prefetched(
+def prefetched[Item, Result](
     function: Callable[[Item], Result], items: Iterable[Item], ahead: int = 2
-) -> Generator[Result, None, None]:
+) -> Generator[Result]:
     """Yield `function` of each item in order, while threads work on the next few."""
     pool = ThreadPoolExecutor(min(ahead, os.cpu_count() or 1, _MOST_THREADS))
     started: deque[Future[Result]] = deque()

@@ -85,7 +85,7 @@ class Cache:
         """Return an entry and mark it as used, or `None` if it is absent or damaged."""
         try:
             array: Array = np.load(entry, mmap_mode="r" if mapped else None)
-        except (OSError, ValueError, EOFError):
+        except OSError, ValueError, EOFError:
             return None
         with suppress(OSError):  # A cache that is only readable still serves.
             os.utime(entry)

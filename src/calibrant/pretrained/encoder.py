@@ -87,9 +87,7 @@ class Encoder:
                     warn(f"The embeddings are not kept for the next run. {error}")
         return np.stack([rows[text] for text in wanted])[: len(texts)]
 
-    def _portions(
-        self, source: Source, texts: list[str]
-    ) -> Generator[dict[str, Floats], None, None]:
+    def _portions(self, source: Source, texts: list[str]) -> Generator[dict[str, Floats]]:
         """Texts of like length fill batches. Portions come at random, to tell the time left."""
         if not texts:
             return

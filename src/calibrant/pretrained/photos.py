@@ -5,15 +5,13 @@ import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import TypeAlias
 
 import numpy as np
 from PIL import ExifTags, Image, ImageOps
 
 from calibrant.errors import DataError
-from calibrant.files import is_file
 
-PhotoSource: TypeAlias = Path | bytes | Image.Image  # bytes are those of a file
+type PhotoSource = Path | bytes | Image.Image  # bytes are those of a file
 
 MAX_PIXELS = 120_000_000
 SUFFIXES = (".jpg", ".jpeg", ".png", ".webp", ".bmp", ".gif", ".tif", ".tiff", ".avif", ".heic")
@@ -89,7 +87,7 @@ def _opened(source: PhotoSource) -> Iterator[Image.Image]:
     in_memory = isinstance(source, bytes | Image.Image)
     name = "the photo" if in_memory else f"the photo {source!s}"
     too_large = DataError(f"{name} has over {MAX_PIXELS // 10**6} million pixels. Scale it down.")
-    if isinstance(source, Path) and not is_file(source):
+    if isinstance(source, Path) and not source.is_file():
         raise DataError(
             f"there is no photo {source}. Check the path, or name its folder as --images."
         )

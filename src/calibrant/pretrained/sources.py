@@ -59,7 +59,7 @@ class Source:
     stamp: str
 
     @classmethod
-    def find(cls, name: str) -> "Source":
+    def find(cls, name: str) -> Source:
         """What has been downloaded is used as it is, so a change on the hub moves no result."""
         if Path(name).is_dir():
             folder, revision = Path(name).resolve(), None

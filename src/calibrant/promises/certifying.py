@@ -69,14 +69,14 @@ class Certification(Attempt):
     left_out: int = 0
     outdated: int = 0
     worse: bool = False
-    others: tuple["Certification", ...] = ()
+    others: tuple[Certification, ...] = ()
     displaced: tuple[Certificate, ...] = ()
 
     def noting(self, left_out: int) -> Self:
         return replace(self, left_out=left_out)
 
     @property
-    def attempts(self) -> list["Certification"]:
+    def attempts(self) -> list[Certification]:
         """One for each promise: of accuracy, of precision and of recall, in that order."""
         return [replace(self, others=()), *self.others]
 

@@ -6,7 +6,7 @@ whichever conclusion is being tested, so people cannot cause either by choosing 
 
 import math
 from dataclasses import dataclass, field
-from typing import Literal, TypeAlias
+from typing import Literal
 
 import numpy as np
 
@@ -14,7 +14,7 @@ from calibrant.arrays import Bools, Floats, Ints
 from calibrant.calibration import binomial_interval
 from calibrant.calibration.watching import log_evidence
 
-State: TypeAlias = Literal["none", "unknown", "holds", "broken"]
+type State = Literal["none", "unknown", "holds", "broken"]
 
 FALSE_ALARMS = 0.01
 WINDOW = 500  # of the latest draws, which say how things stand now

@@ -61,10 +61,10 @@ class Sketches:
     def __len__(self) -> int:
         return len(self.limits)
 
-    def without(self, runs: Array) -> "Sketches":
+    def without(self, runs: Array) -> Sketches:
         return self._keeping(~_among(self.hashes, runs), self.limits, self.lengths)
 
-    def cut(self, most: int) -> "Sketches":
+    def cut(self, most: int) -> Sketches:
         """Keep at most so many runs of each row."""
         sizes = np.diff(self.offsets)
         long, limits = sizes > most, self.limits.copy()
@@ -86,13 +86,13 @@ class Sketches:
         idle[~idle] = ~_mostly_alike(self._index, starts[~idle], counts[~idle], rest, self.prose)
         return np.asarray(runs[idle])
 
-    def links(self, others: "Sketches | None" = None) -> tuple[Ints, Ints]:
+    def links(self, others: Sketches | None = None) -> tuple[Ints, Ints]:
         """Return pairs of a row and its near copy, among `others` or else among earlier rows."""
         known = self if others is None else others
         found = _links(self._parts, known._parts, known._index, self.prose, others is None)
         return found[:, 0], found[:, 1]
 
-    def _keeping(self, kept: Bools, limits: Array, lengths: Ints) -> "Sketches":
+    def _keeping(self, kept: Bools, limits: Array, lengths: Ints) -> Sketches:
         places = np.flatnonzero(kept)
         offsets = np.searchsorted(places, self.offsets)
         return Sketches(offsets, self.hashes[places], limits, lengths, self.prose)

@@ -56,7 +56,7 @@ def refuse_own_tags(confidence: Floats, wrong: Bools, unread: Bools, expected: f
     the certificate leads one to expect so many mistakes among them.
     """
     doubt: Floats = 1 - confidence
-    doubt *= min(1, expected / max(doubt[unread].sum(), 1e-9))
+    doubt *= min(1, expected / max(float(doubt[unread].sum()), 1e-9))
     if _stop_dead(confidence, wrong, doubt, unread):
         raise _refusal(wrong[unread], doubt[unread], "tags")
 
@@ -127,7 +127,7 @@ def _stop_dead(
     usual, expected = wrong[below].sum(), doubt[below].sum()
     if not usual > _AS_USUAL * expected > 0:
         return False
-    rate = min(1, usual / expected)
+    rate = min(1, float(usual / expected))
     for rows in (above[doubt[above].cumsum() <= _BAND_ABOVE], above):
         if wrong[rows].sum() > _ALMOST_NONE * rate * doubt[rows].sum():
             return False

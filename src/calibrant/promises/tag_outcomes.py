@@ -171,7 +171,7 @@ class TagOutcomes:
         if self.column is None and self.largest_set != 1:
             # The limit is part of what is tested, so it comes from a few rows that are not.
             tested = ~self._pilot()
-            most = self[~tested]._most_sure(share, tested.sum() / max(np.sum(~tested), 1))
+            most = self[~tested]._most_sure(share, tested.sum() / max(int(np.sum(~tested)), 1))
         rule = TagRule("precision", self.column, most)
         tags = rule.chances(self.chances, self.held_back | ~tested, least_sure(share)).tocoo()
         correct = _at(self.truth, *tags.coords) > 0

@@ -88,7 +88,7 @@ def _reliabilities(title: str, methods: Mapping[str, list[Result]]) -> Section:
     )
 
 
-def _plot_accuracies(ax: "Axes", means: Mapping[str, Mapping[str, float]]) -> None:
+def _plot_accuracies(ax: Axes, means: Mapping[str, Mapping[str, float]]) -> None:
     value, low, high = (
         np.array([row[f"set_accuracy{end}"] for row in means.values()])
         for end in ("", "_low", "_high")
@@ -99,7 +99,7 @@ def _plot_accuracies(ax: "Axes", means: Mapping[str, Mapping[str, float]]) -> No
     ax.spines[["top", "right"]].set_visible(False)
 
 
-def _plot_recalls(ax: "Axes", means: Mapping[str, Mapping[str, float]]) -> None:
+def _plot_recalls(ax: Axes, means: Mapping[str, Mapping[str, float]]) -> None:
     points = np.array([(mean["R@100"], mean["mR@100"]) for mean in means.values()])
     ax.plot(*points.T, "o", color=BLUE)
     for name, point in zip(means, points, strict=True):
@@ -109,7 +109,7 @@ def _plot_recalls(ax: "Axes", means: Mapping[str, Mapping[str, float]]) -> None:
         ax.plot([0, total], [total, 0], ":", color=GREY, linewidth=0.5)
 
 
-def recall_frame(ax: "Axes") -> None:
+def recall_frame(ax: Axes) -> None:
     """Fix axes of recall against mean recall around what is drawn so far."""
     ax.margins(0.15)
     ax.set(xlim=ax.get_xlim(), ylim=ax.get_ylim(), xlabel="R@100", ylabel="mR@100")
@@ -118,7 +118,7 @@ def recall_frame(ax: "Axes") -> None:
     ax.spines[["top", "right"]].set_visible(False)
 
 
-def _plot_confidence(ax: "Axes", confidence: Floats, predicates: ByPredicate) -> None:
+def _plot_confidence(ax: Axes, confidence: Floats, predicates: ByPredicate) -> None:
     order = _by_frequency(ax, predicates)
     times = np.bincount(predicates.predicted, minlength=len(order))[order]
     totals = np.bincount(predicates.predicted, confidence, len(order))[order]
@@ -133,7 +133,7 @@ def _plot_confidence(ax: "Axes", confidence: Floats, predicates: ByPredicate) ->
     ax.yaxis.set_major_formatter("{x:.0%}")
 
 
-def _plot_weights(ax: "Axes", predicates: ByPredicate) -> None:
+def _plot_weights(ax: Axes, predicates: ByPredicate) -> None:
     order = _by_frequency(ax, predicates)
     ax.plot(
         np.arange(len(order)) + 1, predicates.norms[order], color=BLUE, label="Length of weights"
@@ -142,7 +142,7 @@ def _plot_weights(ax: "Axes", predicates: ByPredicate) -> None:
     legend_above(ax)
 
 
-def _by_frequency(ax: "Axes", predicates: ByPredicate) -> Ints:
+def _by_frequency(ax: Axes, predicates: ByPredicate) -> Ints:
     """Lay the predicates along the axis, with the head shaded, and return their order."""
     counts = predicates.training_counts
     ax.axvspan(0.5, (counts > counts.mean()).sum() + 0.5, color=GREY, alpha=0.12, linewidth=0)

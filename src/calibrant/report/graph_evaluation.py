@@ -79,7 +79,7 @@ def _curve_section(result: GraphEvaluation) -> list[Section]:
     return [Section("Recall against mean recall", text, draw)] if result.curve else []
 
 
-def _plot_curve(ax: "Axes", result: GraphEvaluation) -> None:
+def _plot_curve(ax: Axes, result: GraphEvaluation) -> None:
     points = {at: (found["R@100"], found["mR@100"]) for at, found in result.curve.items()}
     ax.plot(*np.transpose(list(points.values())), "o-", color=BLUE, markersize=4)
     for at, point in points.items():

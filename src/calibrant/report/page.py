@@ -38,7 +38,7 @@ class Section:
 
     title: str
     text: str = ""
-    draw: Callable[["Axes"], object] | None = None
+    draw: Callable[[Axes], object] | None = None
     header: Sequence[str] = ()
     rows: Sequence[Sequence[str]] = ()
     slider: Mapping[str, Any] | None = None
@@ -63,7 +63,7 @@ def write_page(
         file.write(page)
 
 
-def templates_of(package: str) -> "jinja2.Environment":
+def templates_of(package: str) -> jinja2.Environment:
     """Load a package's `templates` folder. Whatever they are given is shown as text."""
     import jinja2
 

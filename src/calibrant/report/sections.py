@@ -115,10 +115,8 @@ def _coverage(audit: Audit) -> Section:
     curve = coverage_curve(audit.usable, audit.pairs[1])
     points = plots.curve_points(curve, audit.promise)
     certified = int((curve.threshold[points] >= audit.promise.threshold).sum())
-    thresholds = [
-        _shortest_above(curve.threshold[at], curve.threshold[at + 1 : at + 2].max(initial=-1))
-        for at in points
-    ]
+    following = np.append(curve.threshold[1:], -1)
+    thresholds = [_shortest_above(curve.threshold[at], following[at]) for at in points]
     return Section(
         "How much can be accepted unchecked?",
         f"The more {audit.unit} you accept, the more mistakes get through. The slider shows what "

@@ -158,7 +158,7 @@ def _postgresql(address: str) -> sa.Engine:
     advice = "Give a file's name, or postgresql://USER:PASSWORD@HOST/DATABASE."
     try:
         url = sa.make_url(address)
-    except (ArgumentError, ValueError):
+    except ArgumentError, ValueError:
         raise SettingError(f"The store's address cannot be read. {advice}") from None
     if url.get_backend_name() not in ("postgresql", "postgres"):
         raise SettingError(f"A store cannot be kept in {url.get_backend_name()}://. {advice}")

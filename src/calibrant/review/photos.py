@@ -54,7 +54,7 @@ def _decoded(cell: object) -> bytes:
     text = text.partition(",")[2] if text.startswith("data:") else text
     try:
         return b64decode("".join(text.split()), validate=True)
-    except (binascii.Error, ValueError):
+    except binascii.Error, ValueError:
         raise DataError(
             f"{cell!r:.60} is not a photo. The server opens no path or address: send the photo "
             "itself, as an upload or in base64."

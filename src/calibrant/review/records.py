@@ -4,16 +4,16 @@ import hashlib
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from importlib import import_module
-from typing import Any, Protocol, TypeAlias, cast
+from typing import Any, Protocol, cast
 
 from pydantic_core import to_json
 
 from calibrant.arrays import Ints
 from calibrant.errors import CalibrantError, DataError
 
-Record: TypeAlias = dict[str, Any]
-Photos: TypeAlias = dict[str, bytes]  # each column's file
-Verdict: TypeAlias = list[Any]  # labels, or whether each triplet is right
+type Record = dict[str, Any]
+type Photos = dict[str, bytes]  # each column's file
+type Verdict = list[Any]  # labels, or whether each triplet is right
 
 MAX_ID_LENGTH = 300
 STOPPED = "promise_broken"  # the `reason` of a row that only a broken promise sends to review

@@ -45,7 +45,7 @@ class Chart:
         if high > low:
             self.add(style, [left, left, right, right], [low, high, high, low], closed=True)
 
-    def mark(self, xs: Mapping[float, str], ys: Mapping[float, str]) -> "Chart":
+    def mark(self, xs: Mapping[float, str], ys: Mapping[float, str]) -> Chart:
         self.x_ticks = [(self._x(x), text) for x, text in xs.items()]
         self.y_ticks = [(self._y(y), text) for y, text in ys.items()]
         return self

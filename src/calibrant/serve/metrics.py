@@ -47,7 +47,7 @@ class Metrics:
         yield _gauge("promise_broken", "1 if it is disproved.", status.promise == "broken")
         yield _gauge("drift", "1 if confidences drifted.", bool(status.as_json()["drift"]))
         states = GaugeMetricFamily("calibrant_promise", "1 for its state.", labels=["state"])
-        for state in get_args(State):
+        for state in get_args(State.__value__):
             states.add_metric([state], state == status.promise)
         yield states
 

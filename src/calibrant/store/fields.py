@@ -23,7 +23,7 @@ import math
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
 from types import NoneType, UnionType
-from typing import Any, TypeAlias, get_args
+from typing import Any, get_args
 
 import numpy as np
 
@@ -32,7 +32,7 @@ from calibrant.store.sizes import Misfit, Size, Sizes, require
 
 __all__ = ["Sizes", "require"]
 
-Like: TypeAlias = "Kind | type | UnionType | None"
+type Like = Kind | type | UnionType | None
 
 _DTYPES = {"float": ("float32", "float64"), "int": ("int32", "int64")}
 
@@ -45,7 +45,7 @@ class Place:
     sizes: Sizes
     built: Mapping[int, Sizes]
 
-    def __truediv__(self, key: object) -> "Place":
+    def __truediv__(self, key: object) -> Place:
         return Place(f"{self.path}.{key}", self.sizes, self.built)
 
     def require(self, condition: object, complaint: str) -> None:
@@ -71,7 +71,7 @@ class Kind:
             raise Misfit(f"{place.path} should be {self.name}, not {_described(value)}")
         self.check(value, place)
 
-    def __or__(self, like: Like) -> "Kind":
+    def __or__(self, like: Like) -> Kind:
         other = _kind(like)
         return Kind(
             f"{self.name} or {other.name}",
@@ -79,7 +79,7 @@ class Kind:
             lambda value, place: (self if self.fits(value) else other).check(value, place),
         )
 
-    def __ror__(self, like: Like) -> "Kind":
+    def __ror__(self, like: Like) -> Kind:
         return _kind(like) | self
 
 

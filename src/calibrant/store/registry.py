@@ -3,11 +3,8 @@
 from collections.abc import Callable
 from functools import cached_property
 from importlib import import_module
-from typing import TypeVar
 
 from calibrant import plugins
-
-T = TypeVar("T", bound=type)
 
 # A file's names are looked up here, so that it imports only what it needs, and nothing else.
 TYPES_BY_MODULE = {
@@ -100,7 +97,7 @@ _CLASSES: dict[str, type] = {}
 _NAMES: dict[type, str] = {}
 
 
-def storable(name: str) -> Callable[[T], T]:
+def storable[T: type](name: str) -> Callable[[T], T]:
     """Let a class's instances into model files, under a name that must never change.
 
     The state is the instance's attributes less its cached properties, or else what `__getstate__`

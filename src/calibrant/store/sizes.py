@@ -2,10 +2,9 @@
 
 import math
 from collections.abc import Callable, Mapping
-from typing import TypeAlias
 
 # A number, a name, a sum of products such as "2 * labels + 1", or "_" for any size.
-Size: TypeAlias = int | str
+type Size = int | str
 
 
 class Misfit(ValueError):
@@ -38,7 +37,7 @@ class Sizes(dict[str, int]):
 
         self._try(rule)
 
-    def share(self, part: "Sizes", name: str, size: Size, place: str) -> None:
+    def share(self, part: Sizes, name: str, size: Size, place: str) -> None:
         """Insist that a part's `name` is this object's `size`. Either may learn from the other."""
 
         def rule() -> bool:

@@ -13,7 +13,7 @@ import csv
 import re
 import warnings
 from contextlib import suppress
-from typing import Any, TypeAlias
+from typing import Any
 
 from pydantic_core import from_json
 
@@ -21,7 +21,7 @@ from calibrant.errors import DataError
 from calibrant.tables.cells import MARKS, as_text
 
 # In a mapping, None is a label that nobody was asked about.
-Cell: TypeAlias = str | list[str] | dict[str, float | None] | None
+type Cell = str | list[str] | dict[str, float | None] | None
 
 NUMBER = re.compile(r"[-+]?(\d++\.?+\d*+|\.\d++)([eE][-+]?\d++)?", re.ASCII)
 _CLOSING = {"[": "]", "(": ")", "{": "}", "<": ">"}

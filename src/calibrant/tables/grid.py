@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from itertools import chain, dropwhile, islice, tee
-from typing import Any, TypeAlias
+from typing import Any
 
 from calibrant.errors import DataError, warn
 from calibrant.tables.cells import as_text, unguarded
@@ -13,7 +13,7 @@ from calibrant.tables.request import MAX_COLUMNS, TableRequest
 from calibrant.tables.table import Table, loose
 
 # A row's position in the file, and its cells.
-Row: TypeAlias = tuple[int, Sequence[Any]]
+type Row = tuple[int, Sequence[Any]]
 
 HEAD_ROWS = 30
 # Holding many small lists at once keeps Python's garbage collector busy.

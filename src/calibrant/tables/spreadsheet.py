@@ -54,7 +54,7 @@ def _decoded(path: str) -> Iterator[tuple[str, list[Any]]]:
         return decode("workbook", path, "a workbook", _FIX)
     try:
         return iter(list(workbook.decode(path)))
-    except (KeyboardInterrupt, SystemExit):
+    except KeyboardInterrupt, SystemExit:
         raise
     except BaseException as error:  # A panic in Rust is no `Exception`.
         raise undecodable(path, "a workbook", f"{error!s:.200}", _FIX) from error

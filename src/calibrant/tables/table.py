@@ -63,11 +63,11 @@ class Table:
     def columns(self) -> list[str]:
         return list(self.data)
 
-    def take(self, rows: Sequence[int]) -> "Table":
+    def take(self, rows: Sequence[int]) -> Table:
         data = {name: [cells[row] for row in rows] for name, cells in self.data.items()}
         return replace(self, data=data, positions=[self.positions[row] for row in rows])
 
-    def batches(self, rows: int) -> Iterator["Table"]:
+    def batches(self, rows: int) -> Iterator[Table]:
         for start in range(0, len(self), rows):
             yield self if rows >= len(self) else self.take(range(len(self))[start : start + rows])
 

@@ -1,7 +1,9 @@
 import json
 import os
 import pickle
+from collections import OrderedDict
 from dataclasses import replace
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -138,14 +140,18 @@ def test_sgbench_submissions_use_the_ids_of_the_truth(sample, tmp_path):
 def test_a_real_dump_reads_as_torch_reads_it(real_data):
     import torch
 
-    path, box_list = (
-        real_data / "graphs/dialects/custom_prediction.pytorch",
-        type("BoxList", (), {}),
-    )
-    with torch.serialization.safe_globals(
-        [(box_list, "maskrcnn_benchmark.structures.bounding_box.BoxList")]
-    ):
-        expected = torch.load(path, weights_only=True)
+    class Unpickler(pickle.Unpickler):
+        def find_class(self, module, name):
+            return {
+                "BoxList": type("BoxList", (), {}),
+                "OrderedDict": OrderedDict,
+                "_rebuild_tensor_v2": torch._utils._rebuild_tensor_v2,
+            }[name]
+
+    # Torch's own safe reader no longer takes this old format.
+    reader = SimpleNamespace(__name__="reader", Unpickler=Unpickler, load=pickle.load)
+    path = real_data / "graphs/dialects/custom_prediction.pytorch"
+    expected = torch.load(path, pickle_module=reader, weights_only=False)
     predictions = read_predictions(path)
     assert (len(predictions.classes), predictions.predicates[30]) == (150, "on")
     for found, other in zip(predictions, expected, strict=True):

@@ -73,7 +73,7 @@ def test_the_softmax_agrees_with_scikit_learn():
     rows, classes = as_rows(X / 4), Y.toarray().argmax(1)
     each, none = sparse.eye_array(5).tocsr(), sparse.csr_array((5, 0))
     ours = PartSoftmax.fit(rows, np.eye(5)[classes], each, none, 3.0, 100)
-    peer = LogisticRegression(C=3.0, tol=1e-8, max_iter=500).fit(rows, classes)
+    peer = LogisticRegression(alpha=1 / 3, tol=1e-8, max_iter=500).fit(rows, classes)
     assert ours(rows) == pytest.approx(peer.predict_proba(rows), abs=0.02)
 
 

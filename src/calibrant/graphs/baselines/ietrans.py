@@ -39,7 +39,7 @@ def transfer_from_background(study: Study, tutor: RelationNetwork) -> Ints:
     scenes, common = study.scenes, commonest(study.counts.predicate_counts, COMMON_SHARE)
     pairs = scenes.unannotated_pairs()
     pairs = pairs[scenes.touching(pairs)]
-    found = [np.empty((0, 3), np.int64)]
+    found: list[Ints] = [np.empty((0, 3), np.int64)]
     for rows, output in pair_outputs(tutor, scenes, pairs):
         seen = study.counts.pair_counts(*scenes.labels[pairs[rows]].T) > 0
         best = np.where(seen, output.logits[:, 1:].cpu().numpy(), -np.inf).argmax(1)

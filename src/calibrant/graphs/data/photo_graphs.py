@@ -1,9 +1,9 @@
 """A photo's scene graph in names, as `predict_photos` gives it."""
 
 from dataclasses import dataclass, field
-from typing import Any, Self, TypeAlias
+from typing import Any, Self
 
-Box: TypeAlias = tuple[float, float, float, float]  # x1, y1, x2, y2 in the upright photo's pixels
+type Box = tuple[float, float, float, float]  # x1, y1, x2, y2 in the upright photo's pixels
 
 
 @dataclass(frozen=True)

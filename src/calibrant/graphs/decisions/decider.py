@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable
 from dataclasses import dataclass, field
-from typing import Self, TypeAlias
+from typing import Self
 
 from calibrant.calibration import Certificate
 from calibrant.errors import DataError, SettingError
@@ -16,7 +16,7 @@ from calibrant.graphs.decisions.triplet_calibrator import TripletCalibrator
 from calibrant.promises import Attempt, Coverage, Promises
 from calibrant.store import digest, fields, storable
 
-Examples: TypeAlias = Iterable[tuple[SceneGraph, GraphPrediction]]  # truth, and raw prediction
+type Examples = Iterable[tuple[SceneGraph, GraphPrediction]]  # truth, and raw prediction
 
 
 @storable("graph-decider")

@@ -92,7 +92,7 @@ def _prior_columns(
 ) -> list[Floats]:
     own, total = counts.count(subjects, objects, predicates), counts.pair_totals(subjects, objects)
     frequency = counts.predicate_counts[predicates]
-    marginal = frequency / max(counts.predicate_counts.sum(), 1)
+    marginal = frequency / max(int(counts.predicate_counts.sum()), 1)
     prior = (own + smoothing * marginal) / (total + smoothing)
     return [_logit(prior), np.log1p(own), np.log1p(total), np.log1p(frequency)]
 

@@ -7,7 +7,6 @@ from collections.abc import Iterable, Sequence
 from pathlib import Path, PurePath, PureWindowsPath
 
 from calibrant.errors import DataError
-from calibrant.files import is_file
 from calibrant.graphs.data.dataset import GraphDataset
 
 
@@ -65,7 +64,7 @@ def image_ids(data: GraphDataset) -> Sequence[int | str]:
 
 def relative_name(image: str | None, folder: Path | None, output: Path) -> str | None:
     """Name a photo as seen from a file to be written. One that is not on disk keeps its name."""
-    if image is None or not is_file(photo := Path(folder or "", image)):
+    if image is None or not (photo := Path(folder or "", image)).is_file():
         return image
     photo = photo.parent.resolve() / photo.name
     try:

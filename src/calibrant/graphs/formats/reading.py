@@ -4,7 +4,7 @@ from pathlib import Path
 from typing import Any
 
 from calibrant.errors import DataError, SettingError
-from calibrant.files import StrPath, is_file, open_bytes, plain_name, reading_whole
+from calibrant.files import StrPath, open_bytes, plain_name, reading_whole
 from calibrant.graphs.data.dataset import GraphDataset
 from calibrant.graphs.formats import (
     coco,
@@ -145,4 +145,4 @@ def _find_photos(data: GraphDataset) -> None:
     for graph in data if folders else ():
         if graph.image:
             names = [graph.image, *(f"{folder}/{graph.image}" for folder in folders)]
-            graph.image = next((name for name in names if is_file(base / name)), graph.image)
+            graph.image = next((name for name in names if (base / name).is_file()), graph.image)

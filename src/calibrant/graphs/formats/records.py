@@ -5,7 +5,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
-from typing import Annotated, Any, TypeAlias, TypeVar
+from typing import Annotated, Any
 
 import numpy as np
 from pydantic import Field, TypeAdapter, ValidationError
@@ -21,9 +21,8 @@ from calibrant.text_files import open_text
 
 MAX_JSON_CHARACTERS = 2 << 30  # Visual Genome's largest file has 0.7 G.
 
-Box: TypeAlias = tuple[float, float, float, float]
-Name: TypeAlias = Annotated[str, Field(pattern=r"^[^\x00]*[^\s\x00][^\x00]*$")]
-T = TypeVar("T")
+type Box = tuple[float, float, float, float]
+type Name = Annotated[str, Field(pattern=r"^[^\x00]*[^\s\x00][^\x00]*$")]
 
 
 _PLAINER = {
@@ -64,7 +63,7 @@ def parse_json(text: str) -> Any:
         raise DataError(f"this is not valid JSON ({reason}). {fix}") from error
 
 
-def checked(layout: type[T], value: Any) -> T:
+def checked[T](layout: type[T], value: Any) -> T:
     """Return `value` as an instance of `layout`, or name the first field that does not fit."""
     try:
         result: T = _adapter(layout).validate_python(value)  # type: ignore[arg-type]
@@ -93,7 +92,7 @@ def find_companion(path: Path, patterns: Iterable[str]) -> Path | None:
     return None
 
 
-def read_companion(path: Path, patterns: Sequence[str], layout: type[T]) -> T:
+def read_companion[T](path: Path, patterns: Sequence[str], layout: type[T]) -> T:
     companion = find_companion(path, patterns)
     if companion is None:
         raise DataError(f"{path}: its names are in {patterns[-1]}. Put that file beside it.")
@@ -106,7 +105,7 @@ def corners(x: float, y: float, width: float, height: float) -> Box:
     return x, y, x + width, y + height
 
 
-def pick(names: Sequence[T], index: int, what: str, first: int = 0) -> T:
+def pick[T](names: Sequence[T], index: int, what: str, first: int = 0) -> T:
     """Look up an id that a file gave. Ids below `first` are not real."""
     if not first <= index < len(names):
         raise DataError(
@@ -116,7 +115,7 @@ def pick(names: Sequence[T], index: int, what: str, first: int = 0) -> T:
     return names[index]
 
 
-def look_up(table: Mapping[Any, T], key: object, what: str) -> T:
+def look_up[T](table: Mapping[Any, T], key: object, what: str) -> T:
     if key not in table:
         raise DataError(f"{what} {key!r} is used, but is not listed. Add it, or remove its uses.")
     return table[key]

@@ -146,9 +146,7 @@ class _Loop:
         _, weights, epoch = place["best"]
         return TrainedWeights(weights, epoch, time.perf_counter() - self.started)
 
-    def _batches(
-        self, scenes: Scenes, plan: list[Ints]
-    ) -> Generator[tuple[Batch, float], None, None]:
+    def _batches(self, scenes: Scenes, plan: list[Ints]) -> Generator[tuple[Batch, float]]:
         """Draw the rest of an epoch. Where maps are read from disk, a thread keeps a step ahead."""
         epoch, steps = self.place["epoch"], range(self.place["step"], len(plan))
 

@@ -7,13 +7,11 @@ import os
 from collections.abc import Callable
 from datetime import timedelta
 from functools import cache
-from typing import Any, TypeVar, cast
+from typing import Any, cast
 
 from torch import distributed
 
 from calibrant.graphs.models import network_device
-
-T = TypeVar("T")
 
 # One process may work alone for hours. If it fails, the launcher ends the others.
 _PATIENCE = timedelta(days=7)
@@ -35,7 +33,7 @@ def rank_and_count() -> tuple[int, int]:
     return distributed.get_rank(), distributed.get_world_size()
 
 
-def from_everyone(mine: T) -> list[T]:
+def from_everyone[T](mine: T) -> list[T]:
     """Wait for all processes, however long they take, and return what each gave."""
     found = [mine] * rank_and_count()[1]
     if len(found) > 1:
@@ -47,7 +45,7 @@ def wait_for_everyone() -> None:
     from_everyone(None)
 
 
-def from_the_first(work: Callable[[], T]) -> T:
+def from_the_first[T](work: Callable[[], T]) -> T:
     """Let only the first process do the work, and give its result to all."""
     wait_for_everyone()  # They connect now, so that nobody waits for that.
     return cast(T, from_everyone(work() if is_first_process() else None)[0])

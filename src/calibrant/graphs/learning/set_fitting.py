@@ -129,7 +129,7 @@ def _examples(
     for images in groups_by_size(scenes.sizes, _PAIRS_AT_ONCE):
         some = scenes.take(images)
         ends = some.relations[:, :2] - some.starts[some.relation_images, None]
-        cells, width = (some.relation_images, *ends.T), max(some.sizes.max(), 1)
+        cells, width = (some.relation_images, *ends.T), int(some.sizes.max(initial=1))
         grid = np.full((len(some), width, width), IGNORED)
         grid[cells] = 0
         batch = on_device(make_batch(some, grid, np.ones(len(some))), networks[0])

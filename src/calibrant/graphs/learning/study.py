@@ -43,11 +43,11 @@ class Method:
     """A way to train, as the parts in which it differs from plain cross-entropy."""
 
     defaults: Mapping[str, object] = field(default_factory=dict)  # settings, such as the head
-    relabel: Callable[["Study"], Scenes] | None = None  # once, before training
+    relabel: Callable[[Study], Scenes] | None = None  # once, before training
     sample: Callable[[Scenes, np.random.Generator], Scenes] | None = None  # for each epoch
-    objective: Callable[["Study"], Objective] | None = None
+    objective: Callable[[Study], Objective] | None = None
     # After training, this fits what is done to the networks' probabilities.
-    adjust: Callable[["Study", Sequence[RelationNetwork]], Adjustment] | None = None
+    adjust: Callable[[Study, Sequence[RelationNetwork]], Adjustment] | None = None
     calibrated: bool = False  # whether the triplet calibrator is fitted
     fewest_predicates: int = 1
     check: Callable[[Tensor], None] | None = None  # refuses predicate counts that will not do
@@ -134,7 +134,7 @@ class Study:
             detections=None,
         ).networks(method or Method())[0]
 
-    def _without_maps(self) -> "Study":
+    def _without_maps(self) -> Study:
         held = replace(self.validation, scenes=replace(self.validation.scenes, maps=None))
         return replace(self, scenes=replace(self.scenes, maps=None), validation=held)
 

@@ -3,7 +3,6 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
-from typing import TypeVar
 
 import numpy as np
 
@@ -32,8 +31,6 @@ from calibrant.graphs.vision.features import (
 from calibrant.graphs.vision.learned_detector import LearnedDetector
 from calibrant.progress import Stages, start_stage
 from calibrant.store import digest
-
-T = TypeVar("T")
 
 
 @dataclass(frozen=True)
@@ -101,7 +98,7 @@ def prepare(
     )
 
 
-def _in_shares(cached_work: Callable[[GraphDataset], T], data: GraphDataset) -> T:
+def _in_shares[T](cached_work: Callable[[GraphDataset], T], data: GraphDataset) -> T:
     """Under torchrun, each process first fills the cache for its share of the images."""
     rank, processes = rank_and_count()
     if processes > 1:

@@ -89,7 +89,7 @@ class Evaluator:
 
     def add_all(
         self, truth: Iterable[SceneGraph], predictions: Iterable[GraphPrediction]
-    ) -> "Evaluator":
+    ) -> Evaluator:
         for graph, prediction in zip_longest(truth, predictions):
             if graph is None or prediction is None:
                 raise DataError(

@@ -46,7 +46,7 @@ def groups_by_size(sizes: Ints, cells: int) -> Iterator[Ints]:
 
 
 def padded(scenes: Scenes, values: Array, filler: object) -> Array:
-    present = np.arange(max(scenes.sizes.max(), 1)) < scenes.sizes[:, None]
+    present = np.arange(scenes.sizes.max(initial=1)) < scenes.sizes[:, None]
     padded = np.empty(present.shape + values.shape[1:], values.dtype)
     padded[...] = filler
     padded[present] = values

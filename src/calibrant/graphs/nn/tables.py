@@ -25,7 +25,7 @@ class PairTable(nn.Module):
         self.register_buffer("totals", rows.sum(0), persistent=False)
 
     @classmethod
-    def counting(cls, triplets: Tensor, width: int) -> "PairTable":
+    def counting(cls, triplets: Tensor, width: int) -> PairTable:
         """Count rows of subject class, object class and predicate."""
         return cls(triplets[:, :2], triplets[:, 2], torch.ones(len(triplets)), width)
 

@@ -10,7 +10,7 @@ import numpy as np
 
 from calibrant.arrays import Bools, Floats, Ints
 from calibrant.errors import DataError, SettingError, located
-from calibrant.files import StrPath, is_file
+from calibrant.files import StrPath
 from calibrant.graphs.data.dataset import GraphDataset
 from calibrant.graphs.vision.photo_sets import Outputs, network_outputs
 from calibrant.pretrained.backbone import BACKBONE, DEFAULT_BACKBONE, find_backbone
@@ -79,10 +79,10 @@ class FeatureMaps:
         described = repr((self.spec, parts, self._rows.tolist()))
         return hashlib.sha256(described.encode()).hexdigest()[:16]
 
-    def take(self, indices: Sequence[int] | Ints) -> "FeatureMaps":
+    def take(self, indices: Sequence[int] | Ints) -> FeatureMaps:
         return FeatureMaps(self._arrays, self.spec, self._rows[list(indices)])
 
-    def among(self, present: Bools) -> "FeatureMaps":
+    def among(self, present: Bools) -> FeatureMaps:
         """Return maps for more images, of which these are the `present` ones."""
         rows = np.full(len(present), -1)
         rows[present] = self._rows
@@ -91,7 +91,7 @@ class FeatureMaps:
 
 def has_photos(data: GraphDataset) -> Bools:
     """Mark the images whose photo is on disk."""
-    return np.array([is_file(data.image_path(graph)) for graph in data], bool)
+    return np.array([bool(path and path.is_file()) for path in map(data.image_path, data)], bool)
 
 
 def open_features(

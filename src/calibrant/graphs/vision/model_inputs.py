@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
-from typing import TypeAlias, TypedDict
+from typing import TypedDict
 
 import numpy as np
 
@@ -17,7 +17,7 @@ from calibrant.graphs.vision.features import FeatureMaps
 from calibrant.graphs.vision.learned_detector import LearnedDetector
 from calibrant.progress import Stages
 
-Detections: TypeAlias = StrPath | GraphDataset  # a detector, its file, or its scored objects
+type Detections = StrPath | GraphDataset  # a detector, its file, or its scored objects
 
 
 class InputOptions(TypedDict, total=False):

@@ -3,22 +3,22 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Self, TypeAlias
+from typing import Self
 
 import numpy as np
 from PIL import Image
 
 from calibrant.arrays import Array
 from calibrant.errors import DataError, located
-from calibrant.files import StrPath, is_file
+from calibrant.files import StrPath
 from calibrant.graphs.data.containers import SceneGraph
 from calibrant.graphs.data.dataset import GraphDataset
 from calibrant.pretrained.batching import CachedArrays, PhotoNetwork, run_in_memory, run_on_photos
 from calibrant.pretrained.photos import SUFFIXES, PhotoSource, check_photo, find_photos, stored_size
 from calibrant.progress import Progress
 
-GivenPhoto: TypeAlias = StrPath | bytes | Image.Image
-Outputs: TypeAlias = CachedArrays | list[Array]
+type GivenPhoto = StrPath | bytes | Image.Image
+type Outputs = CachedArrays | list[Array]
 
 
 @dataclass(eq=False)
@@ -74,7 +74,7 @@ def with_readable_photos(data: GraphDataset, needed: bool) -> tuple[GraphDataset
     for index, graph in enumerate(data):
         try:
             photo = _named_photo(data, graph) if needed else data.image_path(graph)
-            if photo and (needed or is_file(photo)):
+            if photo and (needed or photo.is_file()):
                 check_photo(photo)
                 check_frame(photo, graph.size)
             kept.append(index)

@@ -116,7 +116,7 @@ class BernoulliMixture(Baseline):
 
 
 def _fit_expert(X: sparse.csr_array, Y: Sets, C: float, share: Floats) -> LinearScorer:
-    rows = share >= min(_LEAST_RESPONSIBILITY, share.max())
+    rows = share >= min(_LEAST_RESPONSIBILITY, float(share.max()))
     return fit_linear(X[rows], Y[rows], C * share[rows, None], tol=TOLERANCE)
 
 

@@ -41,7 +41,7 @@ class PartSoftmax:
         traits: sparse.csr_array,
         C: float,
         steps: int,
-    ) -> "PartSoftmax":
+    ) -> PartSoftmax:
         """Minimise cross-entropy + ‖w‖²/2C + ‖θ‖²/2 for (rows, classes) `targets`.
 
         A class's bias is the sum of θ over its `traits`. Intercepts are unpenalised.
@@ -55,7 +55,7 @@ class PartSoftmax:
         curvatures = 1 / C + 0.2 * np.outer((X * X).sum(axis=0), rate), rate * len(wanted)
         scale = np.hstack([*map(np.ravel, curvatures), 1 + per_class @ traits]) ** -0.5
 
-        def unpack(scaled: Floats) -> tuple["PartSoftmax", Floats]:
+        def unpack(scaled: Floats) -> tuple[PartSoftmax, Floats]:
             flat = (scaled * scale).astype(np.float32)
             weights, intercepts, theta = np.split(flat, np.cumsum([np.prod(shape), shape[1]]))
             intercepts += np.log(rate)

@@ -108,7 +108,7 @@ class LabelTrees:
         return np.column_stack(parts).astype(np.float32)
 
     @cached_property
-    def _boosters(self) -> Sequence["lightgbm.Booster"]:
+    def _boosters(self) -> Sequence[lightgbm.Booster]:
         import lightgbm
 
         return [lightgbm.Booster(model_str=dump) for dump in self.dumps]

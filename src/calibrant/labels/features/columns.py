@@ -33,12 +33,12 @@ class Columns:
     def __len__(self) -> int:
         return len(next(iter(self.values.values()), ()))
 
-    def __getitem__(self, rows: Any) -> "Columns":
+    def __getitem__(self, rows: Any) -> Columns:
         """Select rows, as from a matrix."""
         rows = rows[0] if isinstance(rows, tuple) else rows
         return replace(self, values={name: column[rows] for name, column in self.values.items()})
 
-    def without(self, names: Collection[str]) -> "Columns":
+    def without(self, names: Collection[str]) -> Columns:
         return replace(self, values={n: c for n, c in self.values.items() if n not in names})
 
     @property

@@ -11,7 +11,6 @@ from PIL import Image
 
 from calibrant.arrays import Array, Bools
 from calibrant.errors import CalibrantWarning, DataError, warn
-from calibrant.files import is_file
 from calibrant.pretrained.batching import prefetched
 from calibrant.pretrained.photos import SUFFIXES, load_photo, quiet_pillow
 from calibrant.tables.cells import MISSING
@@ -65,7 +64,7 @@ class Photo(str):
         self.checked = True
 
     def _scaled(self, side: int) -> Image.Image:
-        if self.source is None or (isinstance(self.source, Path) and not is_file(self.source)):
+        if self.source is None or (isinstance(self.source, Path) and not self.source.is_file()):
             raise DataError(f"there is no photo {self.source}. Check the path.")
         photo = load_photo(self.source, side)
         shrink = min(side / max(photo.size), 1)
@@ -93,7 +92,7 @@ def names_photos(name: str, texts: Sequence[str], folder: Path = Path()) -> bool
     paths = [text for text in sample if text.lower().endswith(SUFFIXES) and "://" not in text]
     if not paths or len(paths) < _NAMED_SHARE * len(sample):
         return False
-    if not (found := any(is_file(_path(text, folder)) for text in paths)):
+    if not (found := any(_path(text, folder).is_file() for text in paths)):
         warn(
             f"Column {name!r} names photos, but there is no {_path(paths[0], folder)}, so none is "
             "looked at. Mend the paths, or leave the column out."
@@ -142,4 +141,4 @@ def _cell(value: Any, folder: Path, row: int) -> Photo:
 def _path(text: str, folder: Path) -> Path:
     """A table that was made on Windows has backslashes."""
     path = folder / text.strip()
-    return folder / text.strip().replace("\\", "/") if "\\" in text and not is_file(path) else path
+    return folder / text.strip().replace("\\", "/") if "\\" in text and not path.is_file() else path

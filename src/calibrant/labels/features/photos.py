@@ -47,7 +47,7 @@ class PhotoBackbone:
     def current_fingerprint(self) -> str:
         return self._network().fingerprint
 
-    def look_at(self, column: Array) -> "PhotoRegions":
+    def look_at(self, column: Array) -> PhotoRegions:
         """Run the backbone on those photos that it has not seen."""
         network, readable = self._network(), check_photos(column)
         BACKBONE.check(self.name, self.fingerprint, network.fingerprint)

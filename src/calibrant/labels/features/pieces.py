@@ -27,7 +27,7 @@ class _Words(NamedTuple):
     piece_names: Array
 
     @classmethod
-    def of(cls, texts: Sequence[str]) -> "_Words":
+    def of(cls, texts: Sequence[str]) -> _Words:
         by_row = [[text[start:stop] for start, stop in word_spans(text)] for text in texts]
         spelled = np.array(list(chain.from_iterable(by_row)), object)
         rows = np.arange(len(texts)).repeat(list(map(len, by_row)))

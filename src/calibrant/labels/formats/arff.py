@@ -89,7 +89,7 @@ def read(request: DatasetRequest) -> Iterator[Dataset]:
         yield data
 
 
-def _non_features(request: DatasetRequest, batch: "_Batch", names: list[str]) -> dict[str, str]:
+def _non_features(request: DatasetRequest, batch: _Batch, names: list[str]) -> dict[str, str]:
     trusted = select_columns(request.use, names, request.path)
     plain = [name for name in names if not isinstance(batch.file.types[name], list)]
     columns = {name: batch.column(name) for name in plain if name not in trusted}
@@ -97,7 +97,7 @@ def _non_features(request: DatasetRequest, batch: "_Batch", names: list[str]) ->
     return found if len(found) < len(names) else {}
 
 
-def _is_id(file: "_File", name: str) -> bool:
+def _is_id(file: _File, name: str) -> bool:
     # In a bag of words, a numeric attribute called id counts that word.
     wanted = file.request.id or "id"
     return name.lower() == wanted.lower() and not (file.sparse and file.is_number(name))

@@ -132,7 +132,7 @@ def _from_prodigy(table: Table, labels: str | None) -> Table:
     name = labels if labels in ("label", "accept") else "labels"
     if "accept" in table.data:
         offered = table.data.get("options") or [None] * len(table)
-        chosen = zip(map(_named, table.data["accept"], offered), answers, strict=True)
+        chosen = zip(map(_named, table.data["accept"], offered, strict=True), answers, strict=True)
         cells = [cell if answer == "accept" else None for cell, answer in chosen]
         return _without(table, own, **{name: cells})
     plain = _without(table, own)

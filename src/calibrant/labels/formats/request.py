@@ -3,7 +3,6 @@
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import islice
-from typing import TypeVar
 
 import numpy as np
 
@@ -12,8 +11,6 @@ from calibrant.errors import DataError, SettingError, choose
 from calibrant.labels.dataset import Layout
 from calibrant.tables.scores import SCALES
 from calibrant.text_files import read_lines
-
-T = TypeVar("T")
 
 
 @dataclass
@@ -76,7 +73,7 @@ class DatasetRequest:
         """Yield the lines with their numbers, and without their ends."""
         return enumerate((line.rstrip("\n") for line in read_lines(self.path, self.encoding)), 1)
 
-    def batches(self, rows: Iterable[T]) -> Iterator[tuple[Array, list[T]]]:
+    def batches[T](self, rows: Iterable[T]) -> Iterator[tuple[Array, list[T]]]:
         """Yield rows a batch at a time, with their running numbers as ids."""
         rows, done = iter(rows), 0
         while batch := list(islice(rows, self.rows)):

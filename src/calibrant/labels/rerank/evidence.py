@@ -44,7 +44,7 @@ class Evidence:
     # With experts: the scorer's log-odds and then each of theirs, of which `logits` is the blend.
     sources: tuple[Floats, ...] = ()
     label_features: Floats | None = None  # Of a shortlist that is still to be judged.
-    longer: "Evidence | None" = None  # In training, the same rows with their long lists.
+    longer: Evidence | None = None  # In training, the same rows with their long lists.
 
     def without_neighbours(self) -> Self:
         none = slice(None), slice(0)

@@ -34,12 +34,12 @@ class Describer:
         """Return (candidates, features) in float32. `sets` are the candidates' labels."""
         rows, size, known = candidates.rows, sizes(candidates.sets), evidence.known
         layout = (rows, candidates.sets.indptr, candidates.sets.indices)
-        position = known.find(keys(sets))
+        position, largest = known.find(keys(sets)), int(size.max())
         count = np.where(position >= 0, known.counts[position], 0)
         columns = [
             *self._by_independence(evidence.logits, candidates.offsets, layout),
-            *self._by_labels(evidence.logits, size.max(), layout),
-            *self._by_labels(evidence.margins, size.max(), layout),
+            *self._by_labels(evidence.logits, largest, layout),
+            *self._by_labels(evidence.margins, largest, layout),
             *self._by_whole_set(evidence.set_logits, rows, position),
             *self._by_neighbours(evidence.neighbour_sets, evidence.cosines, rows, position),
             *_by_pairs(evidence.affinity, evidence.slots, sets.indptr, sets.indices),
@@ -50,7 +50,7 @@ class Describer:
         ]
         for source in evidence.sources:
             columns += self._by_independence(source, candidates.offsets, layout)
-            columns += self._by_labels(source, size.max(), layout)
+            columns += self._by_labels(source, largest, layout)
         return np.ascontiguousarray(np.array(columns, np.float32).T)
 
     def _squash(self, gaps: Floats) -> Floats:

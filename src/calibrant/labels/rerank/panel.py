@@ -29,7 +29,7 @@ class Opinions:
     def shape(self) -> tuple[int, ...]:
         return tuple(self.given.shape)
 
-    def __getitem__(self, rows: slice | Ints) -> "Opinions":
+    def __getitem__(self, rows: slice | Ints) -> Opinions:
         return Opinions(self.given[rows], [log_odds[rows] for log_odds in self.log_odds])
 
 

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Sequence
-from typing import Any, NamedTuple, TypeAlias
+from typing import Any, NamedTuple
 
 import numpy as np
 from scipy import sparse
@@ -36,7 +36,7 @@ class Shortlisted(NamedTuple):
     length: int
 
 
-Plan: TypeAlias = EveryLabel | Shortlisted
+type Plan = EveryLabel | Shortlisted
 
 
 def needs_shortlist(features: int, labels: int) -> bool:

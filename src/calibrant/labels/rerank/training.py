@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterator
 from dataclasses import replace
 from itertools import chain
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 from scipy import sparse
@@ -52,9 +52,9 @@ _MAX_SPLITS, _ROWS_OF_ALL_SPLITS = 3, 2000
 _REMAINDER_CELLS = 2_000_000
 
 # For each split, batches of held-out rows with the evidence on them.
-_HeldOut: TypeAlias = list[list[tuple[Ints, Evidence]]]
+type _HeldOut = list[list[tuple[Ints, Evidence]]]
 # It is shown a batch of held-out rows, their scored candidates, and their labels' chances.
-Witness: TypeAlias = Callable[[Ints, Candidates, sparse.csr_array], None]
+type Witness = Callable[[Ints, Candidates, sparse.csr_array], None]
 
 
 class TrainableReranker(Reranker):

@@ -1,7 +1,7 @@
 """What the reranker asks of a first stage."""
 
 from dataclasses import dataclass
-from typing import Any, Protocol, TypeAlias
+from typing import Any, Protocol
 
 import numpy as np
 from scipy import sparse
@@ -12,7 +12,7 @@ from calibrant.arrays import Floats
 LEAST_CHANCE = 1e-6
 
 # (rows, labels). A sparse matrix lists each row's best few labels, and rules out the others.
-LogOdds: TypeAlias = Floats | sparse.csr_array
+type LogOdds = Floats | sparse.csr_array
 
 
 @dataclass

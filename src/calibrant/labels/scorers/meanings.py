@@ -4,7 +4,7 @@ import re
 from collections.abc import Callable
 from dataclasses import dataclass
 from itertools import islice
-from typing import Any, NamedTuple, TypeAlias
+from typing import Any, NamedTuple
 
 import numpy as np
 from scipy import sparse
@@ -28,7 +28,7 @@ _WORD = re.compile(r"[^\W\d_]{3,30}")
 _JOINTS = re.compile(r"[-_]+|(?<=[a-z])(?=[A-Z])")
 
 # From the rows to learn from: an expert, and its log-odds for any of the lesson's rows.
-_Fit: TypeAlias = Callable[[Bools], tuple[Expert, Callable[[Bools], Floats]]]
+type _Fit = Callable[[Bools], tuple[Expert, Callable[[Bools], Floats]]]
 
 
 @storable("word-matcher")

@@ -5,7 +5,7 @@ from collections import OrderedDict, defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import lru_cache
 from threading import Lock
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 import safetensors.torch
@@ -29,7 +29,7 @@ _NO_LIMIT = 1_000_000  # Tokenizers say so with a huge number.
 _SAMPLE = "Naïve CAFÉ, don't: 12.5 東京"  # Its tokens show how a tokenizer cleans and splits.
 _ACTIVATIONS = {kind.__name__: kind for kind in (nn.Identity, nn.Tanh, nn.ReLU, nn.GELU, nn.SiLU)}
 
-_Forward: TypeAlias = Callable[[Sequence[list[int]], int], Tensor]
+type _Forward = Callable[[Sequence[list[int]], int], Tensor]
 
 
 class EncoderNetwork:

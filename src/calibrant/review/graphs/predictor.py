@@ -7,7 +7,6 @@ from typing import Any
 
 from calibrant.calibration.certify import percent
 from calibrant.errors import DataError, SettingError, located, warn
-from calibrant.files import is_file
 from calibrant.graphs.data.checks import check_boxes, check_known_classes
 from calibrant.graphs.data.containers import GraphPrediction
 from calibrant.graphs.data.dataset import GraphDataset
@@ -168,7 +167,7 @@ def queue_images(
     def keep(index: int, short: GraphPrediction) -> bool:
         path = inputs.data.image_path(inputs.data[index])
         new = Prediction("", image_record(source[index], source.classes))
-        if path and is_file(path):
+        if path and path.is_file():
             new.photos[PHOTO] = path.read_bytes()
         # Other folders have photos of the same name.
         new.id = f"{(short.image or str(index + 1))[-_LONGEST_NAME:]}:{new.short_digest}"

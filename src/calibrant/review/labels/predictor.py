@@ -138,7 +138,7 @@ class ServedLabelModel:
         named = data.ids.dtype == object
         with located(data.source):
             ids = [checked_id(id) if named and id else "" for id in data.ids]
-        return list(map(Prediction, ids, self.form.records(data, photos), photos))
+        return list(map(Prediction, ids, self.form.records(data, photos), photos, strict=True))
 
     def _fill(self, rows: Sequence[Prediction], found: Record, decisions: Decisions) -> None:
         names = [name for name in found if name in _STORED]

@@ -1,11 +1,10 @@
 """How a step of migration says which nodes it changes."""
 
 from collections.abc import Callable
-from typing import TypeAlias
 
 from calibrant.store.tree import Node
 
-Step: TypeAlias = Callable[[Node], None]
+type Step = Callable[[Node], None]
 
 
 class Steps(list[Step]):

@@ -23,7 +23,7 @@ class Mistakes:
     @classmethod
     def of(cls, truth: Sequence[SceneGraph], detected: Sequence[SceneGraph]) -> Self:
         """Compare each true object with the best detection that finds it."""
-        shifts = [np.zeros((1, 4), np.float32)]
+        shifts: list[Floats] = [np.zeros((1, 4), np.float32)]
         for true, found in zip(truth, detected, strict=True):
             finds = box_iou(true.boxes, found.boxes) >= 0.5
             finds &= true.labels[:, None] == found.labels

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any, Literal, TypeAlias
+from typing import Any, Literal
 
 import numpy as np
 from joblib import Parallel, delayed
@@ -16,10 +16,10 @@ from calibrant.labels.scorers.linear.lanes import LANES, load_from, spread, stor
 from calibrant.labels.threads import single_threaded_blas
 from calibrant.store import fields, storable
 
-Loss: TypeAlias = Literal["logistic", "squared_hinge"]
+type Loss = Literal["logistic", "squared_hinge"]
 # Given rows and their (rows, labels) truth, the prior standard deviation of each (feature, label)
 # weight. As bytes, they take the least time to read.
-Spreads: TypeAlias = Callable[[sparse.csr_array, Bools], Array]
+type Spreads = Callable[[sparse.csr_array, Bools], Array]
 
 
 @storable("linear-scorer")
@@ -42,7 +42,7 @@ class LinearScorer:
             raise ValueError(f"X has {rows.shape[1]} features, not {len(self.weights)}.")
         return _scores(rows.indptr, rows.indices, rows.data, self.weights, self.intercepts)
 
-    def compact(self) -> "CompactScorer":
+    def compact(self) -> CompactScorer:
         return CompactScorer(*_to_bytes(self.weights), self.intercepts)
 
 

@@ -57,7 +57,7 @@ def _fit(
         for example in np.flatnonzero(positive):
             for column in columns[ends[example] : ends[example + 1]]:
                 variances[column] += 1
-        rows, count = len(indptr) - 1, positive.sum()
+        rows, count = len(indptr) - 1, int(positive.sum())
         for place, feature in enumerate(features):
             variances[place] = prior_variance(variances[place], occurs[feature], count, rows)
             places[feature] = -1

@@ -37,7 +37,7 @@ class Shortlist(NamedTuple):
     name_shares: Floats  # How much of the label's name the row has.
 
     @classmethod
-    def of(cls, logits: Floats, length: int) -> "Shortlist":
+    def of(cls, logits: Floats, length: int) -> Shortlist:
         """List the best of every label's log-odds."""
         best = likeliest(logits, length)
         labels, listed = (part.reshape(len(logits), -1) for part in (best.indices, best.data))
