@@ -9,7 +9,7 @@ from calibrant.arrays import Array, Floats
 from calibrant.store import fields, storable
 
 _FREE_PENALTY = 1.0  # on the scale and the shift of the given logit
-_STEPS = 50
+_TOLERANCE = 5e-5  # nats
 
 
 @storable("logit-correction")
@@ -30,35 +30,21 @@ class LogitCorrection:
         weights: Floats | None = None,
         penalty: float = 1.0,
     ) -> Self:
-        """Minimise log loss plus a ridge `penalty` on standardised features, by Newton's method."""
-        unchanged = np.eye(features.shape[1])[0]
+        """Minimise log loss plus a ridge `penalty` on standardised features."""
+        from calibrant.calibration.softmax import fit_softmax  # Predicting does not wait for SciPy.
+
         if not len(features):
-            return cls(unchanged, 0.0)
-        weights = np.ones(len(features)) if weights is None else weights
+            return cls(np.eye(features.shape[1])[0], 0.0)
         centre, scale = features.mean(axis=0), np.maximum(features.std(axis=0), 0.1)
         design = np.column_stack([(features - centre) / scale, np.ones(len(features))])
-        ridge = np.full(design.shape[1], penalty)
-        ridge[[0, -1]] = _FREE_PENALTY
-
-        def loss(change: Floats) -> float:
-            logits = features[:, 0] + design @ change
-            fit = weights @ (np.logaddexp(0, logits) - correct * logits)
-            return float(fit + ridge @ change**2 / 2)
-
-        change = np.zeros(design.shape[1])
-        for _ in range(_STEPS):
-            chance = _sigmoid(features[:, 0] + design @ change)
-            gradient = design.T @ (weights * (chance - correct)) + ridge * change
-            hessian = (design.T * (weights * chance * (1 - chance))) @ design + np.diag(ridge)
-            step = np.linalg.solve(hessian, gradient)
-            if gradient @ step < 1e-4:
-                break
-            before = loss(change)
-            while loss(change - step) > before:
-                step /= 2
-            change -= step
-        slopes = change[:-1] / scale
-        return cls(unchanged + slopes, float(change[-1] - slopes @ centre))
+        unchanged, ridge = np.zeros(design.shape[1]), np.full(design.shape[1], penalty)
+        unchanged[[0, -1]], ridge[[0, -1]] = (scale[0], centre[0]), _FREE_PENALTY
+        counts = 1.0 if weights is None else weights
+        fitted, _ = fit_softmax(
+            design, correct, unchanged, ridge**-0.5, counts=counts, tolerance=_TOLERANCE
+        )
+        slopes = fitted[:-1] / scale
+        return cls(slopes, float(fitted[-1] - slopes @ centre))
 
     def predict(self, features: Floats) -> Floats:
         return _sigmoid(features @ self.weights + self.intercept)

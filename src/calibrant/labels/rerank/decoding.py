@@ -8,7 +8,7 @@ from scipy import sparse
 from scipy.special import expit
 
 from calibrant.arrays import Array, Bools, Floats, Ints, kernel
-from calibrant.labels.rerank.softmax import fit_softmax
+from calibrant.calibration.softmax import fit_softmax
 from calibrant.labels.search import Candidates, largest
 from calibrant.labels.sets import Sets, sets_from
 from calibrant.store import fields, storable

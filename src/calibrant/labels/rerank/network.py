@@ -13,6 +13,7 @@ import numpy as np
 from joblib import Parallel, delayed
 
 from calibrant.arrays import Bools, Floats, Ints
+from calibrant.calibration.softmax import fit_softmax
 from calibrant.labels.rerank.features import LOG_COUNT, LOG_PROBABILITY
 from calibrant.labels.rerank.network_kernels import (
     BATCH_ROWS,
@@ -23,7 +24,6 @@ from calibrant.labels.rerank.network_kernels import (
     total_chances,
     total_loss,
 )
-from calibrant.labels.rerank.softmax import fit_softmax
 from calibrant.labels.scorers.linear import lanes
 from calibrant.labels.scorers.linear.lanes import LANES
 from calibrant.store import fields, storable

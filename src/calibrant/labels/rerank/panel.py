@@ -7,8 +7,8 @@ from typing import Any, Self
 import numpy as np
 
 from calibrant.arrays import Floats, Ints
+from calibrant.calibration.softmax import fit_softmax
 from calibrant.labels.rerank.evidence import Evidence
-from calibrant.labels.rerank.softmax import fit_softmax
 from calibrant.labels.scorers.experts import Expert
 from calibrant.labels.sets import Sets
 from calibrant.store import fields, storable

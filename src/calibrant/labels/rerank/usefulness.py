@@ -5,8 +5,8 @@ from typing import Any
 import numpy as np
 
 from calibrant.arrays import Bools, Floats, Ints
+from calibrant.calibration.softmax import fit_softmax
 from calibrant.labels.rerank.features import BY_NEIGHBOURS, LOG_PROBABILITY
-from calibrant.labels.rerank.softmax import fit_softmax
 
 ROWS_TO_TELL = 8000  # With fewer, a gain cannot be told from none, and the search is short anyway.
 

@@ -5,7 +5,7 @@ from scipy.optimize import minimize
 from scipy.special import logsumexp
 from sklearn.linear_model import LogisticRegression
 
-from calibrant.labels.rerank.softmax import fit_softmax
+from calibrant.calibration.softmax import fit_softmax
 
 
 def test_single_candidates_give_logistic_regression():

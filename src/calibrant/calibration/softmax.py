@@ -11,7 +11,7 @@ _HIGHEST_SCORE = 300  # Its exponential is still finite.
 
 def fit_softmax(
     design: Floats,
-    correct: Bools,
+    correct: Bools | Floats,
     prior: Floats,
     spread: Floats | float = 1.0,
     *,
@@ -23,21 +23,23 @@ def fit_softmax(
     """Return the most probable weights, each about `spread` from its `prior`, and their loss.
 
     `design` is (candidates, features), and list i has `offsets[i]:offsets[i + 1]`. Without offsets
-    each candidate stands alone, which is logistic regression. A list counts `counts` times.
-    Newton's method stops when it expects to gain under `tolerance` nats.
+    each candidate stands alone, which is logistic regression. `correct` may be a chance. A list
+    counts `counts` times. Newton's method stops when it expects to gain under `tolerance` nats.
     """
     design = np.asarray(design, np.float64)
     offsets = np.arange(len(design) + 1) if offsets is None else offsets
     lengths, stiffness = np.diff(offsets), np.broadcast_to(spread, len(prior)) ** -2.0
     counts = np.broadcast_to(counts, len(lengths))
     of_candidates = counts.repeat(lengths)
-    of_correct = of_candidates[correct] @ design[correct]
+    hits = np.flatnonzero(correct)
+    of_hits = of_candidates[hits] * correct[hits]
+    of_correct = of_hits @ design[hits]
 
     def judge(weights: Floats) -> tuple[float, Floats]:
         scores = np.minimum(design @ weights, _HIGHEST_SCORE)
         odds = np.exp(scores)
         totals = 1 + np.add.reduceat(odds, offsets[:-1])
-        loss = counts @ np.log(totals) - of_candidates[correct] @ scores[correct]
+        loss = counts @ np.log(totals) - of_hits @ scores[hits]
         return float(loss + stiffness @ (weights - prior) ** 2 / 2), odds / totals.repeat(lengths)
 
     weights = prior if start is None else start
