@@ -12,7 +12,7 @@ from calibrant.pretrained.backbone import find_backbone
 from calibrant.pretrained.batching import prefetched, run_on_photos
 from calibrant.pretrained.detector import Detector
 from calibrant.pretrained.devices import best_device
-from calibrant.pretrained.networks.patch_attention import use_patch_attention
+from calibrant.pretrained.networks.attention import use_patch_attention
 
 VIT = {"hidden_size": 8, "num_hidden_layers": 1, "num_attention_heads": 1, "intermediate_size": 8}
 RESNET = {"embedding_size": 8, "hidden_sizes": [8], "depths": [1], "layer_type": "basic"}

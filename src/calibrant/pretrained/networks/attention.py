@@ -7,16 +7,24 @@ import transformers
 from torch import Tensor, nn
 from transformers.masking_utils import eager_mask
 
-_NAME = "calibrant_cpu"
-_PLAIN = ("bert", "roberta", "xlm-roberta")  # Others may add to the scores, or share keys.
+_TEXTS, _PATCHES = "calibrant_texts", "calibrant_patches"
+# Other networks may add to the scores, or share keys.
+_PLAIN_ENCODERS = ("bert", "roberta", "xlm-roberta")
+_PLAIN_BACKBONES = ("dinov2", "dinov2_with_registers", "vit")
 _SCORES_AT_ONCE = 65_536  # for each head, so that they stay in the processor's cache
 
 
-def use_cpu_attention(network: Any) -> None:
-    network.set_attn_implementation(_NAME if network.config.model_type in _PLAIN else "eager")
+def use_text_attention(network: Any) -> None:
+    plain = network.config.model_type in _PLAIN_ENCODERS
+    network.set_attn_implementation(_TEXTS if plain else "eager")
 
 
-def _attend(
+def use_patch_attention(network: Any) -> None:
+    if getattr(getattr(network, "config", None), "model_type", None) in _PLAIN_BACKBONES:
+        network.set_attn_implementation(_PATCHES)
+
+
+def _among_tokens(
     module: nn.Module,
     query: Tensor,
     key: Tensor,
@@ -36,5 +44,26 @@ def _attend(
     return torch.cat(mixed), None
 
 
-transformers.AttentionInterface.register(_NAME, _attend)
-transformers.AttentionMaskInterface.register(_NAME, eager_mask)
+def _among_patches(
+    module: nn.Module,
+    query: Tensor,
+    key: Tensor,
+    value: Tensor,
+    attention_mask: None,
+    scaling: float,
+    **unused: Any,
+) -> tuple[Tensor, None]:
+    """Take (photos, heads, patches, width), and return (photos, patches, heads, width)."""
+    # A softmax ignores what all keys share. Without that, scores are smaller and round far less.
+    key = key - key.mean(2, keepdim=True)
+    # One head at a time, so that its scores stay in the processor's cache.
+    heads = zip(*(part.flatten(0, 1) for part in (query * scaling, key, value)), strict=True)
+    mixed = torch.stack(
+        [(queries @ keys.T).softmax(-1) @ values for queries, keys, values in heads]
+    )
+    return mixed.view(query.shape).transpose(1, 2).contiguous(), None
+
+
+transformers.AttentionInterface.register(_TEXTS, _among_tokens)
+transformers.AttentionMaskInterface.register(_TEXTS, eager_mask)
+transformers.AttentionInterface.register(_PATCHES, _among_patches)

@@ -14,8 +14,8 @@ from transformers import AutoImageProcessor, AutoModel
 
 from calibrant.arrays import Floats
 from calibrant.errors import SettingError
+from calibrant.pretrained.networks.attention import use_patch_attention
 from calibrant.pretrained.networks.loading import Frozen, fingerprint, load_part, load_weights
-from calibrant.pretrained.networks.patch_attention import use_patch_attention
 from calibrant.pretrained.sources import Source
 
 _FLOAT16_MAX = float(np.finfo(np.float16).max)

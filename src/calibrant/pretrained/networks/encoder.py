@@ -16,7 +16,7 @@ from torch.nn.functional import normalize
 
 from calibrant.arrays import Floats
 from calibrant.pretrained.devices import best_device, has_bfloat16
-from calibrant.pretrained.networks.attention import use_cpu_attention
+from calibrant.pretrained.networks.attention import use_text_attention
 from calibrant.pretrained.networks.loading import fingerprint, load_part, load_weights
 from calibrant.pretrained.recipes import Recipe, TunedWeights
 from calibrant.pretrained.sources import Source
@@ -149,7 +149,7 @@ def _use_bfloat16(network: Any, device: torch.device) -> None:
     for weights in network.parameters():
         weights.data = weights.data.bfloat16()
     if device.type == "cpu":
-        use_cpu_attention(network)
+        use_text_attention(network)
 
 
 def _pool(mode: str, states: Tensor, pooled: Tensor) -> Tensor:
