@@ -22,6 +22,7 @@ _OPENERS: dict[str, Callable[..., Any]] = {".gz": gzip.open, ".bz2": bz2.open, "
 _OPENERS[".gzip"] = gzip.open
 _PACKED = re.compile(rb"(?P<gz>\x1f\x8b)|(?P<bz2>BZh\d1AY)|(?P<xz>\xfd7zXZ)")
 _BLOCK_BYTES = 1 << 20
+DRAWING_MARK = b"Drawn by Calibrant"  # a JPEG comment
 
 
 def _with_column(name: str) -> re.Pattern[bytes]:
@@ -31,6 +32,7 @@ def _with_column(name: str) -> re.Pattern[bytes]:
 # How each kind of file that we write begins.
 _BEGINNINGS = {
     "model": re.compile(rb"PK.{28}arrays\.safetensors", re.DOTALL),
+    "drawing": re.compile(rb".{0,46}" + DRAWING_MARK, re.DOTALL),
     "report": re.compile(rb"\s*<(!doctype )?html", re.IGNORECASE),
     "list of doubtful rows": _with_column("likelier_labels"),
     "table of labels": _with_column("precision"),
@@ -128,7 +130,7 @@ def check_output(
             )
         if not os.access(path, os.W_OK):
             raise OutputError(f"{path}: this file is read-only. Choose another name to write to.")
-        if kind and path.is_file() and before.st_size and not _is_a(kind, path):
+        if kind and before.st_size and is_another_file(path, kind):
             raise OutputError(
                 f"{path}: this file exists and is not a {kind}, so it is kept. "
                 "Choose another name, or delete it first."
@@ -152,10 +154,11 @@ def make_folder(folder: StrPath) -> Path:
     return Path(folder)
 
 
-def _is_a(kind: str, path: Path) -> bool:
+def is_another_file(path: Path, kind: str) -> bool:
+    """Whether there is a file at `path` that is not one of ours of this kind."""
     with suppress(DataError), open_bytes(path) as file:
-        return bool(_BEGINNINGS[kind].match(file.read(_BLOCK_BYTES)))
-    return False
+        return not _BEGINNINGS[kind].match(file.read(_BLOCK_BYTES))
+    return path.is_file()
 
 
 @contextmanager

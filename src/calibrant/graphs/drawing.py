@@ -12,13 +12,12 @@ from PIL import Image, ImageDraw, ImageFont
 
 from calibrant.arrays import Floats
 from calibrant.errors import OutputError
-from calibrant.files import make_folder, replacing
+from calibrant.files import DRAWING_MARK, is_another_file, make_folder, replacing
 from calibrant.graphs.data.boxes import areas, intersections, safe_boxes
 from calibrant.graphs.data.containers import GraphPrediction
 from calibrant.graphs.data.dataset import GraphDataset
 from calibrant.pretrained.photos import load_photo
 
-_MARK, _HEADER = b"Drawn by Calibrant", 64  # a JPEG comment, and the bytes within which it lies
 _PHOTO_SIDE = 720
 _ROW, _CHIP, _PAD, _MARGIN = 46, 24, 7, 20
 _MOST_ROWS = 30
@@ -49,27 +48,20 @@ class Drawer:
         picture = draw_graph(prediction, names.classes, names.predicates, photo)
         path = self._free_path(graph.image or str(index + 1))
         with replacing(path) as partial:
-            picture.save(partial, "JPEG", quality=90, subsampling=0, comment=_MARK)
+            picture.save(partial, "JPEG", quality=90, subsampling=0, comment=DRAWING_MARK)
         return path
 
     def _free_path(self, image: str) -> Path:
         """An earlier run's drawing may be replaced, but no other file."""
         name = stem = re.sub(r"[^\w-]", "_", PureWindowsPath(image).stem)[:60] or "image"
         number = 1
-        while name.lower() in self._used or _is_foreign(self._folder / f"{name}.jpg"):
+        while name.lower() in self._used or is_another_file(self._path(name), "drawing"):
             name = f"{stem}-{(number := number + 1)}"
         self._used.add(name.lower())
+        return self._path(name)
+
+    def _path(self, name: str) -> Path:
         return self._folder / f"{name}.jpg"
-
-
-def _is_foreign(path: Path) -> bool:
-    if not path.is_file():
-        return False
-    try:
-        with path.open("rb") as file:
-            return _MARK not in file.read(_HEADER)
-    except OSError:
-        return True
 
 
 def draw_graph(
