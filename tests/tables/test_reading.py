@@ -280,6 +280,22 @@ def test_every_visible_sheet_with_the_columns_is_read(tmp_path):
     assert table.place(1).endswith("sheet 'June', row 3")
 
 
+@pytest.mark.parametrize(
+    ("cell", "reason"), [("J900000", "row 900,000 and column 10"), ("XFD1048576", "limit")]
+)
+def test_a_far_stray_cell_is_refused_before_the_blanks_are_read(tmp_path, cell, reason):
+    book = openpyxl.Workbook()
+    book.active.append(["text", "labels"])
+    book.active.append(["one", "a"])
+    book.active[cell] = "x"
+    book.save(tmp_path / "a.xlsx")
+    with pytest.raises(DataError, match=f"{reason}.*Delete stray rows and columns"):
+        read_table(tmp_path / "a.xlsx")
+    del book.active[cell]
+    book.save(tmp_path / "a.xlsx")
+    assert read_table(tmp_path / "a.xlsx").data == {"text": ["one"], "labels": ["a"]}
+
+
 @pytest.mark.parametrize("orient", ["columns", "table", "records", "split", "index"])
 def test_json_as_pandas_writes_it(tmp_path, orient):
     pd.DataFrame(COLUMNS).to_json(tmp_path / "a.json", orient=orient)

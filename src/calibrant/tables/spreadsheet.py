@@ -1,7 +1,6 @@
 """Workbooks. The table is on every visible sheet that has its columns."""
 
 import sys
-import zipfile
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from itertools import islice
@@ -10,11 +9,11 @@ from typing import Any
 from calibrant.errors import note
 from calibrant.tables import grid
 from calibrant.tables.cells import as_text
-from calibrant.tables.decoders import decode, undecodable, workbook
+from calibrant.tables.decoders import decode
 from calibrant.tables.request import TableRequest
 from calibrant.tables.table import Table, listed, loose
 
-_FIX = "Save it again as .xlsx without a password, or as CSV."
+_FIX = "Delete stray rows and columns, or save it again as .xlsx without a password, or as CSV."
 
 
 @dataclass
@@ -26,7 +25,7 @@ class _Sheet:
 
 def read(request: TableRequest) -> Iterator[Table]:
     sheets = []
-    for name, rows in _decoded(request.path):
+    for name, rows in decode("workbook", request.path, "a workbook", _FIX):
         if head := list(islice(filter(grid.is_filled, rows), grid.HEAD_ROWS)):
             _, header = max(head, key=lambda row: grid.header_merit(row, request))
             sheets.append(_Sheet(name, rows, {loose(as_text(cell)) for cell in header} - {""}))
@@ -46,18 +45,6 @@ def read(request: TableRequest) -> Iterator[Table]:
     ]
     if tables:
         yield from _joined(tables).batches(request.batch_rows)
-
-
-def _decoded(path: str) -> Iterator[tuple[str, list[Any]]]:
-    """Damage to the XML of an .xlsx only gives errors, so that format needs no child process."""
-    if not (path.lower().endswith((".xlsx", ".xlsm")) and zipfile.is_zipfile(path)):
-        return decode("workbook", path, "a workbook", _FIX)
-    try:
-        return iter(list(workbook.decode(path)))
-    except KeyboardInterrupt, SystemExit:
-        raise
-    except BaseException as error:  # A panic in Rust is no `Exception`.
-        raise undecodable(path, "a workbook", f"{error!s:.200}", _FIX) from error
 
 
 def _continues(sheet: _Sheet, main: _Sheet, request: TableRequest) -> bool:

@@ -42,8 +42,4 @@ def decode(script: str, path: str, what: str, fix: str, *arguments: Any) -> Iter
                 reason = str(value)
         finally:
             child.kill()
-    raise undecodable(path, what, reason, fix)
-
-
-def undecodable(path: str, what: str, reason: str, fix: str) -> DataError:
-    return DataError(f"{path}: cannot read it as {what} ({reason}). {fix}")
+    raise DataError(f"{path}: cannot read it as {what} ({reason}). {fix}")

@@ -15,13 +15,16 @@ from python_calamine import (
 )
 
 MAX_UNPACKED_BYTES = 4 << 30
+# Blank cells cost nothing in the file, but time and memory here. One stray cell can add millions.
+_CELLS_ALWAYS_READ, _CELLS_A_BYTE = 5_000_000, 10
 
 
 def decode(source: str | bytes) -> Iterator[tuple[str, list[tuple[int, list[Any]]]]]:
     """Yield each visible sheet's name, and its rows with their numbers."""
     file = io.BytesIO(Path(source).read_bytes() if isinstance(source, str) else source)
     parts = zipfile.ZipFile(file).infolist() if zipfile.is_zipfile(file) else []
-    if sum(part.file_size for part in parts) > MAX_UNPACKED_BYTES:
+    unpacked = sum(part.file_size for part in parts) or file.seek(0, io.SEEK_END)
+    if unpacked > MAX_UNPACKED_BYTES:
         raise ValueError(f"it unpacks to over {MAX_UNPACKED_BYTES >> 30} GB")
     file.seek(0)
     workbook = CalamineWorkbook.from_filelike(file)
@@ -32,6 +35,12 @@ def decode(source: str | bytes) -> Iterator[tuple[str, list[tuple[int, list[Any]
                 merges = sheet.merged_cell_ranges
             except MergedCellsNotSupported:
                 sheet, merges = workbook.get_sheet_by_name(about.name), []
+            rows, columns = (last + 1 for last in sheet.end or (0, 0))
+            if rows * sheet.width > max(_CELLS_ALWAYS_READ, _CELLS_A_BYTE * unpacked):
+                raise ValueError(
+                    f"sheet {about.name!r} is nearly blank, yet reaches row {rows:,} "
+                    f"and column {columns:,}"
+                )
             yield about.name, list(_rows(sheet, merges))
 
 
