@@ -90,6 +90,8 @@ PREDICT = "predict model test.jsonl --out a.jsonl"
         ("calibrate model short.jsonl", "Give annotated images", "short", "test"),
         ("certify all.h5 test.jsonl --accuracy 0.5", "that `train` wrote", "all.h5", "model"),
         ("certify model test.jsonl --accuracy 50", "like 0.8", "50", "0.8"),
+        ("evaluate model test.jsonl --train a", "Leave it out", "--train a", ""),
+        ("calibrate model test.jsonl --train a", "Leave it out", "--train a", ""),
         ("evaluate model model", "it is a model", "model model", "model test.jsonl"),
     ],
 )

@@ -58,7 +58,7 @@ def evaluate(
         check_output(by_predicate, [source, file, train, detector], "table of predicates")
     data, curve = shared.read_part(file, split, images, "test"), CURVE if report else ()
     if is_model_file(source):
-        refuse("a model", calibrator=calibrator)
+        refuse("a model", calibrator=calibrator, train=train)
         model = shared.load_model(source)
         with shared.input_options(task, detector, class_map, features) as options:
             result = model.evaluate(data, balance, rel_nms=rel_nms, curve=curve, **options)
@@ -105,6 +105,7 @@ def calibrate(
 
     data = shared.read_part(file, split, images, "val")
     if is_model_file(source):
+        refuse("a model", train=train)
         check_output(out := out or source, [file, detector], "model")
         model = shared.load_model(source)
         with shared.input_options(task, detector, class_map, features) as options:
