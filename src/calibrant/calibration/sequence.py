@@ -25,11 +25,12 @@ import numpy as np
 
 from calibrant.arrays import Array, Bools, Floats, Ints
 
-# Half of the budget starts at a fixed confidence just above A. If the model is calibrated, the
-# evidence is strongest there. The rest starts at a geometric grid of ranks, in case it is not.
-TRUSTING_SHARE = 0.5
-_TRUSTING_MARGIN = 0.1
-RANK_STARTS = 8
+# Most of the budget starts at a fixed confidence a little above A. If the model is about
+# calibrated, the evidence is strongest there. The rest starts at a geometric grid of ranks, in case
+# it is not. A larger share gains nothing for calibrated models, and costs over-confident ones.
+TRUSTING_SHARE = 0.8
+_TRUSTING_MARGIN = 0.25
+RANK_STARTS = 6
 
 
 @dataclass(frozen=True)
