@@ -27,6 +27,7 @@ from calibrant.promises.certifying import (
     unseen_rows,
 )
 from calibrant.promises.outcomes import MarkedRows
+from calibrant.promises.tag_outcomes import ALL_TAGS, LOGGED_TAGS
 from calibrant.promises.tags import split_tags
 from calibrant.store import digest, fields
 from calibrant.store.building import declaration_of
@@ -116,6 +117,17 @@ class SetClassifier(SetEstimator):
             )
         self.promises_ = promises
         return found.noting(left_out=len(unseen) - len(data))
+
+    def refuse_unread_tags(self, data: Dataset) -> None:
+        """Refuse a log in which nobody seems to have read the tags that some model had settled.
+
+        Training rows may count too, since on them this model expects fewer mistakes, not more.
+        """
+        if data.outputs.keys() & LOGGED_TAGS:
+            found = self.decide(data.X, with_chances=True)
+            rows = found.chances, data.Y, self.groups_in(data), self.reasons(data.X) != ""
+            with located(data.source):
+                TagOutcomes(ALL_TAGS, *rows).refuse_logged(data.outputs)
 
     @property
     def promises(self) -> list[Promise]:

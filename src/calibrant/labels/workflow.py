@@ -63,6 +63,7 @@ def train(
     if promised:
         tags: dict[str, Any] = {"precision": precision, "recall": recall, "label": label}
         with watching_batches(start_stage(stages, "Certifying")):
+            model.refuse_unread_tags(data)  # The rows set aside may be too few to show it.
             found = model.certify(data[aside], accuracy, level, just_trained=True, **tags)
         for remark in dict.fromkeys(n for attempt in found.attempts for n in attempt.notes):
             note(f"Set {aside.sum():,} rows aside. {remark}")

@@ -17,12 +17,11 @@ from calibrant.promises.outcomes import MarkedRows, Outcomes
 from calibrant.promises.promise import Coverage, Promise
 from calibrant.promises.provenance import refuse_own_labels
 from calibrant.promises.recency import certify_latest
-from calibrant.promises.tag_outcomes import LOGGED_TAGS, TagOutcomes
+from calibrant.promises.tag_outcomes import ALL_TAGS, LOGGED_TAGS, TagOutcomes
 from calibrant.promises.tags import TagCertificate
 
 _LEAST_LEFT = 0.05
 _TOLERATED_REPEATS = 0.1
-_ALL_TAGS: Subject = "precision", None
 
 
 @dataclass(frozen=True)
@@ -111,7 +110,7 @@ def subjects_to_mark(
 ) -> list[Subject]:
     """Return what `certify_rows` needs evidence about, beside whole rows."""
     subjects = [*goals.shares, *(promise.certificate.subject for promise in promises)]
-    return [*subjects, _ALL_TAGS] if outputs.keys() & LOGGED_TAGS else subjects
+    return [*subjects, ALL_TAGS] if outputs.keys() & LOGGED_TAGS else subjects
 
 
 def certify_rows(
@@ -137,7 +136,7 @@ def certify_rows(
             refuse_own_labels(outcomes, earlier, accepts, outputs.get("confidence"), model_is_new)
         elif isinstance(outcomes, TagOutcomes) and isinstance(earlier, TagCertificate):
             outcomes.refuse_own(earlier)
-    if isinstance(tags := evidence.get(_ALL_TAGS), TagOutcomes):
+    if isinstance(tags := evidence.get(ALL_TAGS), TagOutcomes):
         tags.refuse_logged(outputs)
 
     def attempt(subject: Subject, share: float, level: float, among: int) -> Certification:

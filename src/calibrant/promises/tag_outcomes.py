@@ -17,6 +17,7 @@ from calibrant.promises.provenance import one_of_each, refuse_logged_tags, refus
 from calibrant.promises.tags import TagCertificate, TagCheck, TagRule, ranks_in_row
 
 LOGGED_TAGS = ("sure_labels", "possible_labels")
+ALL_TAGS: Subject = "precision", None
 
 _PILOT_SHARE, _LARGEST_PILOT = 0.1, 100
 _TAGS_KEPT = 0.95
