@@ -1,5 +1,6 @@
 import json
 import os
+import runpy
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -26,6 +27,14 @@ def real_data():
     if "CALIBRANT_DATA" not in os.environ:
         pytest.skip("CALIBRANT_DATA is not set")
     return Path(os.environ["CALIBRANT_DATA"])
+
+
+@pytest.fixture(scope="session")
+def reference_tool(real_data):
+    """The independent reader and simulator with which the standard evaluator's figures came."""
+    if not (script := real_data.parent / "tools/simulate_predictions.py").exists():
+        pytest.skip("the data came without its reference script")
+    return runpy.run_path(script)
 
 
 @dataclass

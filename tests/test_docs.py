@@ -23,9 +23,8 @@ from pathlib import Path
 from unittest import mock
 
 import pytest
-import typer.main
 
-from calibrant.cli.app import app, main
+from calibrant.cli.app import main
 from calibrant.datasets import downloads
 from calibrant.graphs import read_graphs, training
 from calibrant.graphs.methods import COC_PLUS, METHODS
@@ -160,15 +159,19 @@ def short_schedules(monkeypatch):
         monkeypatch.setitem(COC_PLUS, name, value)
 
 
-@pytest.mark.usefixtures("mirror", "short_schedules")
+@pytest.fixture
+def in_the_demo(demo, tmp_path, monkeypatch):
+    monkeypatch.chdir(shutil.copytree(demo[0], tmp_path / "demo"))
+    monkeypatch.setenv("CALIBRANT_CACHE", str(tmp_path / "cache"))
+
+
+@pytest.mark.usefixtures("mirror", "short_schedules", "in_the_demo")
 @pytest.mark.parametrize(
     "page",
     [page for page in PAGES[1:] if blocks(page) and page.name != "figures.md"],
     ids=lambda page: page.name,
 )
-def test_a_page_runs_and_prints_what_it_shows(page, demo, tmp_path, monkeypatch):
-    monkeypatch.chdir(shutil.copytree(demo[0], tmp_path / "demo"))
-    monkeypatch.setenv("CALIBRANT_CACHE", str(tmp_path / "cache"))
+def test_a_page_runs_and_prints_what_it_shows(page, monkeypatch):
     monkeypatch.setenv("no_proxy", "127.0.0.1")
     names, printed = {"__name__": "example"}, ""
     with Shell() as shell, mock.patch.dict(METHODS):
@@ -199,13 +202,17 @@ def test_the_demo_leaves_reports_models_and_a_queue(demo, cli, monkeypatch):
     assert status["promise"] == "holds" and status["waiting"] > 100
 
 
-def test_the_readme_has_real_commands_and_extras():
+@pytest.mark.usefixtures("short_schedules", "in_the_demo")
+def test_the_readme_starts_each_guide_with_a_command_that_runs():
+    lines = re.findall(r"\| `(calibrant .*)` \|", PAGES[0].read_text("utf-8"))
+    assert len(lines) == 6
+    with Shell() as shell:
+        for line in lines:
+            shell.run(line)
+
+
+def test_the_readme_has_every_extra_and_the_changelog_this_version():
     text = PAGES[0].read_text("utf-8")
-    for line in re.findall(r"`calibrant (.* --.*?)`", text):
-        command, words = typer.main.get_command(app), shlex.split(line)
-        while hasattr(command, "commands"):
-            command = command.commands[words.pop(0)]
-        command.make_context("calibrant", words)
     project = tomllib.loads((ROOT / "pyproject.toml").read_text("utf-8"))["project"]
     assert [name for name in project["optional-dependencies"] if f"`{name}`" not in text] == ["dev"]
     assert f"\n## {project['version']}\n" in (ROOT / "CHANGELOG.md").read_text("utf-8")

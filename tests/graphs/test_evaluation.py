@@ -1,5 +1,4 @@
 import json
-import runpy
 import subprocess
 import sys
 import tracemalloc
@@ -150,14 +149,13 @@ def test_evaluation_needs_no_torch():
     subprocess.run([sys.executable, "-c", code], check=True)
 
 
-def test_the_standard_evaluator_is_reproduced(real_data):
+def test_the_standard_evaluator_is_reproduced(real_data, reference_tool):
     folder = real_data / "graphs"
-    tool = runpy.run_path(real_data.parent / "tools/simulate_predictions.py")
     train = read_graphs(folder / "vrd/annotations_train.json")
     for case in json.loads((folder / "reference_metrics.json").read_text()):
-        truth, classes, predicates = tool["load_truth"](case["dataset"], folder)
+        truth, classes, predicates = reference_tool["load_truth"](case["dataset"], folder)
         truth = truth[: case["images"]]
-        guesses = tool["simulate"](truth, classes, predicates, case["task"], case["seed"])
+        guesses = reference_tool["simulate"](truth, classes, predicates, case["task"], case["seed"])
         found = evaluate(
             (SceneGraph(**graph) for graph in truth),
             (GraphPrediction(**guess) for guess in guesses),

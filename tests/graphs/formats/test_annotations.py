@@ -1,6 +1,5 @@
 import gzip
 import json
-import runpy
 import tempfile
 from pathlib import Path
 
@@ -194,9 +193,8 @@ def test_round_trip(format, scenes, classes, predicates):
         ("vg150_mini", "mini_VG-SGG.h5"),
     ],
 )
-def test_real_files_agree_with_an_independent_reader(real_data, name, file):
-    tool = runpy.run_path(real_data.parent / "tools/simulate_predictions.py")
-    expected, classes, predicates = tool["load_truth"](name, real_data / "graphs")
+def test_real_files_agree_with_an_independent_reader(real_data, reference_tool, name, file):
+    expected, classes, predicates = reference_tool["load_truth"](name, real_data / "graphs")
     data = read_graphs(real_data / "graphs" / name / file)
     assert (len(data.classes), len(data.predicates)) == (classes, predicates)
     for graph, other in zip((g for g in data if len(g.relations)), expected, strict=True):
