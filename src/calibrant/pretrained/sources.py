@@ -4,7 +4,7 @@ import hashlib
 import json
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -57,6 +57,7 @@ class Source:
     folder: Path
     revision: str | None  # the commit, if the files come from the hub
     stamp: str
+    complete: bool = False  # whether nothing is left to download
 
     @classmethod
     def find(cls, name: str) -> Source:
@@ -87,17 +88,24 @@ class Source:
 
     def remembered(self, question: object, answer: Callable[[], Any]) -> Any:
         """Return `answer()`, which is plain data. While the files stay, it is worked out once."""
-        key = repr((_FINGERPRINT_RULES, self.stamp, question)).encode()
-        note = default_cache() / "networks" / f"{hashlib.sha256(key).hexdigest()[:32]}.json"
+        note = _note(_FINGERPRINT_RULES, self.stamp, question)
         with suppress(OSError, ValueError):
             return json.loads(note.read_bytes())
-        found = answer()
-        with suppress(OSError, OutputError):
-            default_cache().mkdir(0o700, parents=True, exist_ok=True)
-            note.parent.mkdir(exist_ok=True)
-            with write_text(note) as file:
-                json.dump(found, file)
+        _keep(note, found := answer())
         return found
+
+    @contextmanager
+    def completed(self, use: str) -> Iterator[Source]:
+        """Yield the source to load from. Once that has worked, this `use` needs no network.
+
+        Behind a mirror, transformers would ask for each optional file again at every load.
+        """
+        note, complete = _note(self.folder, use), False
+        with suppress(OSError, ValueError):
+            complete = all((self.folder / name).exists() for name in json.loads(note.read_bytes()))
+        yield replace(self, complete=complete)
+        if self.revision and not complete:
+            _keep(note, [path.name for path in self.folder.iterdir()])
 
     def _download(self, name: str) -> None:
         from huggingface_hub import constants, errors, hf_hub_download, try_to_load_from_cache
@@ -113,6 +121,19 @@ class Source:
                 raise
         except errors.EntryNotFoundError:
             pass
+
+
+def _note(*key: object) -> Path:
+    name = hashlib.sha256(repr(key).encode()).hexdigest()[:32]
+    return default_cache() / "networks" / f"{name}.json"
+
+
+def _keep(note: Path, value: object) -> None:
+    with suppress(OSError, OutputError):
+        default_cache().mkdir(0o700, parents=True, exist_ok=True)
+        note.parent.mkdir(exist_ok=True)
+        with write_text(note) as file:
+            json.dump(value, file)
 
 
 def _stamp(folder: Path) -> str:

@@ -73,7 +73,9 @@ class BackboneNetwork:
         return network, config["mean"], config["std"]
 
     def _from_hub(self, source: Source) -> tuple[Any, Any, Any]:
-        processor, network = load_part(AutoImageProcessor, source), load_weights(AutoModel, source)
+        with source.completed("backbone") as files:
+            processor = load_part(AutoImageProcessor, files)
+            network = load_weights(AutoModel, files)
         # Models of both images and text keep their image half apart.
         network = getattr(network, "vision_model", network)
         if hasattr(network.config, "mask_ratio"):

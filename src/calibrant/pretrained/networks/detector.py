@@ -21,8 +21,9 @@ class DetectorNetwork:
     batch_size = 1  # Photos of other shapes would be padded, which moves their boxes.
 
     def __init__(self, source: Source) -> None:
-        self._processor = load_part(AutoImageProcessor, source)
-        network = load_weights(AutoModelForObjectDetection, source)
+        with source.completed("detector") as files:
+            self._processor = load_part(AutoImageProcessor, files)
+            network = load_weights(AutoModelForObjectDetection, files)
         labels = network.config.id2label
         self.classes = [labels.get(index, f"class {index}") for index in range(max(labels) + 1)]
         settings = json.loads(self._processor.to_json_string())

@@ -37,10 +37,11 @@ class EncoderNetwork:
 
     def __init__(self, source: Source, recipe: Recipe, tuned: TunedWeights | None = None) -> None:
         self._recipe, self._tokenizing = recipe, Lock()
-        self._tokenizer = tokenizer = load_part(transformers.AutoTokenizer, source)
-        if len(tokenizer) <= len(tokenizer.all_special_ids) + 1:
-            raise FileNotFoundError("it has no tokenizer files")
-        network = _text_network(source)
+        with source.completed("encoder") as files:
+            self._tokenizer = tokenizer = load_part(transformers.AutoTokenizer, files)
+            if len(tokenizer) <= len(tokenizer.all_special_ids) + 1:
+                raise FileNotFoundError("it has no tokenizer files")
+            network = _text_network(files)
         self._length = _length(recipe.max_tokens, tokenizer, network)
         self._padding = tokenizer.pad_token_id or 0
         self._unpooled = 0 if recipe.pool_prompt else self._prompt_length()

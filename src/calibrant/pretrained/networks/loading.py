@@ -24,7 +24,7 @@ def load_part(kind: Any, source: Source, **options: Any) -> Any:
     logging.set_verbosity_error()
     logging.disable_progress_bar()
     if source.revision:
-        options["revision"] = source.revision
+        options |= {"revision": source.revision, "local_files_only": source.complete}
     try:
         place = source.name if source.revision else source.folder
         return kind.from_pretrained(place, trust_remote_code=False, **options)
