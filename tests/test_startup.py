@@ -88,3 +88,12 @@ def test_a_light_kernel_gives_the_same_result_before_and_after_it_is_compiled():
     found = light_kernel(identities.__wrapped__)(boxes, labels)
     assert 1 < len(set(found)) < 80
     assert np.array_equal(found, kernel(identities.__wrapped__)(boxes, labels))
+
+
+def test_a_process_that_has_trained_ends_quietly():
+    code = (
+        "from calibrant.startup import spare_modules_from_collection as spare; spare();"
+        "import torch; torch.optim.AdamW([torch.zeros(1)])"
+    )
+    run = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True)
+    assert (run.returncode, run.stderr) == (0, "")

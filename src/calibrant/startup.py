@@ -42,7 +42,15 @@ def spare_modules_from_collection() -> None:
     This is for a process of our own: it changes the collector for good.
     """
     gc.callbacks.append(_freeze_if_importing)
-    atexit.register(gc.freeze)
+    atexit.register(_skip_the_last_collection)
+
+
+def _skip_the_last_collection() -> None:
+    # Triton, which torch loads to train, would print each object that is left over as a leak.
+    if "triton" in sys.modules:
+        gc.unfreeze()
+    else:
+        gc.freeze()
 
 
 def _freeze_if_importing(phase: str, _: object) -> None:
